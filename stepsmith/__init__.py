@@ -1,0 +1,1 @@
+"""Stepsmith turns test steps written in English into tests in a team's own framework."""

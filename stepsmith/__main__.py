@@ -1,0 +1,3 @@
+from stepsmith.cli import main
+
+main()

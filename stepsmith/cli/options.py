@@ -1,0 +1,25 @@
+"""Flags that several commands share. None means "not given": see `load_settings`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Kb = Annotated[
+    Path | None, Option("--kb", help="The knowledge base's folder.", show_default=".stepsmith")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+ModelSpec = Annotated[
+    str | None,
+    Option("--model", help="local:ID, bedrock:ID, openai:MODEL, batch:DIR or none."),
+]
+Embedder = Annotated[
+    str | None, Option("--embedder", help="A sentence-transformers model or folder.")
+]
+TopK = Annotated[int | None, Option("-k", help="How many pairs to retrieve.", show_default="5")]
+Threshold = Annotated[
+    float | None,
+    Option("--threshold", help="Leave out pairs below this cosine similarity.", show_default="0"),
+]
+Jobs = Annotated[int | None, Option("--jobs", help="How much to run at once.", show_default="4")]
+Seed = Annotated[int, Option("--seed", help="Seed for everything random.")]

@@ -1,0 +1,138 @@
+"""Reading files as people save them, and writing them so that nothing is lost."""
+
+import codecs
+import hashlib
+import json
+import logging
+import os
+import shutil
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+from stepsmith.errors import InputError
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+MAX_FILE_BYTES = 256 * 2**20
+
+# UTF-32 first: its little-endian mark begins with UTF-16's.
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_bytes(path: Path, *, limit: int = MAX_FILE_BYTES) -> bytes:
+    """The content of a file that the user named."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder; name a file.")
+        if (size := path.stat().st_size) > limit:
+            raise InputError(
+                f"{path} has {size / 2**20:.0f} MiB, above the limit of {limit // 2**20} MiB. "
+                "Split it."
+            )
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Check the path.") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from error
+
+
+def decode(data: bytes, name: str, *, encoding: str | None = None) -> str:
+    """Decode by byte-order mark, then as UTF-8, then as Windows-1252 with a warning."""
+    marked = next((codec for mark, codec in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
+    codec = marked or encoding or _unmarked_utf16(data)
+    try:
+        text = data.decode(codec or "utf-8")
+    except LookupError:
+        raise InputError(f"{encoding!r} is not an encoding. Try utf-8 or cp1252.") from None
+    except UnicodeDecodeError as error:
+        if codec:
+            raise InputError(
+                f"{name} is not valid {codec} at byte {error.start}. Save it as UTF-8."
+            ) from None
+        # Guessing among the code pages misreads short files, so take the commonest and say so.
+        text = data.decode("cp1252", errors="replace")
+        if not _is_binary(text):
+            log.warning("%s is not UTF-8; read it as Windows-1252.", name)
+    if _is_binary(text):
+        raise InputError(f"{name} is a binary file, not text. Check that it is the right file.")
+    return text
+
+
+def _unmarked_utf16(data: bytes) -> str | None:
+    head = data[:512]
+    for zeros, letters, codec in ((1, 0, "utf-16-le"), (0, 1, "utf-16-be")):
+        if head[zeros::2].count(0) > 0.4 * len(head) and 0 not in head[letters::2]:
+            return codec
+    return None
+
+
+def _is_binary(text: str) -> bool:
+    head = text[:4096]
+    controls = sum(char < " " and char not in "\t\n\v\f\r\x1a\x1b" for char in head)
+    return "\0" in head or controls > 0.03 * len(head) + 1
+
+
+def read_text(path: Path, *, encoding: str | None = None) -> str:
+    """A text file's content, with every line end as a newline."""
+    text = decode(read_bytes(path), str(path), encoding=encoding)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_atomic(path: Path, content: str | bytes) -> None:
+    """Replace a file in one move: a reader, or a crash, sees the old content or the new."""
+    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+    target = path.resolve()
+    partial = target.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as stream:
+                stream.write(data)
+                stream.flush()
+                os.fsync(stream.fileno())
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}.") from error
+
+
+def ignored_folder(path: Path) -> Path:
+    """Make a folder for rebuildable files, which git ignores by itself."""
+    if not (path / ".gitignore").exists():
+        write_atomic(path / ".gitignore", "*\n")
+    return path
+
+
+def check_format(record: Mapping[str, object], name: str | Path) -> None:
+    """Refuse a stored record that a newer Stepsmith wrote."""
+    version = record.get("format", FORMAT)
+    if type(version) is not int or version < 1:
+        raise InputError(f'{name}: "format" is {version!r}; it should be {FORMAT}.')
+    if version > FORMAT:
+        raise InputError(
+            f"{name} has format {version}, and this Stepsmith knows format {FORMAT}. "
+            "Upgrade Stepsmith."
+        )
+
+
+def digest(*parts: object) -> str:
+    """A stable SHA-256 of JSON-like values, for cache keys and fingerprints."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def spreadsheet_cell(value: object) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    text = str(value)
+    risky = isinstance(value, str) and text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if risky else text
