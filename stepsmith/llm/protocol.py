@@ -6,6 +6,8 @@ from typing import Literal, Protocol
 
 from stepsmith.records import Progress, no_progress
 
+TOP_LOGPROBS = 5
+
 
 @dataclass(frozen=True)
 class Message:

@@ -1,0 +1,165 @@
+"""Amazon Bedrock's Converse API."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Literal
+
+from stepsmith.errors import InputError, StepsmithError, UnfinishedError
+from stepsmith.llm.protocol import Reply, Request
+from stepsmith.llm.remote import (
+    RESUME,
+    RejectedError,
+    RemoteProvider,
+    brief,
+    conversation,
+    public_url,
+)
+from stepsmith.settings import Settings
+
+_MOST_STOPS = 4
+_FINISH: dict[str, Literal["length", "refused"]] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "guardrail_intervened": "refused",
+    "content_filtered": "refused",
+    "malformed_model_output": "refused",
+    "malformed_tool_use": "refused",
+}
+_BAD_CREDENTIALS = re.compile("UnrecognizedClient|Signature|Token|InvalidClient")
+_SIGN_IN = "Run `aws configure` or `aws sso login`, or set AWS_PROFILE."
+
+
+def bedrock_client(settings: Settings) -> Any:
+    """A bedrock-runtime client with our time-out and retries. Call it inside `bedrock_errors`."""
+    import boto3
+    from botocore.config import Config
+
+    config = Config(
+        retries={"mode": "standard", "total_max_attempts": settings.retries + 1},
+        connect_timeout=min(settings.timeout, 20),
+        read_timeout=settings.timeout,
+        max_pool_connections=settings.jobs,
+    )
+    _custom_endpoint()
+    with bedrock_errors("Bedrock"):
+        # boto3 itself reads only AWS_DEFAULT_REGION, unlike the other AWS tools.
+        session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
+        return session.client("bedrock-runtime", config=config)
+
+
+@contextmanager
+def bedrock_errors(subject: str) -> Iterator[None]:
+    """Turn boto3's errors into ours. `subject` names the model or guardrail in messages."""
+    from botocore import exceptions as aws
+    from botocore.parsers import ResponseParserError
+
+    try:
+        yield
+    except aws.ClientError as error:
+        raise _translate(error.response, subject) from None
+    except aws.NoRegionError:
+        raise InputError("Bedrock needs a region. Set AWS_REGION, such as us-east-1.") from None
+    except (aws.NoCredentialsError, aws.PartialCredentialsError):
+        raise InputError(f"{subject} has no AWS credentials. {_SIGN_IN}") from None
+    except aws.ReadTimeoutError:
+        raise UnfinishedError(
+            f"{subject} did not answer in time. Raise the timeout setting. {RESUME}"
+        ) from None
+    except (aws.ConnectionError, aws.HTTPClientError, ResponseParserError) as error:
+        raise UnfinishedError(
+            f"cannot reach Bedrock: {_brief(error)}. Check the network and the region. {RESUME}"
+        ) from None
+    except aws.BotoCoreError as error:
+        raise InputError(f"{subject}: {_brief(error)}. Check your AWS settings.") from None
+
+
+def _brief(message: object) -> str:
+    names = ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN", "BEARER_TOKEN_BEDROCK")
+    return brief(message, *(os.environ.get(f"AWS_{name}", "").strip() for name in names))
+
+
+def _translate(response: Any, subject: str) -> StepsmithError:
+    code = str(response["Error"].get("Code", ""))
+    words = _brief(response["Error"].get("Message") or "no reason")
+    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    said = f"{subject} answered {code}: {words}"
+    if _BAD_CREDENTIALS.search(code) or status == 401:
+        # These messages may quote the signed request, session token included.
+        return InputError(f"AWS rejects the credentials ({code}). {_SIGN_IN}")
+    if status == 403:
+        return InputError(f"{said}. Ask for access to it in this account and region.")
+    if "on-demand throughput" in words:
+        return InputError(f"{said}. Use its inference profile: put us. or eu. before the ID.")
+    if status == 404 or "identifier is invalid" in words:
+        return InputError(f"{said}. Check the ID, and that this region has it.")
+    if code == "ValidationException":
+        return RejectedError(said)
+    cure = "Lower --jobs or wait" if status == 429 else "Try again later"
+    return UnfinishedError(f"{said}. {cure}. {RESUME}")
+
+
+def _custom_endpoint() -> str:
+    for variable in ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL"):
+        if url := os.environ.get(variable):
+            return public_url(url, variable)
+    return ""
+
+
+def converse_body(request: Request, omit: Collection[str] = ()) -> dict[str, Any]:
+    config: dict[str, Any] = {}
+    if "max_tokens" not in omit:
+        config["maxTokens"] = request.max_tokens
+    if "temperature" not in omit:
+        config["temperature"] = min(request.temperature, 1.0)
+    if "stop" not in omit and (stops := [stop for stop in request.stop if stop.strip()]):
+        config["stopSequences"] = stops[:_MOST_STOPS]
+    body: dict[str, Any] = {"messages": [], "inferenceConfig": config}
+    turns = body["messages"]
+    for message in conversation(request, system="system" not in omit):
+        # Bedrock rejects blank text, and two turns of one role in a row.
+        block = {"text": message.content if message.content.strip() else "(empty)"}
+        if message.role == "system":
+            body["system"] = [block]
+        elif turns and turns[-1]["role"] == message.role:
+            turns[-1]["content"].append(block)
+        else:
+            turns.append({"role": message.role, "content": [block]})
+    return body
+
+
+def converse_reply(body: Any) -> Reply:
+    """Raises ValueError where the body is no Converse response."""
+    try:
+        blocks, usage = body["output"]["message"]["content"], body.get("usage") or {}
+        return Reply(
+            text="".join(block.get("text") or "" for block in blocks),
+            finish=_FINISH.get(body.get("stopReason"), "stop"),
+            input_tokens=int(usage.get("inputTokens") or 0),
+            output_tokens=int(usage.get("outputTokens") or 0),
+        )
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError("not a Converse response") from error
+
+
+class BedrockProvider(RemoteProvider):
+    @cached_property
+    def identity(self) -> object:
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+        # Without a region here, the profile's own decides the endpoint.
+        return ("bedrock", _custom_endpoint(), region or os.environ.get("AWS_PROFILE"), self.model)
+
+    def connect(self) -> None:
+        self._client = bedrock_client(self.settings)
+
+    def send(self, request: Request, omit: Collection[str]) -> Reply:
+        with bedrock_errors(f"bedrock:{self.model}"):
+            response = self._client.converse(modelId=self.model, **converse_body(request, omit))
+        try:
+            return converse_reply(response)
+        except ValueError:
+            raise UnfinishedError(
+                f"bedrock:{self.model} sent no message. Check the endpoint and any proxy. {RESUME}"
+            ) from None

@@ -1,0 +1,190 @@
+"""The reply cache, which stands between every caller and every provider."""
+
+import json
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import asdict
+from pathlib import Path
+from typing import Literal, Protocol
+
+from stepsmith.errors import UnfinishedError
+from stepsmith.files import FORMAT, digest, ignored_folder, write_atomic
+from stepsmith.llm.protocol import Reply, Request, Token, Usage
+from stepsmith.llm.text import apply_stops
+from stepsmith.records import Progress, no_progress
+
+log = logging.getLogger(__name__)
+
+Delivery = Literal["concurrent", "together", "deferred"]
+
+
+class Inbox(Protocol):
+    """Where a provider leaves each outcome as it arrives, from any thread."""
+
+    def deliver(self, key: str, reply: Reply) -> None: ...
+
+    def offer(self, key: str, reply: Reply) -> None:
+        """A reply that may be known already, or not be asked for yet. The first one stands."""
+
+    def refuse(self, key: str, reason: str) -> None:
+        """This request cannot be served, though the others can. A later run asks again."""
+
+
+class Provider(Protocol):
+    @property
+    def delivery(self) -> Delivery: ...
+
+    @property
+    def continues(self) -> bool: ...
+
+    @property
+    def identity(self) -> object:
+        """All that decides a reply besides the request. Never a credential."""
+
+    def answer(self, requests: Mapping[str, Request], inbox: Inbox) -> None:
+        """Deliver or refuse every request, or raise."""
+
+
+class ReplyStore:
+    """One small file a reply, so that processes share it without a lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / f"{key}.json"
+
+    def get(self, key: str) -> Reply | None:
+        try:
+            record = json.loads(self._path(key).read_bytes())
+            fields = record["reply"]
+            if record["format"] != FORMAT or record["check"] != digest(key, fields):
+                return None
+            tokens = tuple(
+                Token(t["text"], t["logprob"], tuple(t["top"])) for t in fields["tokens"]
+            )
+            return Reply(**{**fields, "tokens": tokens})
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            return None
+
+    def put(self, key: str, reply: Reply) -> None:
+        fields = asdict(reply)
+        record = {"format": FORMAT, "check": digest(key, fields), "reply": fields}
+        ignored_folder(self.folder)
+        write_atomic(self._path(key), json.dumps(record))
+
+
+class CachedModel:
+    """Asks its provider only for what is neither stored nor already on its way."""
+
+    def __init__(self, spec: str, provider: Provider, cache: Path) -> None:
+        self.spec = spec
+        self.usage = Usage()
+        self._provider = provider
+        self._store = ReplyStore(cache)
+        self._lock = threading.Lock()
+        self._in_flight: dict[str, Future[Reply]] = {}
+        self._refused: dict[str, Reply] = {}
+
+    @property
+    def continues(self) -> bool:
+        return self._provider.continues
+
+    @property
+    def delivery(self) -> Delivery:
+        return self._provider.delivery
+
+    def complete(
+        self, requests: Sequence[Request], *, progress: Progress = no_progress
+    ) -> list[Reply]:
+        keys = [self._key(request) for request in requests]
+        asked = list(zip(keys, requests, strict=True))
+        futures, mine = self._claim(dict(asked))
+        try:
+            _report(futures, progress)
+            if mine:
+                self._provider.answer(mine, self)
+        except BaseException as error:
+            self._abandon({key: futures[key] for key in mine}, error)
+            raise
+        replies = [apply_stops(futures[key].result(), request) for key, request in asked]
+        with self._lock:
+            self.usage.cached += len(keys) - len(mine)
+        return replies
+
+    def _key(self, request: Request) -> str:
+        if bool(request.messages) == bool(request.prefix) or request.max_tokens < 1:
+            raise ValueError("a request needs either messages or a prefix, and room for a reply")
+        fields = {**asdict(request), "temperature": float(request.temperature)}
+        return digest(self._provider.identity, fields)
+
+    def _claim(
+        self, requests: Mapping[str, Request]
+    ) -> tuple[dict[str, Future[Reply]], dict[str, Request]]:
+        """A future for each request, and the requests that this caller must have answered."""
+        futures: dict[str, Future[Reply]] = {}
+        mine: dict[str, Request] = {}
+        with self._lock:
+            for key, request in requests.items():
+                futures[key] = self._in_flight.get(key) or Future()
+                if key in self._in_flight:
+                    continue
+                if known := self._refused.get(key) or self._store.get(key):
+                    futures[key].set_result(known)
+                else:
+                    mine[key] = request
+            self._in_flight.update({key: futures[key] for key in mine})
+        return futures, mine
+
+    def _abandon(self, futures: Mapping[str, Future[Reply]], error: BaseException) -> None:
+        """Release the other threads that wait for these replies."""
+        if not isinstance(error, Exception):
+            error = UnfinishedError("interrupted. Run the same command again to resume.")
+        for key, future in futures.items():
+            with self._lock:
+                if self._in_flight.get(key) is not future:
+                    continue
+                del self._in_flight[key]
+            future.set_exception(error)
+
+    def deliver(self, key: str, reply: Reply) -> None:
+        self._store.put(key, reply)
+        with self._lock:
+            self.usage.calls += 1
+            self.usage.input_tokens += reply.input_tokens
+            self.usage.output_tokens += reply.output_tokens
+        self._resolve(key, reply)
+
+    def offer(self, key: str, reply: Reply) -> None:
+        if known := self._store.get(key):
+            self._resolve(key, known)
+        else:
+            self.deliver(key, reply)
+
+    def refuse(self, key: str, reason: str) -> None:
+        log.warning("%s did not answer one request: %s", self.spec, reason)
+        self._refused[key] = Reply(text="", finish="refused")
+        self._resolve(key, self._refused[key])
+
+    def _resolve(self, key: str, reply: Reply) -> None:
+        with self._lock:
+            future = self._in_flight.pop(key, None)
+        if future:
+            future.set_result(reply)
+
+
+def _report(futures: Mapping[str, Future[Reply]], progress: Progress) -> None:
+    lock = threading.Lock()
+    done = 0
+
+    def count(future: Future[Reply]) -> None:
+        nonlocal done
+        if future.exception() is None:
+            with lock:
+                done += 1
+                progress("Asking the model", done, len(futures))
+
+    for future in futures.values():
+        future.add_done_callback(count)

@@ -1,0 +1,45 @@
+"""The `local:` provider. It imports torch only when a request misses the cache."""
+
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stepsmith.llm.cache import Delivery, Inbox
+from stepsmith.llm.local.source import folder_identity, own_folder, parameter_count
+from stepsmith.llm.protocol import Request
+
+if TYPE_CHECKING:
+    from stepsmith.llm.local.engine import Engine
+
+_SMALL = 3e9
+
+
+class LocalProvider:
+    delivery: Delivery = "together"
+
+    def __init__(self, name: str, cache: Path) -> None:
+        self._name = name
+        self._folder = own_folder(name)
+        self._cache = cache
+        self._lock = threading.Lock()
+
+    @cached_property
+    def identity(self) -> object:
+        return ("local", folder_identity(self._folder, self._cache) if self._folder else self._name)
+
+    @cached_property
+    def continues(self) -> bool:
+        return parameter_count(self._name) < _SMALL
+
+    @cached_property
+    def _engine(self) -> "Engine":
+        from stepsmith.llm.local.engine import Engine
+        from stepsmith.llm.local.loader import load
+
+        return Engine(load(self._name))
+
+    def answer(self, requests: Mapping[str, Request], inbox: Inbox) -> None:
+        with self._lock:
+            self._engine.answer(requests, inbox)
