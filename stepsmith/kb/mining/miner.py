@@ -1,0 +1,189 @@
+"""Mining a suite, a framework or one text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stepsmith.errors import InputError
+from stepsmith.kb.mining.decorators import KeyFinder
+from stepsmith.kb.mining.framework import framework_pairs
+from stepsmith.kb.mining.markers import Markers
+from stepsmith.kb.mining.module_needs import ModuleNeeds, relative
+from stepsmith.kb.mining.needs import FunctionNeeds
+from stepsmith.kb.mining.outline import outlines
+from stepsmith.kb.mining.shapes import FileShapes
+from stepsmith.kb.mining.style import learn_style, suite_folder
+from stepsmith.kb.mining.surroundings import Registry
+from stepsmith.kb.symbols import SourceTree, python_files, read_module
+from stepsmith.kb.symbols.module import parse_module
+from stepsmith.kb.symbols.paths import absolute, text_or_nothing
+from stepsmith.records import Pair, Progress, Shape, no_progress
+
+_UNREADABLE = (InputError, SyntaxError, RecursionError)
+
+
+@dataclass(slots=True)
+class Mined:
+    pairs: list[Pair] = field(default_factory=list)
+    shapes: list[Shape] = field(default_factory=list)
+    """One for each function that has pairs."""
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    """Each file that could not be read, and why. Files are named as in `Pair.file`."""
+    files: list[str] = field(default_factory=list)
+    """The files that were read, with or without pairs."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class MarkedStep:
+    """A step as it stands in a file. Lines count from 1."""
+
+    test: str
+    text: str
+    marker: str
+    code: str
+    marker_line: int
+    first_line: int
+    last_line: int
+    """One less than `first_line` where the step has no body."""
+    innermost: bool
+    position: int
+    slots: tuple[str, ...] = ()
+
+
+def mine(
+    root: Path,
+    files: Sequence[Path] | None = None,
+    *,
+    markers: Sequence[str] = (),
+    framework: Sequence[Path] = (),
+    progress: Progress = no_progress,
+) -> Mined:
+    """The pairs in `files`, or in every Python file under `root`.
+
+    A relative path in `files` is looked for under `root` first.
+    """
+    root = _existing(root)
+    if not root.is_dir():
+        root, files = root.parent, [root]
+    paths = python_files(root) if files is None else _listed(root, files)
+    miner = _Miner(root, paths, Markers(markers), framework)
+    mined = Mined()
+    for done, path in enumerate(paths):
+        progress("Mining tests", done, len(paths))
+        try:
+            found = list(miner.functions(path))
+        except _UNREADABLE as error:
+            mined.skipped.append((relative(path, root), _reason(error)))
+            continue
+        mined.files.append(relative(path, root))
+        for pairs, shape in found:
+            mined.pairs += pairs
+            mined.shapes.append(shape)
+    progress("Mining tests", len(paths), len(paths))
+    return mined
+
+
+def mine_framework(paths: Sequence[Path]) -> Mined:
+    """A pair for each public function that has a step decorator or a docstring."""
+    tree = SourceTree([_existing(path) for path in paths])
+    mined = Mined()
+    owners = {path: source for source in tree.roots for path in python_files(source)}
+    for path, source in owners.items():
+        root = source if source.is_dir() else source.parent
+        try:
+            mined.pairs += framework_pairs(read_module(path, tree.name_of(path)), root)
+            mined.files.append(relative(path, root))
+        except _UNREADABLE as error:
+            mined.skipped.append((relative(path, root), _reason(error)))
+    return mined
+
+
+def steps_of(source: str, markers: Sequence[str] = ()) -> list[MarkedStep]:
+    """The steps in one file's text, empty ones too. Raises SyntaxError if it does not parse."""
+    known = Markers(markers)
+    module = parse_module(source, Path("test.py"), "test")
+    return [
+        MarkedStep(
+            test=outline.name,
+            text=marker.label.text,
+            marker=marker.template,
+            code=section.code(module),
+            marker_line=marker.line,
+            first_line=section.span(module)[0],
+            last_line=section.span(module)[1],
+            innermost=section.innermost,
+            position=position,
+            slots=marker.label.slots,
+        )
+        for outline in outlines(module, known, learn_style([module.source], known))
+        for position, section in enumerate(outline.sections)
+        for marker in section.markers
+        if marker.label.text
+    ]
+
+
+class _Miner:
+    def __init__(
+        self, root: Path, paths: Sequence[Path], markers: Markers, framework: Sequence[Path]
+    ) -> None:
+        suite = suite_folder(root)
+        self.root = root
+        self.markers = markers
+        self.tree = SourceTree([suite, *framework])
+        self.finder = KeyFinder(self.tree)
+        self.registry = Registry(root)
+        surveyed = dict.fromkeys([*python_files(suite), *paths])
+        self.style = learn_style(map(text_or_nothing, surveyed), markers)
+
+    def functions(self, path: Path) -> Iterator[tuple[list[Pair], Shape]]:
+        # Not through the tree, which would keep every test's syntax in memory.
+        module = read_module(path)
+        outer = ModuleNeeds(module, self.tree, self.root)
+        shapes = FileShapes(outer, self.registry)
+        # Python keeps the last of two functions with one name, but both show how steps are done.
+        taken: dict[str, int] = {}
+        for outline in outlines(module, self.markers, self.style):
+            repeat = taken[outline.name] = taken.get(outline.name, 0) + 1
+            outline.name += f"#{repeat}" if repeat > 1 else ""
+            scope = FunctionNeeds(outline, outer, self.finder)
+            if pairs := list(self._pairs(scope, relative(path, self.root))):
+                yield pairs, shapes.of(scope)
+
+    def _pairs(self, scope: FunctionNeeds, file: str) -> Iterator[Pair]:
+        for position, section in enumerate(scope.outline.sections):
+            markers = [marker for marker in section.markers if marker.label.has_words]
+            if section.is_empty or not markers:
+                continue
+            code, needs = section.code(scope.module), scope.of_section(section)
+            for marker in markers:
+                yield Pair(
+                    step=marker.label.text,
+                    code=code,
+                    origin="mined",
+                    root=str(self.root),
+                    file=file,
+                    test=scope.outline.name,
+                    position=position,
+                    marker=marker.template,
+                    slots=marker.label.slots,
+                    innermost=section.innermost,
+                    enclosing=tuple(header.text for header in section.enclosing),
+                    needs=needs,
+                )
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    return absolute(path)
+
+
+def _listed(root: Path, files: Sequence[Path]) -> list[Path]:
+    paths = {absolute(root / file if (root / file).exists() else file) for file in files}
+    return sorted(paths, key=Path.as_posix)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, SyntaxError):
+        return f"line {error.lineno}: {error.msg}" if error.lineno else str(error.msg)
+    return "nested too deeply" if isinstance(error, RecursionError) else str(error)

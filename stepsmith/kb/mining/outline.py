@@ -1,0 +1,324 @@
+"""Dividing the functions of one file into steps, and the code between them."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from stepsmith import pycode
+from stepsmith.kb.mining.labels import Label, comment_steps
+from stepsmith.kb.mining.markers import Marker, Markers, Table, step_table
+from stepsmith.kb.mining.style import Style
+from stepsmith.kb.symbols.module import (
+    Definition,
+    Function,
+    Module,
+    blocks_of,
+    first_line,
+    fixture_name,
+    string_of,
+)
+
+_With = ast.With | ast.AsyncWith
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """The line that opens a block."""
+
+    text: str
+    line: int
+    nodes: Sequence[ast.AST] = ()
+    """What it evaluates, then what it binds."""
+    binds: str = ""
+    """The name of a caught exception, which no node holds."""
+
+
+@dataclass(slots=True)
+class Section:
+    """The body of one step, or of several whose markers directly follow each other."""
+
+    markers: list[Marker]
+    body: list[ast.stmt]
+    enclosing: tuple[Header, ...]
+    innermost: bool
+    wrapper: Header | None = None
+    """The other items of a `with step("..."), raises(Error):`."""
+
+    @property
+    def is_empty(self) -> bool:
+        return all(
+            isinstance(statement, ast.Pass)
+            or (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
+            for statement in self.body
+        )
+
+    def span(self, module: Module) -> tuple[int, int]:
+        """The first and last line of the body, with the comments that open it."""
+        marker = self.markers[-1]
+        if not self.body:
+            return marker.line + 1, marker.line
+        line = start = first_line(self.body[0])
+        while line - 1 > marker.line and not marker.template.startswith("#"):
+            line -= 1
+            text = module.lines[line - 1].strip()
+            if text.startswith("#"):
+                start = line
+            elif text:
+                break
+        return start, self.body[-1].end_lineno or start
+
+    def code(self, module: Module) -> str:
+        if not self.body:
+            return ""
+        code = module.code(self.body, self.span(module)[0])
+        return f"{self.wrapper.text}\n{pycode.indent(code)}" if self.wrapper else code
+
+
+@dataclass(eq=False)
+class Outline:
+    """One function, divided."""
+
+    node: Function
+    name: str
+    owner: ast.ClassDef | None
+    parent: "Outline | None"
+    sections: list[Section] = field(default_factory=list)
+    parts: list[tuple[ast.stmt | Header, bool]] = field(default_factory=list)
+    """Everything that can bind a name, in order, and whether it is outside every step."""
+    preamble: list[ast.stmt] = field(default_factory=list)
+    footer: list[ast.stmt] = field(default_factory=list)
+
+    @property
+    def is_test(self) -> bool:
+        return self.parent is None and is_test(self.node)
+
+    @property
+    def is_step_function(self) -> bool:
+        return bool(self.sections) and self.sections[0].markers[0].template.startswith("@")
+
+
+def is_test(node: ast.AST) -> bool:
+    return isinstance(node, Function) and node.name.startswith("test") and not fixture_name(node)
+
+
+def body_of(node: Definition | ast.Module) -> list[ast.stmt]:
+    """The statements after the docstring."""
+    first = node.body[0] if node.body else None
+    documented = isinstance(first, ast.Expr) and string_of(first.value) is not None
+    return node.body[documented:]
+
+
+def outlines(module: Module, markers: Markers, style: Style) -> list[Outline]:
+    """The functions of a file that have steps, in order."""
+
+    def divide(comments: bool) -> list[Outline]:
+        found = list(_functions(module.tree.body, "", None, None))
+        for outline in found:
+            if outline.is_test or not comments:
+                _Divider(module, markers, style, outline, comments).divide()
+        return found
+
+    marked = [outline for outline in divide(comments=False) if outline.sections]
+    if any(marker.label.has_words for o in marked for s in o.sections for marker in s.markers):
+        if not markers.comments:
+            return marked
+    else:
+        marked = []
+    taken = {outline.node for outline in marked}
+    tests = [o for o in divide(comments=True) if o.is_test and o.node not in taken]
+    if style.has_markers and not markers.comments and not _narrated(tests, module):
+        return []
+    return sorted(marked + [o for o in tests if o.sections], key=lambda o: o.node.lineno)
+
+
+def _narrated(tests: list[Outline], module: Module) -> bool:
+    """Whether comments are plainly how this file marks its steps, unlike the rest of its suite."""
+    if len(re.findall(r"(?im)^[ \t]+#+ *step *\d", module.source)) > 1:
+        return True
+    told = sum(len(test.sections) > 1 and not test.preamble for test in tests)
+    return told > 0.8 * len(tests) and sum(len(test.sections) for test in tests) > 2
+
+
+def _functions(
+    block: Sequence[ast.stmt], prefix: str, owner: ast.ClassDef | None, parent: Outline | None
+) -> Iterator[Outline]:
+    for node in block:
+        if isinstance(node, Function):
+            outline = Outline(node, prefix + node.name, owner, parent)
+            yield outline
+            yield from _functions(node.body, f"{outline.name}.", None, outline)
+        elif isinstance(node, ast.ClassDef):
+            yield from _functions(node.body, f"{prefix}{node.name}.", node, parent)
+        else:
+            for inner in blocks_of(node):
+                yield from _functions(inner, prefix, owner, parent)
+
+
+class _Divider:
+    def __init__(
+        self, module: Module, markers: Markers, style: Style, outline: Outline, comments: bool
+    ) -> None:
+        self.module = module
+        self.markers = markers
+        self.style = style
+        self.outline = outline
+        self.comments = comments
+        self.table: Table = {} if comments else step_table(outline.node, outline.owner, module)
+        self._holding: dict[ast.stmt, bool] = {}
+
+    def divide(self) -> None:
+        outline, body = self.outline, body_of(self.outline.node)
+        phrases = list(self.markers.of_decorators(outline.node, self.module))
+        if phrases and not self.comments:
+            outline.sections.append(Section(phrases, body, (), not any(map(self.holds, body))))
+            self.block(body, (), outside=False)
+            return
+        end = len(body)
+        while end and self.module.lines[body[end - 1].lineno - 1].strip() in self.style.footer:
+            if self.comments and self.comment_markers(body, end - 1):
+                break
+            end -= 1
+        self.block(body[:end], (), outside=True)
+        if outline.sections:
+            opening = outline.sections[0].markers[0].line
+            closing = max(section.span(self.module)[1] for section in outline.sections)
+            outline.preamble = [s for s in body if (s.end_lineno or 0) < opening]
+            outline.footer = [s for s in body if s.lineno > closing]
+
+    def block(self, block: list[ast.stmt], enclosing: tuple[Header, ...], *, outside: bool) -> None:
+        """Divide a block. `outside` says that no step holds it."""
+        current: Section | None = None
+        for index, statement in enumerate(block):
+            if self.comments:
+                if outside and (found := self.comment_markers(block, index)):
+                    current = self.open(found, enclosing)
+            elif marker := self.markers.of_statement(statement, self.table):
+                if current and not current.body:
+                    current.markers.append(marker)
+                else:
+                    current = self.open([marker], enclosing)
+                continue
+            # A comment inside a commented block is a remark, and must not cut the block short.
+            holds = not (self.comments and current) and self.holds(statement)
+            divides = holds and not isinstance(statement, Definition)
+            if current and divides and current.body and current.innermost:
+                current = None
+            if current:
+                current.body.append(statement)
+                current.innermost &= not holds
+            if divides:
+                self.compound(statement, enclosing, outside=outside and not current)
+            else:
+                self.outline.parts.append((statement, outside and not current and not holds))
+
+    def open(self, markers: list[Marker], enclosing: tuple[Header, ...]) -> Section:
+        self.outline.sections.append(Section(markers, [], enclosing, innermost=True))
+        return self.outline.sections[-1]
+
+    def compound(self, node: ast.stmt, enclosing: tuple[Header, ...], *, outside: bool) -> None:
+        if isinstance(node, _With) and (items := self.item_markers(node)):
+            section = self.open(list(items.values()), enclosing)
+            section.body = node.body
+            section.innermost = not any(map(self.holds, node.body))
+            if others := [item for item in node.items if item not in items]:
+                section.wrapper = _with_header(node, others, self.module)
+                enclosing = (*enclosing, section.wrapper)
+                self.outline.parts.append((section.wrapper, False))
+            self.block(node.body, enclosing, outside=False)
+            return
+        for headers, block in _branches(node, self.module):
+            self.outline.parts += ((header, False) for header in headers)
+            self.block(block, (*enclosing, *headers), outside=outside)
+
+    def item_markers(self, node: _With) -> dict[ast.withitem, Marker]:
+        if self.comments:
+            return {}
+        found = ((i, self.markers.of_item(i, _keyword(node), self.table)) for i in node.items)
+        return {item: marker for item, marker in found if marker}
+
+    def holds(self, node: ast.stmt) -> bool:
+        """Whether a statement is, or contains, a marker."""
+        blocks = blocks_of(node)
+        if not blocks:
+            return not self.comments and self.markers.of_statement(node, self.table) is not None
+        if node not in self._holding:
+            self._holding[node] = (
+                isinstance(node, _With) and bool(self.item_markers(node))
+            ) or any(
+                self.holds(inner) or (self.comments and bool(self.comment_markers(block, index)))
+                for block in ([] if self.comments and isinstance(node, Definition) else blocks)
+                for index, inner in enumerate(block)
+            )
+        return self._holding[node]
+
+    def comment_markers(self, block: list[ast.stmt], index: int) -> list[Marker]:
+        lines = self.module.lines
+        floor = (block[index - 1].end_lineno or 0) if index else self.outline.node.lineno
+        end = first_line(block[index]) - 1
+        if lines[block[index].lineno - 1].encode()[: block[index].col_offset].strip():
+            return []
+        while end > floor and not lines[end - 1].strip():
+            end -= 1
+        start = end
+        while start > floor and lines[start - 1].lstrip().startswith("#"):
+            start -= 1
+        # A comment that is indented further trails the block above.
+        if start == end or lines[start].index("#") > block[index].col_offset:
+            return []
+        texts = comment_steps(lines[start:end])
+        return [Marker(Label(text), "# {text}", start + 1) for text in texts]
+
+
+def _keyword(node: _With) -> str:
+    return "async with" if isinstance(node, ast.AsyncWith) else "with"
+
+
+def _one_line(node: ast.expr, module: Module) -> str:
+    return module.segment(node) if node.lineno == node.end_lineno else ast.unparse(node)
+
+
+def _with_header(node: _With, items: Sequence[ast.withitem], module: Module) -> Header:
+    texts = (
+        _one_line(item.context_expr, module)
+        + (f" as {_one_line(item.optional_vars, module)}" if item.optional_vars else "")
+        for item in items
+    )
+    return Header(f"{_keyword(node)} {', '.join(texts)}:", node.lineno, items)
+
+
+def _branches(node: ast.stmt, module: Module) -> Iterator[tuple[list[Header], list[ast.stmt]]]:
+    """Each block of a compound statement, with the headers that lead into it."""
+    line = node.lineno
+    if isinstance(node, ast.If):
+        test = _one_line(node.test, module)
+        yield [Header(f"if {test}:", line, [node.test])], node.body
+        # A bare `else:` would say nothing once it is apart from its `if`.
+        yield [Header(f"if not ({test}):", line, [node.test])], node.orelse
+    elif isinstance(node, _With):
+        yield [_with_header(node, node.items, module)], node.body
+    elif isinstance(node, ast.For | ast.AsyncFor):
+        keyword = "for" if isinstance(node, ast.For) else "async for"
+        text = f"{keyword} {_one_line(node.target, module)} in {_one_line(node.iter, module)}:"
+        yield [Header(text, line, [node.iter, node.target])], node.body
+        yield [Header("else:", line)], node.orelse
+    elif isinstance(node, ast.While):
+        yield [Header(f"while {_one_line(node.test, module)}:", line, [node.test])], node.body
+        yield [Header("else:", line)], node.orelse
+    elif isinstance(node, ast.Try | ast.TryStar):
+        yield [Header("try:", line)], node.body
+        for handler in node.handlers:
+            text = "except*" if isinstance(node, ast.TryStar) else "except"
+            text += f" {ast.unparse(handler.type)}" if handler.type else ""
+            text += f" as {handler.name}" if handler.name else ""
+            caught = [handler.type] if handler.type else []
+            yield [Header(f"{text}:", handler.lineno, caught, handler.name or "")], handler.body
+        yield [Header("else:", line)], node.orelse
+        yield [Header("finally:", line)], node.finalbody
+    elif isinstance(node, ast.Match):
+        subject = Header(f"match {_one_line(node.subject, module)}:", line, [node.subject])
+        for case in node.cases:
+            guard = [case.guard] if case.guard else []
+            text = " if ".join(map(ast.unparse, [case.pattern, *guard]))
+            header = Header(f"case {text}:", case.pattern.lineno, [case.pattern, *guard])
+            yield [subject, header], case.body

@@ -1,0 +1,199 @@
+"""A test with its steps taken out."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from stepsmith import pycode
+from stepsmith.kb.mining.decorators import decorator_text
+from stepsmith.kb.mining.module_needs import ModuleNeeds, acts_unnamed, changed_by, relative
+from stepsmith.kb.mining.needs import FunctionNeeds
+from stepsmith.kb.mining.outline import body_of, is_test
+from stepsmith.kb.mining.surroundings import Registry, data_files
+from stepsmith.kb.symbols import Module, fixture_name
+from stepsmith.kb.symbols.module import (
+    Definition,
+    Function,
+    bound_by,
+    callee,
+    is_main_guard,
+    strings_in,
+)
+from stepsmith.records import Need, Shape
+
+_Import = ast.Import | ast.ImportFrom
+
+
+class FileShapes:
+    """The shapes of one file's functions, which share what surrounds them."""
+
+    def __init__(self, outer: ModuleNeeds, registry: Registry) -> None:
+        self.outer = outer
+        self.module = outer.module
+        self.registry = registry
+
+    def of(self, scope: FunctionNeeds) -> Shape:
+        outline, module = scope.outline, self.module
+        node, owner = outline.node, outline.owner
+        # A helper is no model for a new test, so its class and its module are left out.
+        runs = outline.is_test or (
+            bool(node.decorator_list) and not (owner or outline.parent or fixture_name(node))
+        )
+        members = [m for m in body_of(owner) if not is_test(m)] if owner and runs else []
+        frame = self._frame if runs else Shape()
+        docstring = ast.get_docstring(node) or ""
+        needs = [*frame.needs, *self._needs(scope, members)]
+        return replace(
+            frame,
+            root=str(self.outer.root),
+            file=relative(module.path, self.outer.root),
+            test=outline.name,
+            title=title_of(docstring, node.name),
+            docstring=docstring,
+            is_async=isinstance(node, ast.AsyncFunctionDef),
+            parameters=tuple(_parameters(node.args, module)),
+            decorators=tuple(decorator_text(d, module) for d in node.decorator_list),
+            class_header=_class_header(owner) if owner else "",
+            class_decorators=tuple(
+                decorator_text(d, module) for d in (owner.decorator_list if owner else ())
+            ),
+            class_body=self._texts(members),
+            preamble=self._texts(outline.preamble),
+            footer=self._texts(outline.footer),
+            needs=tuple(
+                need for need in dict.fromkeys(needs) if not _is_among(need, frame.scaffolding)
+            ),
+            data_files=frame.data_files
+            + (data_files(members, module.path.parent) if members else ()),
+            registration=self._registration(node) if runs and not outline.is_step_function else "",
+        )
+
+    def _needs(self, scope: FunctionNeeds, members: Sequence[ast.stmt]) -> Iterator[Need]:
+        outline, outer = scope.outline, self.outer
+        node, owner = outline.node, outline.owner
+        annotations = (arg.annotation for arg in scope.parameters.values())
+        signature = [*annotations, *node.args.defaults, *node.args.kw_defaults]
+        yield from outer.of_all([*scope.decorators, *filter(None, signature)])
+        yield from outer.of_all([*owner.bases, *owner.keywords, *members] if owner else [])
+        for name in scope.parameters:
+            yield from scope.of_parameter(name)
+        for decorator in scope.decorators:
+            if callee(decorator).endswith("usefixtures"):
+                for name in strings_in(decorator):
+                    yield from outer.fixture(name)[0]
+        around: list[Need] = []
+        for statements in filter(None, (outline.preamble, outline.footer)):
+            around += scope.of_nodes(statements, statements[0].lineno)
+        preamble = self._texts(outline.preamble)
+        yield from (need for need in around if need.kind != "setup" or need.code not in preamble)
+        yield from scope.marks([*outline.preamble, *outline.footer], around)
+        for marker in (marker for section in outline.sections for marker in section.markers):
+            if called := re.search(r"(\w+)[\w.]*\(", marker.template):
+                for need in scope.of_name(called[1], marker.line):
+                    if need.kind != "setup" or need.code not in preamble:
+                        yield need
+
+    def _texts(self, statements: Sequence[ast.stmt]) -> tuple[str, ...]:
+        return tuple(self.module.code([statement]) for statement in statements)
+
+    @cached_property
+    def _frame(self) -> Shape:
+        """The part of a shape that is the module's."""
+        body, outer = body_of(self.module.tree), self.outer
+        defined = [s.lineno for s in body if isinstance(s, Definition)] or [0]
+        imported = max((s.lineno for s in body if isinstance(s, _Import)), default=0)
+        bootstrap: list[ast.stmt] = []
+        scaffolding: list[ast.stmt] = []
+        epilogue: list[ast.stmt] = []
+        for statement in body:
+            if is_main_guard(statement):
+                epilogue.append(statement)
+            elif acts_unnamed(statement):
+                scaffolding.append(statement)
+            elif self._is_effect(statement):
+                if statement.lineno < min(imported, defined[0]):
+                    bootstrap.append(statement)
+                else:
+                    (epilogue if statement.lineno > defined[-1] else scaffolding).append(statement)
+        first = outer.of_all(bootstrap)
+        needs = [need for statement in scaffolding for need in self._statement_needs(statement)]
+        helpers = (pycode.parse(need.code) for need in needs if need.kind == "definition")
+        return Shape(
+            # Complete in itself, because it runs before the file's other imports.
+            bootstrap=(*dict.fromkeys(need.code for need in first), *self._texts(bootstrap)),
+            scaffolding=self._texts(scaffolding),
+            epilogue=self._texts(epilogue),
+            needs=(*first, *needs, *outer.of_all(epilogue)),
+            data_files=data_files([*scaffolding, *filter(None, helpers)], self.module.path.parent),
+        )
+
+    def _statement_needs(self, statement: ast.stmt) -> Iterator[Need]:
+        yield from self.outer.of_all([statement])
+        if isinstance(statement, Function) and fixture_name(statement):
+            yield from self.outer.of(statement.name)
+
+    def _is_effect(self, statement: ast.stmt) -> bool:
+        """Whether a top-level statement is there for what it does, and not to give a value."""
+        if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
+            return False
+        if isinstance(statement, Definition | _Import | ast.AnnAssign | ast.Pass):
+            return False
+        if "sys.path" in self.module.segment(statement):
+            return True
+        filled = self.outer.binders.get(changed_by(statement), ())
+        return not bound_by(statement) and statement not in filled
+
+    def _registration(self, node: Function) -> str:
+        path = self.module.path
+        if is_test(node) and (path.name.startswith("test") or path.stem.endswith("_test")):
+            return ""
+        return self._entry
+
+    @cached_property
+    def _entry(self) -> str:
+        return self.registry.entry(self.module.path)
+
+
+def _is_among(need: Need, statements: Sequence[str]) -> bool:
+    return need.kind == "definition" and need.code in statements
+
+
+def title_of(docstring: str, name: str) -> str:
+    """A `title:` field of the docstring, or its first paragraph, or the name in words."""
+    if field := re.search(r"(?im)^\s*title:[ \t|>]*\n?(.+(?:\n[ \t]+(?![\w ]+:).+)*)", docstring):
+        return " ".join(field[1].split())
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.removeprefix("test")).replace("_", " ")
+    return first_paragraph(docstring) or " ".join(words.split()) or name
+
+
+def first_paragraph(docstring: str) -> str:
+    """Up to the first blank line, underline or list of arguments."""
+    end = (
+        r"\n\s*\n|(?:^|\n)\s*(?::\w|@\w|[-=*]|>>>|(?:Args|Arguments|Parameters|Returns?)\b:?\s*\n)"
+    )
+    return " ".join(re.split(end, docstring.strip())[0].split())
+
+
+def _class_header(node: ast.ClassDef) -> str:
+    bases = ", ".join(map(ast.unparse, [*node.bases, *node.keywords]))
+    return f"class {node.name}({bases}):" if bases else f"class {node.name}:"
+
+
+def _parameters(args: ast.arguments, module: Module) -> Iterator[str]:
+    def written(arg: ast.arg, default: ast.expr | None) -> str:
+        equals = " = " if arg.annotation else "="
+        return module.segment(arg) + (equals + module.segment(default) if default else "")
+
+    positional = [*args.posonlyargs, *args.args]
+    defaults = [None] * (len(positional) - len(args.defaults)) + args.defaults
+    for number, (arg, default) in enumerate(zip(positional, defaults, strict=True), 1):
+        yield written(arg, default)
+        if number == len(args.posonlyargs):
+            yield "/"
+    if args.vararg or args.kwonlyargs:
+        yield "*" + (module.segment(args.vararg) if args.vararg else "")
+    yield from map(written, args.kwonlyargs, args.kw_defaults)
+    if args.kwarg:
+        yield "**" + module.segment(args.kwarg)

@@ -1,0 +1,74 @@
+"""What a test needs outside its own file: data beside it, and an entry in a runner's list."""
+
+import ast
+import fnmatch
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from stepsmith.kb.mining.labels import label_of
+from stepsmith.kb.mining.module_needs import relative
+from stepsmith.kb.symbols.paths import folders_above, text_or_nothing
+
+_HOLE = re.compile(r"\{[^{}]*\}|%[sd]")
+_MODULE_NAME = re.compile(r"""["'](\w+(?:\.\w+)+)["':]""")
+
+
+def data_files(nodes: Iterable[ast.AST], folder: Path) -> tuple[str, ...]:
+    """The files and folders in `folder` that strings in some code name."""
+    patterns = set()
+    for node in (child for node in nodes for child in ast.walk(node)):
+        if isinstance(node, ast.Constant | ast.JoinedStr) and (label := label_of(node)):
+            # A hole at the start stands for the test's folder, or for one inside it.
+            pattern = re.sub(r"^(?:\*?/|\./)+", "", _HOLE.sub("*", label.text))
+            if re.fullmatch(r"[\w*./-]+", pattern) and re.search(r"\w", pattern):
+                patterns.add(pattern if "." in pattern else pattern.replace("*", "[0-9]*"))
+    if not patterns:
+        return ()
+    named = re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns))
+    found = []
+    for entry in _entries(folder):
+        inside = [path.name for path in _entries(entry)]
+        if entry.suffix == ".py" or any(name.startswith(("test_", "__init__")) for name in inside):
+            continue
+        if named.match(entry.name):
+            found.append(entry.name)
+        else:
+            paths = ((name, f"{entry.name}/{name}") for name in inside)
+            found += (path for name, path in paths if named.match(name) or named.match(path))
+    return tuple(found)
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(p for p in folder.iterdir() if not p.name.startswith((".", "__pycache__")))
+    except OSError:
+        return []
+
+
+class Registry:
+    """Finds the file that hands a module to a runner, in the module's folder or above it."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._mentions: dict[Path, dict[str, tuple[Path, str]]] = {}
+
+    def entry(self, path: Path) -> str:
+        dotted = "." + ".".join(path.with_suffix("").parts)
+        for folder in list(folders_above(path))[:5]:
+            for name, (file, line) in self._mentions_in(folder).items():
+                if file != path and dotted.endswith(f".{name}"):
+                    return f"{relative(file, self.root)}: {line}"
+        return ""
+
+    def _mentions_in(self, folder: Path) -> dict[str, tuple[Path, str]]:
+        if folder not in self._mentions:
+            found: dict[str, tuple[Path, str]] = {}
+            for file in (path for path in _entries(folder) if path.suffix == ".py"):
+                text = text_or_nothing(file)
+                for match in _MODULE_NAME.finditer(text):
+                    start = text.rfind("\n", 0, match.start()) + 1
+                    line = text[start : start + 200].partition("\n")[0].strip()
+                    found.setdefault(match[1], (file, line))
+            self._mentions[folder] = found
+        return self._mentions[folder]

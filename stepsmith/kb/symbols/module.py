@@ -1,0 +1,207 @@
+"""One parsed file: its text, and the names that it binds."""
+
+import ast
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from stepsmith import pycode
+from stepsmith.errors import InputError
+from stepsmith.files import decode, read_bytes
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Definition = Function | ast.ClassDef
+
+_CODING = re.compile(
+    rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
+)
+
+
+@dataclass(eq=False)
+class Module:
+    path: Path
+    """For a package without `__init__.py`, where that file would be."""
+    name: str
+    source: str = field(repr=False)
+    tree: ast.Module = field(repr=False)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        # Not splitlines(): Python does not end a line at a form feed or U+2028.
+        return self.source.split("\n")
+
+    @cached_property
+    def bindings(self) -> dict[str, list[ast.stmt]]:
+        """The statements that bind each top-level name, also those under `if` and `try`."""
+        found: dict[str, list[ast.stmt]] = {}
+        for statement in _flatten(self.tree.body):
+            for name in bound_by(statement):
+                found.setdefault(name, []).append(statement)
+        return found
+
+    @cached_property
+    def stars(self) -> list[ast.ImportFrom]:
+        return [
+            statement
+            for statement in _flatten(self.tree.body)
+            if isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*"
+        ]
+
+    @cached_property
+    def exported(self) -> frozenset[str] | None:
+        """`__all__`, where it is spelled out."""
+        values = [getattr(node, "value", None) for node in self.bindings.get("__all__", ())]
+        if not values or not all(isinstance(value, ast.List | ast.Tuple) for value in values):
+            return None
+        if "__all__." in self.source or "*" in "".join(ast.unparse(v) for v in values if v):
+            return None
+        return frozenset(text for value in values if value for text in strings_in(value))
+
+    def segment(self, node: ast.expr | ast.arg | ast.stmt) -> str:
+        """A node as written. Its later lines keep their indentation."""
+        lines = self.lines[node.lineno - 1 : node.end_lineno]
+        lines[-1] = lines[-1].encode()[: node.end_col_offset].decode()
+        lines[0] = lines[0].encode()[node.col_offset :].decode()
+        return "\n".join(lines)
+
+    def code(self, statements: Sequence[ast.stmt], start: int = 0) -> str:
+        """Neighbouring statements as written, dedented; from line `start` if that is earlier."""
+        first, last = statements[0], statements[-1]
+        lines = self.lines[first_line(first) - 1 : last.end_lineno]
+        end = lines[-1].encode()
+        if end[last.end_col_offset :].lstrip().startswith(b";"):
+            lines[-1] = end[: last.end_col_offset].decode()
+        head = lines[0].encode()
+        if first_line(first) == first.lineno and head[: first.col_offset].strip():
+            lines[0] = head[first.col_offset :].decode()
+        elif start:
+            lines[:0] = self.lines[start - 1 : first_line(first) - 1]
+        return pycode.dedent("\n".join(lines)).rstrip()
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    kind: Literal["module", "class", "function", "variable", "external"]
+    name: str
+    """As defined: `Cache`, or `Cache.stop` for a method. Dotted for a module or an external."""
+    module: Module
+    """Where it is defined; for an external, the module that imports it."""
+    node: ast.AST
+
+    @property
+    def qualified_name(self) -> str:
+        if self.kind in ("module", "external"):
+            return self.name
+        return f"{self.module.name}.{self.name}"
+
+
+def read_module(path: Path, name: str = "") -> Module:
+    """Read a file as Python does. Raises InputError or SyntaxError."""
+    data = read_bytes(path)
+    coding = _CODING.match(data)
+    try:
+        text = decode(data, str(path), encoding=coding[1].decode() if coding else None)
+    except InputError:
+        if not coding or _is_codec(coding[1].decode()):
+            raise
+        text = decode(data, str(path))
+    return parse_module(text, path, name or path.stem)
+
+
+def _is_codec(name: str) -> bool:
+    try:
+        codecs.lookup(name)
+    except LookupError:
+        return False
+    return True
+
+
+def parse_module(text: str, path: Path, name: str) -> Module:
+    source = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if "\f" in source:
+        source = re.sub(r"(?m)^\f+", "", source)
+    return Module(path, name, source, pycode.parse_source(source))
+
+
+def first_line(statement: ast.stmt) -> int:
+    decorators = getattr(statement, "decorator_list", None)
+    return decorators[0].lineno if decorators else statement.lineno
+
+
+def blocks_of(statement: ast.stmt) -> list[list[ast.stmt]]:
+    """The blocks directly inside a compound statement, in the order of the source."""
+    if isinstance(statement, ast.Match):
+        return [case.body for case in statement.cases]
+    if not hasattr(statement, "body"):
+        return []
+    blocks = [
+        statement.body,
+        *(handler.body for handler in getattr(statement, "handlers", ())),
+        getattr(statement, "orelse", []),
+        getattr(statement, "finalbody", []),
+    ]
+    return [block for block in blocks if block]
+
+
+def is_main_guard(statement: ast.stmt) -> bool:
+    """`if __name__ == "__main__":`, or a runner's `if main():`."""
+    return isinstance(statement, ast.If) and (
+        "__main__" in strings_in(statement.test) or callee(statement.test).endswith("main")
+    )
+
+
+def _flatten(block: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in block:
+        if isinstance(statement, ast.If | ast.Try):
+            if not is_main_guard(statement):
+                for inner in blocks_of(statement):
+                    yield from _flatten(inner)
+        else:
+            yield statement
+
+
+def bound_by(statement: ast.stmt) -> Sequence[str]:
+    """The names that a statement binds, without a walk through function bodies or big values."""
+    if isinstance(statement, Definition):
+        return (statement.name,)
+    if isinstance(statement, ast.Assign):
+        return pycode.names_in(statement.targets).bound
+    if isinstance(statement, ast.Expr | ast.Assert):
+        return ()
+    return pycode.names_in([statement]).bound
+
+
+def alias_of(statement: ast.Import | ast.ImportFrom, name: str) -> list[ast.alias]:
+    """The parts of an import that bind `name`."""
+    return [a for a in statement.names if (a.asname or a.name.partition(".")[0]) == name]
+
+
+def callee(node: ast.AST) -> str:
+    """The dotted name of what a call or a decorator names."""
+    return pycode.dotted_name(node.func if isinstance(node, ast.Call) else node)
+
+
+def string_of(node: ast.AST | None) -> str | None:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def strings_in(node: ast.AST) -> list[str]:
+    return [text for child in ast.walk(node) if (text := string_of(child)) is not None]
+
+
+def keyword_of(call: ast.AST, *names: str) -> ast.expr | None:
+    keywords = call.keywords if isinstance(call, ast.Call) else ()
+    return next((keyword.value for keyword in keywords if keyword.arg in names), None)
+
+
+def fixture_name(node: ast.AST) -> str:
+    """The name that tests ask for this fixture by, or "" if it is not one."""
+    if isinstance(node, Function):
+        for decorator in node.decorator_list:
+            if callee(decorator).endswith("fixture"):
+                return string_of(keyword_of(decorator, "name")) or node.name
+    return ""
