@@ -1,5 +1,59 @@
+"""`stepsmith steps`: show how a document was read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+from stepsmith.cli import options
+from stepsmith.cli.console import counted, say, show, show_json
+from stepsmith.records import Procedure
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(steps)
+
+
+def steps(
+    file: Annotated[Path, typer.Argument(help="A procedure in Markdown, text or JSON.")],
+    as_json: options.Json = False,
+    encoding: Annotated[
+        str | None, typer.Option("--encoding", help="The file's encoding, if it is not Unicode.")
+    ] = None,
+) -> None:
+    """Show how a document is read. The JSON output can be edited and used in its place."""
+    from stepsmith.procedures import read_document
+
+    document = read_document(file, encoding=encoding)
+    if as_json:
+        show_json(document.to_json())
+    else:
+        show("\n\n".join("\n".join(_lines(procedure)) for procedure in document.procedures))
+    for note in document.notes:
+        say(f"note: {note}")
+    total = sum(len(procedure.steps) for procedure in document.procedures)
+    say(f"{counted(len(document.procedures), 'procedure')}, {counted(total, 'step')}")
+
+
+def _lines(procedure: Procedure) -> Iterator[str]:
+    yield ": ".join(dict.fromkeys(filter(None, [procedure.id, procedure.title])))
+    yield from _field("  Description: ", procedure.description)
+    yield from _field("  Requirements: ", ", ".join(procedure.requirements))
+    for precondition in procedure.preconditions:
+        yield from _field("  Precondition: ", precondition)
+    for row in procedure.parameters:
+        yield from _field("  Parameters: ", ", ".join(f"{k}={v}" for k, v in row.items()))
+    width = max(len(step.label) for step in procedure.steps)
+    for step in procedure.steps:
+        phase = "" if step.phase == "test" else f"[{step.phase}] "
+        yield from _field(f"  {step.label:>{width}}. ", phase + step.action)
+        for name in ("data", "expected", "problem"):
+            yield from _field(f"{'':{width + 4}}{name.capitalize()}: ", getattr(step, name))
+    for result in procedure.expected:
+        yield from _field("  Expected: ", result)
+
+
+def _field(prefix: str, text: str) -> Iterator[str]:
+    for number, line in enumerate(text.splitlines()):
+        yield (" " * len(prefix) if number else prefix) + line

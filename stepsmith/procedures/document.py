@@ -1,0 +1,119 @@
+"""A document as it was understood, and its JSON form, which can be read back."""
+
+import difflib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, get_args
+
+from stepsmith.errors import InputError
+from stepsmith.files import FORMAT, check_format
+from stepsmith.records import Phase, Procedure, Step
+
+_SHAPE = '{"procedures": [{"id": ..., "title": ..., "steps": [{"action": ...}]}]}'
+
+
+@dataclass(frozen=True)
+class Document:
+    procedures: tuple[Procedure, ...]
+    notes: tuple[str, ...] = ()
+    """Text that is in no procedure, and guesses to check. Each begins with its place."""
+
+    def to_json(self) -> dict[str, Any]:
+        procedures = [asdict(procedure) for procedure in self.procedures]
+        for procedure in procedures:
+            del procedure["source"]
+        return {"format": FORMAT, "procedures": procedures, "notes": list(self.notes)}
+
+
+def document_from_json(text: str, name: str) -> Document:
+    try:
+        # A label such as 1.10 is text, even where its quotes were forgotten.
+        record = json.loads(text, parse_float=str)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not valid JSON: {error}. Mend it there.") from None
+    if not isinstance(record, dict) or "procedures" not in record:
+        raise InputError(f"{name} holds no procedures. Its form should be {_SHAPE}.")
+    check_format(record, name)
+    notes = list(_texts(record.get("notes"), f"{name}: notes"))
+    reader = _Reader(name, notes)
+    reader.report_unknown(record, ["format", "procedures", "notes"], "the document")
+    procedures = []
+    for number, entry in enumerate(_list(record["procedures"], f"{name}: procedures"), 1):
+        procedure = reader.procedure(entry, f"procedure {number}")
+        if procedure.steps:
+            procedures.append(procedure)
+        else:
+            notes.append(f"procedure {number}: left out a case with no steps: {json.dumps(entry)}")
+    return Document(tuple(procedures), tuple(notes))
+
+
+@dataclass
+class _Reader:
+    name: str
+    notes: list[str]
+
+    def procedure(self, entry: object, place: str) -> Procedure:
+        where = f"{self.name}: {place}"
+        record = _object(entry, where)
+        self.report_unknown(record, [field.name for field in fields(Procedure)], place)
+        values: dict[str, Any] = {
+            key: _text(record.get(key), f'{where}: "{key}"')
+            for key in ("id", "title", "description")
+        }
+        for key in ("preconditions", "expected", "requirements"):
+            values[key] = _texts(record.get(key), f'{where}: "{key}"')
+        rows = f'{where}: "parameters"'
+        values["parameters"] = tuple(
+            {key: _text(value, rows) for key, value in _object(row, rows).items()}
+            for row in _list(record.get("parameters"), rows)
+        )
+        steps = enumerate(_list(record.get("steps"), f'{where}: "steps"'), 1)
+        values["steps"] = tuple(self._step(step, n, f"{place}, step {n}") for n, step in steps)
+        return Procedure(**values)
+
+    def _step(self, entry: object, number: int, place: str) -> Step:
+        where = f"{self.name}: {place}"
+        record = _object({"action": entry} if isinstance(entry, str) else entry, where)
+        keys = [field.name for field in fields(Step)]
+        self.report_unknown(record, keys, place)
+        values: dict[str, Any] = {key: _text(record.get(key), f'{where}: "{key}"') for key in keys}
+        if not values["action"].strip():
+            raise InputError(f'{where} has no "action". Add one, or remove the step.')
+        defaults = {"label": str(number), "phase": "test", "where": place}
+        values |= {key: values[key] or default for key, default in defaults.items()}
+        if values["phase"] not in get_args(Phase):
+            raise InputError(
+                f'{where}: "phase" is {values["phase"]!r}; it must be setup, test or cleanup.'
+            )
+        return Step(**values)
+
+    def report_unknown(self, record: Mapping[str, object], known: list[str], place: str) -> None:
+        for key, value in record.items():
+            if key not in known:
+                close = difflib.get_close_matches(key.lower(), known, n=1)
+                hint = f' (did you mean "{close[0]}"?)' if close else ""
+                self.notes.append(f'{place}: left out "{key}"{hint}: {json.dumps(value)}')
+
+
+def _object(value: object, where: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"{where} must be an object, as in {_SHAPE}.")
+    return value
+
+
+def _list(value: object, where: str) -> list[Any]:
+    if value is not None and not isinstance(value, list):
+        raise InputError(f"{where} must be a list, as in {_SHAPE}.")
+    return value or []
+
+
+def _text(value: object, where: str) -> str:
+    if isinstance(value, bool | list | dict):
+        raise InputError(f"{where} is {json.dumps(value)[:60]}; it must be text in quotes.")
+    return "" if value is None else str(value)
+
+
+def _texts(value: object, where: str) -> tuple[str, ...]:
+    items = [value] if isinstance(value, str) else _list(value, where)
+    return tuple(text for item in items if (text := _text(item, where)))

@@ -1,0 +1,57 @@
+"""Removing Markdown's inline markup while leaving alone whatever may be a value.
+
+A renderer would take `<containerID>` for a tag, and `"*.log" and "*.tmp"` or `__init__` for
+emphasis. So code spans and quoted text pass untouched, and only unmistakable markup goes.
+"""
+
+import html
+import re
+
+from stepsmith.procedures.blocks import IMAGE
+
+_TARGET = r"\((?P<{}>[^()\s]*(?:\([^()\s]*\)[^()\s]*)?)(?: \"[^\"]*\")?\)"
+_ESCAPE = r"\\(?P<escaped>[!-/:-@\[-`{-~])"
+_MARKUP = re.compile(
+    "|".join(
+        (
+            r"(?P<code>(?<!`)(?P<ticks>`{1,3})[^`].{0,2000}?(?P=ticks))",
+            r"(?P<quoted>(?<!\w)\"[^\"]{0,2000}\"|“[^“”]{0,2000}”|(?<!\w)'[^']{0,2000}'(?!\w))",
+            # Two backslashes before a name open a network path.
+            r"(?P<share>(?<!\S)\\\\\w\S*)",
+            _ESCAPE,
+            r"!\[(?P<alt>[^\[\]]*)\]" + _TARGET.format("picture"),
+            r"<img\s[^<>]*?src=[\"']?(?P<img>[^\"'\s<>]+)[^<>]*>",
+            r"(?<!\w)\[(?P<link>[^\[\]]+)\]" + _TARGET.format("url"),
+            r"(?<![\w*/])(?P<stars>\*{1,3})(?P<starred>[^\s*./][^*]{0,500}?)(?<![\s/])(?P=stars)"
+            r"(?:(?![\w*/])|(?<=:\*\*))",
+            r"(?<!\w)(?P<bars>__?)(?P<barred>[A-Z][^_]{0,500}?)(?P=bars)(?![\w]|\.\w)",
+            r"(?P<br></?br\s*/?>)",
+            r"<(?P<tag>b|i|u|em|strong|kbd|code|span|p)(?: [^<>]*)?>(?P<tagged>.{0,2000}?)"
+            r"</(?P=tag)>",
+            r"(?P<entity>&(?:\w{2,8}|#\d{1,6}|#x[0-9a-fA-F]{1,5});)",
+        )
+    )
+)
+
+
+def plain_text(markdown: str) -> str:
+    return _MARKUP.sub(_replace, markdown).strip()
+
+
+def _replace(match: re.Match[str]) -> str:
+    if match["escaped"]:
+        return match["escaped"]
+    if match["picture"] is not None or match["img"]:
+        return IMAGE.format(match["img"] or match["picture"] or match["alt"])
+    if match["link"]:
+        text = plain_text(match["link"])
+        return text if match["url"] in ("", text) else f"{text} ({match['url']})"
+    if match["tag"] == "code":
+        return f"`{html.unescape(match['tagged'])}`"
+    if inner := match["starred"] or match["barred"] or match["tagged"]:
+        return plain_text(inner)
+    if match["br"]:
+        return "\n"
+    if match["entity"]:
+        return html.unescape(match["entity"]).replace("\xa0", " ")
+    return match[0]

@@ -1,0 +1,99 @@
+"""Recognising the words that give a document its structure: "Steps:", "Step 3", "TC-12: Title"."""
+
+import re
+from dataclasses import dataclass
+
+from stepsmith.procedures.blocks import Heading, Item, Paragraph
+from stepsmith.procedures.names import section_role
+
+_SECTION_NUMBER = re.compile(r"^\d+(?:\.\d+)*[.)]?\s+")
+_STEP = re.compile(
+    r"(?:test )?step\s*#?(\d{1,6}(?:\.\d+)*[a-z]?)(?:\s*$|\s*[:)]|\.(?!\d)|\s+[-–—]\s|[ \t]*\n"
+    r"|\s+(?=(?-i:[A-Z])))\s*(.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+_AFTER_ID = r"(?:\s*$|\s*[:|–—]\s*|\s+-\s+|\.\s+)"
+_ID = r"[A-Z][A-Z0-9]{0,15}(?:[-_][A-Z0-9]{1,16}){0,6}\d(?:\.\d+)*[a-z]?"
+_CASE_TITLES = [
+    re.compile(pattern + "(?P<title>.*)")
+    for pattern in (
+        rf"(?i:test ?case|test|case|scenario)[\s:#]+(?P<id>\d+(?:[-.]\d+)*|{_ID}){_AFTER_ID}",
+        rf"\[(?P<id>{_ID})\][\s:–—-]*",
+        rf"(?P<id>{_ID}){_AFTER_ID}",
+        # Without punctuation after it, "UTF-8" or "SHA256" must not pass for an id.
+        rf"(?=TC[-_\d]|\S*[-_]0\d|\S+-\d{{3}})(?!(?:SHA|AES|ISO|RFC|RS)-)(?P<id>{_ID})\s+",
+    )
+]
+
+
+@dataclass(frozen=True)
+class Label:
+    """The start of a section, or of one field of a step: which, its place decides."""
+
+    role: str
+    text: str
+    """What follows the name on the same line."""
+    block: Heading | Paragraph | Item
+
+    @property
+    def where(self) -> str:
+        return self.block.where
+
+    @property
+    def indent(self) -> int:
+        return OUTERMOST if isinstance(self.block, Heading) else self.block.indent
+
+
+OUTERMOST = -1
+"""The indent of a heading, and of a "Step 3" line: whatever follows lies inside it."""
+
+
+def split_label(text: str) -> tuple[str, str]:
+    """The role and the rest of "Expected result: rest", or ("", text)."""
+    first, _, later = text.partition("\n")
+    name, _, rest = first.partition(":")
+    # "Clean up." and '"name": 1' are content, though they hold a section's name.
+    plain = len(name) < 40 and not re.search(r"""["'`<\[{]|[.!?]\s*$""", name)
+    if plain and (role := section_role(name)):
+        return role, f"{rest}\n{later}".strip()
+    return "", text
+
+
+def as_label(block: Heading | Paragraph | Item) -> Label | None:
+    text = block.text
+    if isinstance(block, Heading):
+        text = _SECTION_NUMBER.sub("", text)
+    elif isinstance(block, Paragraph) and block.verbatim:
+        return None
+    elif isinstance(block, Item) and (block.label or ":" not in text):
+        return None
+    role, rest = split_label(text)
+    return Label(role, rest, block) if role else None
+
+
+def split_step(text: str) -> tuple[str, str]:
+    """The number and the rest of "Step 3: rest", or ("", text)."""
+    match = _STEP.fullmatch(text)
+    return (match[1], match[2]) if match else ("", text)
+
+
+def split_case_id(text: str) -> tuple[str, str]:
+    """The id and the title of "TC-12: Title", or ("", text)."""
+    for candidate in (text, _SECTION_NUMBER.sub("", text)):
+        for pattern in _CASE_TITLES:
+            if match := pattern.fullmatch(candidate):
+                return match["id"], match["title"].strip()
+    return "", text
+
+
+def starts_structure(line: str) -> bool:
+    """Whether a line stands by itself even directly below another, and so is no wrapped line."""
+    if line[:1].islower() and ":" not in line:
+        return False
+    case_id, title = split_case_id(line)
+    return bool(split_label(line)[0] or split_step(line)[0] or (case_id and title and ":" in line))
+
+
+def follows(label: str, previous: str) -> bool:
+    """Whether one whole number comes straight after another."""
+    return label.isdecimal() and previous.isdecimal() and int(label) == int(previous) + 1

@@ -1,0 +1,153 @@
+"""Dividing one case into its sections: preconditions, steps, expected results and the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from stepsmith.procedures.blocks import Heading, Item, Paragraph
+from stepsmith.procedures.labels import OUTERMOST, Label, follows, split_step
+from stepsmith.procedures.tables import Token
+
+STEP_ROLES = ("", "steps", "setup", "cleanup")
+_STEP_FIELDS = ("expected", "data", "remark")
+_LOOKAHEAD = 50
+
+
+@dataclass
+class Section:
+    role: str
+    """Empty for whatever stands under no label."""
+    name: str
+    where: str
+    tokens: list[Token] = field(default_factory=list)
+    """A label among them is a field of the step before it."""
+
+    @property
+    def text(self) -> str:
+        texts = ((token.block if isinstance(token, Label) else token).text for token in self.tokens)
+        return "\n".join(filter(None, [self.name and f"{self.name}:", *texts]))
+
+
+def split_sections(tokens: Sequence[Token]) -> list[Section]:
+    return _Splitter(tokens).split() if tokens else []
+
+
+class _Splitter:
+    def __init__(self, tokens: Sequence[Token]) -> None:
+        self._tokens = tokens
+        self._current = self._steps = Section("", "", tokens[0].where)
+        self._sections = [self._current]
+        self._opener: Label | None = None
+        self._step: Item | None = None
+        """The latest outermost step of the latest section that holds steps."""
+        self._fields: set[tuple[str, int]] = set()
+        self._labelled = any(isinstance(t, Label) and t.role == "steps" for t in tokens)
+
+    def split(self) -> list[Section]:
+        for position, token in enumerate(self._tokens):
+            if not isinstance(token, Label):
+                self._add(token)
+            elif self._is_field(token, position):
+                self._fields.add((token.role, token.indent))
+                self._current.tokens.append(token)
+            elif self._is_content(token):
+                self._add(token.block)
+            else:
+                self._open(token)
+        return [section for section in self._sections if section.tokens or section.role]
+
+    def _open(self, label: Label) -> None:
+        name = label.block.text.partition("\n")[0].partition(":")[0] if label.block.text else ""
+        self._current = Section(label.role, name if name != label.text else "", label.where)
+        self._sections.append(self._current)
+        self._opener = label
+        if label.text:
+            self._current.tokens.append(Paragraph(label.text, label.where, max(label.indent, 0)))
+        if label.role == "steps" or (label.role in STEP_ROLES and not label.text):
+            self._steps, self._step, self._fields = self._current, None, set()
+
+    def _add(self, token: Heading | Paragraph | Item) -> None:
+        if self._current.role != "expected" or self._is_next_step(token):
+            token = _numbered(token)
+        if self._current is not self._steps and self._resumes(token):
+            self._current, self._opener = self._steps, None
+        if self._current is self._steps and isinstance(token, Item):
+            step = self._step
+            if not step or (token.indent <= step.indent and (token.label or not step.label)):
+                self._step = token
+        self._current.tokens.append(token)
+
+    def _is_next_step(self, token: Heading | Paragraph | Item) -> bool:
+        token = _numbered(token)
+        if not isinstance(token, Item) or not self._step:
+            return False
+        own = [item.label for item in self._current.tokens[-1:] if isinstance(item, Item)]
+        continues_own_list = any(follows(token.label, label) for label in own)
+        return follows(token.label, self._step.label) and not continues_own_list
+
+    def _resumes(self, token: Heading | Paragraph | Item) -> bool:
+        """Whether the steps go on here, with no label to say so."""
+        opener = self._opener
+        if not isinstance(token, Item) or opener is None:
+            return False
+        if token.indent == OUTERMOST and self._current.role != "expected":
+            return True
+        if not token.label or token.indent > max(opener.indent, 0):
+            return False
+        if self._step:
+            from_table = bool(opener.text) and self._current.role != "expected"
+            return self._is_next_step(token) and (from_table or opener.indent != OUTERMOST)
+        first_number = not any(isinstance(t, Item) and t.label for t in self._current.tokens)
+        has_content = bool(self._current.tokens) and not self._current.text.endswith(":")
+        unclaimed = not self._labelled or self._steps.role == "steps"
+        return first_number and has_content and unclaimed
+
+    def _is_field(self, label: Label, position: int) -> bool:
+        """Whether "Expected:" belongs to the step above it rather than to the whole case."""
+        step = self._step
+        if not step or self._current is not self._steps:
+            return False
+        if label.role == "steps":
+            # "Action:" under "Step 1".
+            last = self._current.tokens[-1]
+            return last is step and step.indent == OUTERMOST
+        if label.role not in _STEP_FIELDS:
+            return False
+        if label.role == "remark" and (isinstance(label.block, Item) or not label.text):
+            return False
+        if label.indent > step.indent or (label.role, label.indent) in self._fields:
+            return True
+        for token in islice(self._tokens, position + 1, position + _LOOKAHEAD):
+            if isinstance(token, Label):
+                if token.role not in _STEP_FIELDS:
+                    break
+            elif isinstance(item := _numbered(token), Item) and item.indent <= step.indent:
+                if item.label or not step.label:
+                    return follows(item.label, step.label) or bool(label.text and not step.label)
+        return False
+
+    def _is_content(self, label: Label) -> bool:
+        """Whether a line such as "- Status: active" is a detail of what it stands under."""
+        opener = self._opener
+        if isinstance(label.block, Heading):
+            return False
+        if self._current is self._steps and self._step:
+            if isinstance(label.block, Item):
+                return not (opener and isinstance(opener.block, Item)) or (
+                    label.indent > opener.indent
+                )
+            return label.indent > max(self._step.indent, 0)
+        if opener is None or not isinstance(label.block, Item):
+            return False
+        return not isinstance(opener.block, Item) or label.indent > opener.indent
+
+
+def _numbered(token: Heading | Paragraph | Item) -> Heading | Paragraph | Item:
+    """Read "Step 3: text" as the item that it is."""
+    if isinstance(token, Paragraph) and not token.verbatim:
+        number, text = split_step(token.text)
+        return Item(text, token.where, OUTERMOST, number) if number else token
+    if isinstance(token, Item) and not token.label:
+        number, text = split_step(token.text)
+        return replace(token, text=text, label=number)
+    return token

@@ -1,0 +1,230 @@
+"""Turning the content of one section into steps."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from stepsmith.procedures.blocks import IMAGE, Heading, Item, Paragraph, unwrap
+from stepsmith.procedures.labels import OUTERMOST, Label, follows, split_label
+from stepsmith.procedures.names import is_filler
+from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.tables import Token
+from stepsmith.records import Phase, Step
+
+_DEEPEST = 20
+_IMAGE = re.compile(re.escape(IMAGE).replace(r"\{\}", r"[^\]]*"))
+# Quoted text is matched first, so that the same words inside a value are left alone.
+_INLINE_EXPECTED = re.compile(
+    r"\"[^\"]*\"|`[^`]*`|(?:(?<=[.;!\"`)])\s|\s[-–—]\s|\s(?=(?-i:E)))"
+    r"(?P<label>expect(?:ed)?(?: results?| outcome)?:\s*)",
+    re.IGNORECASE,
+)
+
+
+@dataclass
+class _Draft:
+    item: Item
+    lines: dict[str, list[str]]
+    children: "list[_Draft]" = field(default_factory=list)
+
+    def text(self, name: str) -> str:
+        return "\n".join(line for line in self.lines.get(name, ()) if not is_filler(line))
+
+
+def read_steps(tokens: Sequence[Token], phase: Phase, notes: Notes) -> tuple[list[Step], list[str]]:
+    """The steps, and the prose that introduces them. A bullet's step has no label yet."""
+    if not any(isinstance(token, Item) for token in tokens):
+        tokens = list(_lines_as_items(tokens, notes))
+    reader = _Reader(tokens, notes)
+    drafts = reader.read()
+    if len(drafts) == 1 and drafts[0].children and not drafts[0].text("steps"):
+        # A lone "Step 1" around a numbered list adds nothing to the list's own numbers.
+        drafts[0].item = Item("", drafts[0].item.where)
+    return list(_flatten(drafts, "", "", phase, notes)), reader.introduction
+
+
+def _lines_as_items(tokens: Sequence[Token], notes: Notes) -> Iterator[Token]:
+    for token in tokens:
+        if isinstance(token, Heading):
+            number = re.match(r"(\d{1,4})[.)]\s+", token.text)
+            yield Item(token.text[number.end() if number else 0 :], token.where, OUTERMOST)
+        elif isinstance(token, Paragraph) and not token.verbatim:
+            if any(isinstance(other, Heading) for other in tokens):
+                yield token
+                continue
+            lines = re.split(r"\n(?=[A-Z])", token.text)
+            if len(lines) > 1:
+                notes.add(token.where, "these lines have no numbers; read each as a step")
+            yield from (Item(line, token.where) for line in lines if not is_filler(line))
+        else:
+            yield token
+
+
+class _Reader:
+    def __init__(self, tokens: Sequence[Token], notes: Notes) -> None:
+        self._tokens = tokens
+        self._notes = notes
+        items = [(n, token) for n, token in enumerate(tokens) if isinstance(token, Item)]
+        margin = min((item.indent for _, item in items), default=0)
+        self._numbered = any(item.label and item.indent == margin for _, item in items)
+        self._last_item = items[-1][0] if items else -1
+        self._drafts: list[_Draft] = []
+        self._open: list[_Draft] = []
+        self._target: list[str] = []
+        self._field: Label | None = None
+        self._lead_in = ""
+        self.introduction: list[str] = []
+
+    def read(self) -> list[_Draft]:
+        for position, token in enumerate(self._tokens):
+            if isinstance(token, Label):
+                self._label(token)
+            elif isinstance(token, Item):
+                self._item(token)
+            elif isinstance(token, Heading):
+                self._notes.left_out(token.where, "a heading among the steps", token.text)
+            else:
+                self._paragraph(token, position)
+        return self._drafts
+
+    def _label(self, label: Label) -> None:
+        if label.role == "remark" or not self._open:
+            self._notes.left_out(label.where, "a remark", label.block.text)
+            return
+        outer = [draft for draft in self._open if draft.item.indent < label.indent]
+        owner = outer[-1] if outer else self._open[-1 if label.indent >= 0 else 0]
+        self._target = owner.lines.setdefault(label.role, [])
+        self._target.append(unwrap(label.text))
+        self._field = None if label.role == "steps" else label
+
+    def _item(self, item: Item) -> None:
+        if self._in_field(item):
+            self._target.append(unwrap(item.text))
+            return
+        nested = bool(self._open) and item.indent > self._open[0].item.indent
+        if not item.label and (self._numbered or nested):
+            if self._open:
+                self._target = self._open[-1].lines["steps"]
+                self._target.append(f"- {unwrap(item.text)}")
+            else:
+                self.introduction.append(unwrap(item.text))
+            return
+        while self._open and (len(self._open) > _DEEPEST or not _is_inside(item, self._open[-1])):
+            self._open.pop()
+        self._target = [f"{self._lead_in} {unwrap(item.text)}".strip()]
+        draft = _Draft(item, {"steps": self._target})
+        (self._open[-1].children if self._open else self._drafts).append(draft)
+        self._open.append(draft)
+        self._field, self._lead_in = None, ""
+
+    def _in_field(self, item: Item) -> bool:
+        """Whether the item is one of a list under a step's "Expected:"."""
+        label, step = self._field, self._open[-1].item if self._open else None
+        if label is None or step is None:
+            return False
+        if item.indent > max(label.indent, step.indent, 0):
+            return True
+        if label.text or isinstance(label.block, Item):
+            return False
+        top = self._open[0].item
+        return item.indent > top.indent or (self._numbered and not item.label)
+
+    def _paragraph(self, paragraph: Paragraph, position: int) -> None:
+        text = paragraph.text if paragraph.verbatim else unwrap(paragraph.text)
+        after = self._tokens[position + 1] if position + 1 < len(self._tokens) else None
+        if not self._open:
+            self.introduction.append(text)
+        elif paragraph.verbatim:
+            self._target.append(text)
+        elif text.endswith(":") and isinstance(after, Item) and after.label and not self._field:
+            self._lead_in = text
+        elif paragraph.indent > self._open[0].item.indent or not any(self._target):
+            self._target.append(text)
+        elif position < self._last_item:
+            self._target.append(text)
+            self._notes.add(paragraph.where, f"read as part of the step above it: {text}")
+        else:
+            self._notes.left_out(paragraph.where, "text after the last step", text)
+
+
+def _is_inside(item: Item, outer: _Draft) -> bool:
+    parent = outer.item
+    if item.indent != parent.indent:
+        return item.indent > parent.indent
+    if not parent.label:
+        return False
+    lettered = item.label.isalpha() and parent.label[0].isdecimal()
+    return lettered or bool(re.fullmatch(rf"{re.escape(parent.label)}(\.\d+|[a-z])", item.label))
+
+
+def _labels(drafts: Sequence[_Draft], notes: Notes) -> list[str]:
+    printed = [draft.item.label for draft in drafts]
+    if set(printed) <= {"#"} or (len(printed) > 1 and set(printed) == {"1"}):
+        # Left for the renderer to count.
+        return [str(number) for number in range(1, len(printed) + 1)]
+    for draft, label, before in zip(drafts[1:], printed[1:], printed, strict=False):
+        if label.isdecimal() and before.isdecimal() and not follows(label, before):
+            notes.add(draft.item.where, f"step {label} follows step {before}; check the numbers")
+    return printed
+
+
+def _flatten(
+    drafts: Sequence[_Draft], outer: str, lead_in: str, phase: Phase, notes: Notes
+) -> Iterator[Step]:
+    for draft, printed in zip(drafts, _labels(drafts, notes), strict=True):
+        label = printed
+        if outer and not re.fullmatch(rf"{re.escape(outer)}(\.\d+|[a-z])", printed):
+            label = f"{outer}{'' if printed.isalpha() and outer[-1].isdecimal() else '.'}{printed}"
+        own_phase, action = _phase_of(draft, phase)
+        action, inline = _split_expected(action)
+        expected = "\n".join(filter(None, [inline, draft.text("expected")]))
+        data = draft.text("data")
+        if draft.children:
+            # "In the clone:" is no action, but each sub-step would be wrong without it.
+            introduces = action.endswith(":") or not action
+            last = draft.children[-1]
+            while last.children:
+                last = last.children[-1]
+            last.lines.setdefault("expected", []).append(expected)
+            if introduces:
+                last.lines.setdefault("data", []).append(data)
+            else:
+                yield _step(draft, label, f"{lead_in} {action}".strip(), "", data, own_phase)
+            inner = f"{lead_in} {action}".strip() if introduces else lead_in
+            yield from _flatten(draft.children, label, inner, own_phase, notes)
+        elif action or expected or data:
+            yield _step(draft, label, f"{lead_in} {action}".strip(), expected, data, own_phase)
+        elif lead_in:
+            notes.left_out(draft.item.where, "an empty step", lead_in)
+
+
+def _phase_of(draft: _Draft, phase: Phase) -> tuple[Phase, str]:
+    action = draft.text("steps")
+    role, rest = split_label(action)
+    if role in ("cleanup", "setup") and (rest or draft.children):
+        return ("cleanup" if role == "cleanup" else "setup"), rest
+    return phase, rest if role == "steps" and rest else action
+
+
+def _split_expected(action: str) -> tuple[str, str]:
+    for match in _INLINE_EXPECTED.finditer(action.partition("\n")[0]):
+        if match["label"]:
+            return action[: match.start()].rstrip(), action[match.end() :].strip()
+    return action, ""
+
+
+def _step(draft: _Draft, label: str, action: str, expected: str, data: str, phase: Phase) -> Step:
+    problem = ""
+    if not _IMAGE.sub("", action).strip():
+        problem = "the step is only an image" if action else "" if expected else "it has no action"
+    if not action and expected:
+        action, expected = f"Verify: {expected}", ""
+    return Step(
+        label=label,
+        action=action or data,
+        expected=expected,
+        data=data,
+        phase=phase,
+        where=draft.item.where,
+        problem=problem,
+    )
