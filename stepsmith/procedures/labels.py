@@ -13,7 +13,7 @@ _STEP = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _AFTER_ID = r"(?:\s*$|\s*[:|–—]\s*|\s+-\s+|\.\s+)"
-_ID = r"[A-Z][A-Z0-9]{0,15}(?:[-_][A-Z0-9]{1,16}){0,6}\d(?:\.\d+)*[a-z]?"
+_ID = r"[A-Z][A-Z0-9]{0,15}(?:[-_][A-Z0-9]{0,16}){0,6}\d(?:\.\d+)*[a-z]?"
 _CASE_TITLES = [
     re.compile(pattern + "(?P<title>.*)")
     for pattern in (
@@ -60,13 +60,11 @@ def split_label(text: str) -> tuple[str, str]:
 
 
 def as_label(block: Heading | Paragraph | Item) -> Label | None:
-    text = block.text
-    if isinstance(block, Heading):
-        text = _SECTION_NUMBER.sub("", text)
-    elif isinstance(block, Paragraph) and block.verbatim:
+    if isinstance(block, Paragraph) and block.verbatim:
         return None
-    elif isinstance(block, Item) and (block.label or ":" not in text):
+    if isinstance(block, Item) and (block.label or ":" not in block.text):
         return None
+    text = _SECTION_NUMBER.sub("", block.text) if isinstance(block, Heading) else block.text
     role, rest = split_label(text)
     return Label(role, rest, block) if role else None
 

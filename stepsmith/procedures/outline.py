@@ -200,6 +200,7 @@ def _join_parts(node: _Node) -> None:
     own = node.numbers() if children else []
     awaits_steps = node.has("steps") and not own
     last: _Node | None = None
+    joined = False
     for entry in node.content:
         if not isinstance(entry, _Node):
             content.append(entry)
@@ -213,6 +214,7 @@ def _join_parts(node: _Node) -> None:
         elif earlier and any(follows(numbers[0], label) for label in earlier[-1:]):
             (last.content if last else content).extend([entry.heading, *entry.content])
             own = own if last else own + numbers
+            joined = True
         elif awaits_steps or (node.id and not own and not node.has("steps")):
             content.extend([Label("steps", "", Heading("", entry.heading.where, 1)), entry.heading])
             content.extend(entry.content)
@@ -220,6 +222,10 @@ def _join_parts(node: _Node) -> None:
             content.append(entry)
             last = entry
     node.content = content
+    if joined and last and node.title and not last.id and node.children == [last]:
+        # The heading above the parts names the case better than its first part does.
+        place = content.index(last)
+        content[place : place + 1] = [last.heading, *last.content]
 
 
 def _is_case(node: _Node, numbered: bool) -> bool:

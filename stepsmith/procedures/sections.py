@@ -121,9 +121,14 @@ class _Splitter:
             if isinstance(token, Label):
                 if token.role not in _STEP_FIELDS:
                     break
-            elif isinstance(item := _numbered(token), Item) and item.indent <= step.indent:
-                if item.label or not step.label:
-                    return follows(item.label, step.label) or bool(label.text and not step.label)
+                continue
+            item = _numbered(token)
+            if not isinstance(item, Item) or item.indent > step.indent:
+                continue
+            if not step.label:
+                return bool(label.text)
+            if item.label:
+                return follows(item.label, step.label) or label.text[-1:] not in ("", ":")
         return False
 
     def _is_content(self, label: Label) -> bool:

@@ -28,7 +28,12 @@ class _Draft:
     children: "list[_Draft]" = field(default_factory=list)
 
     def text(self, name: str) -> str:
-        return "\n".join(line for line in self.lines.get(name, ()) if not is_filler(line))
+        text = "\n".join(filter(None, self.lines.get(name, ())))
+        return "" if name != "steps" and is_filler(text) else text
+
+    def is_mere_heading(self) -> bool:
+        """Whether it says nothing to do, as "Step 2" and "Cleanup:" do not."""
+        return not split_label(self.text("steps"))[1]
 
 
 def read_steps(tokens: Sequence[Token], phase: Phase, notes: Notes) -> tuple[list[Step], list[str]]:
@@ -102,7 +107,9 @@ class _Reader:
             self._target.append(unwrap(item.text))
             return
         nested = bool(self._open) and item.indent > self._open[0].item.indent
-        if not item.label and (self._numbered or nested):
+        holder = next((d for d in reversed(self._open) if d.item.indent < item.indent), None)
+        is_sub_step = holder is not None and holder.is_mere_heading()
+        if not item.label and (self._numbered or nested) and not is_sub_step:
             if self._open:
                 self._target = self._open[-1].lines["steps"]
                 self._target.append(f"- {unwrap(item.text)}")
@@ -157,11 +164,11 @@ def _is_inside(item: Item, outer: _Draft) -> bool:
     return lettered or bool(re.fullmatch(rf"{re.escape(parent.label)}(\.\d+|[a-z])", item.label))
 
 
-def _labels(drafts: Sequence[_Draft], notes: Notes) -> list[str]:
-    printed = [draft.item.label for draft in drafts]
-    if set(printed) <= {"#"} or (len(printed) > 1 and set(printed) == {"1"}):
-        # Left for the renderer to count.
-        return [str(number) for number in range(1, len(printed) + 1)]
+def _labels(drafts: Sequence[_Draft], nested: bool, notes: Notes) -> list[str]:
+    printed = [draft.item.label or ("#" if nested else "") for draft in drafts]
+    # Markdown leaves a list of "1."s, like reST's "#.", for the renderer to count.
+    uncounted = ("#", "1") if set(printed) == {"1"} else ("#",)
+    printed = [str(n) if label in uncounted else label for n, label in enumerate(printed, 1)]
     for draft, label, before in zip(drafts[1:], printed[1:], printed, strict=False):
         if label.isdecimal() and before.isdecimal() and not follows(label, before):
             notes.add(draft.item.where, f"step {label} follows step {before}; check the numbers")
@@ -171,7 +178,7 @@ def _labels(drafts: Sequence[_Draft], notes: Notes) -> list[str]:
 def _flatten(
     drafts: Sequence[_Draft], outer: str, lead_in: str, phase: Phase, notes: Notes
 ) -> Iterator[Step]:
-    for draft, printed in zip(drafts, _labels(drafts, notes), strict=True):
+    for draft, printed in zip(drafts, _labels(drafts, bool(outer), notes), strict=True):
         label = printed
         if outer and not re.fullmatch(rf"{re.escape(outer)}(\.\d+|[a-z])", printed):
             label = f"{outer}{'' if printed.isalpha() and outer[-1].isdecimal() else '.'}{printed}"
@@ -192,7 +199,7 @@ def _flatten(
                 yield _step(draft, label, f"{lead_in} {action}".strip(), "", data, own_phase)
             inner = f"{lead_in} {action}".strip() if introduces else lead_in
             yield from _flatten(draft.children, label, inner, own_phase, notes)
-        elif action or expected or data:
+        elif expected or data or (action if own_phase == "test" else not is_filler(action)):
             yield _step(draft, label, f"{lead_in} {action}".strip(), expected, data, own_phase)
         elif lead_in:
             notes.left_out(draft.item.where, "an empty step", lead_in)

@@ -10,7 +10,9 @@ from stepsmith.procedures.notes import Notes
 
 Token = Heading | Paragraph | Item | Label
 
-_STEP_NUMBER = re.compile(r"(?:step\s*)?#?(\d{1,6}(?:\.\d+)*[a-z]?|[a-z])[.):]?", re.IGNORECASE)
+_STEP_NUMBER = re.compile(
+    r"(?:step\s*)?#?(\d{1,6}(?:\.\d+)*[a-z]?|(?-i:[a-z])|[A-Z](?=[.)]))[.):]?", re.IGNORECASE
+)
 _NUMBERED_LINE = re.compile(r"^\s*(\d{1,4})[.)]\s+", re.MULTILINE)
 _HEADER_SEARCH_ROWS = 10
 
@@ -102,12 +104,11 @@ def _step_rows(
             if not _STEP_NUMBER.fullmatch(cells.get("number", "")):
                 notes.left_out(row.where, "a row with no action", cells.get("number", ""))
             continue
-        if case["id"] or case["title"]:
-            if "number" not in columns and _NUMBERED_LINE.match(cells["action"]):
-                for name in ("steps", "expected", "data"):
-                    text = cells.get("action" if name == "steps" else name, "")
-                    yield from _labelled(name, text, Paragraph(text, row.where))
-                continue
+        if named and "number" not in columns and _NUMBERED_LINE.match(cells["action"]):
+            for name in ("steps", "expected", "data"):
+                text = cells.get("action" if name == "steps" else name, "")
+                yield from _labelled(name, text, Paragraph(text, row.where))
+            continue
         printed = cells.get("number", "")
         if cells["action"] or printed or not count:
             count += 1

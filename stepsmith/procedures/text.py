@@ -20,7 +20,7 @@ from stepsmith.procedures.blocks import (
     Table,
 )
 from stepsmith.procedures.inline import plain_text
-from stepsmith.procedures.labels import starts_structure
+from stepsmith.procedures.labels import split_label, starts_structure
 
 _INVISIBLE = str.maketrans(
     dict.fromkeys("\u200b\u2060\ufeff\xad\x1a", "") | dict.fromkeys("\xa0\u202f\u2007\f\v", " ")
@@ -41,6 +41,7 @@ _NUMBER = re.compile(
     )""",
     re.VERBOSE,
 )
+_PACKED = re.compile(r"([^:]+:)\s*1[.)]\s+(.*)")
 _OPENS_A_LIST = re.compile(r"(?:.*\.)?[01]|\d*[aA]|i|#")
 
 
@@ -130,6 +131,9 @@ class _Scanner:
         elif item := self._item(line, where, indent):
             self._close()
             self._open = item
+        elif (packed := _PACKED.fullmatch(self._clean(line))) and split_label(packed[1])[0]:
+            self._add(Paragraph(packed[1], where, self._level(indent)))
+            self._open = Item(packed[2], where, self._level(indent), "1")
         elif self._markdown and not self._open and not indent and _BOLD_LINE.fullmatch(line):
             text = self._clean(line)
             is_label = starts_structure(text)
@@ -167,13 +171,9 @@ class _Scanner:
         if not number:
             return None
         label = number[number.lastgroup or 0]
-        if isinstance(self._open, Item) and not _OPENS_A_LIST.fullmatch(label):
-            # A wrapped line may begin with the number that ends its sentence.
-            inside = indent > self._open.indent + 1
-            if inside and not re.fullmatch(rf"{re.escape(self._open.label)}\.\d", label):
-                return None
-            if inside and not label.endswith(".1"):
-                return None
+        inside = isinstance(self._open, Item) and indent > self._open.indent + 1
+        if inside and not _OPENS_A_LIST.fullmatch(label):
+            return None  # A wrapped line may begin with the number that ends its sentence.
         return Item(self._clean(line[number.end() :]), where, self._level(indent), label)
 
     def _listing(self, fence: str, where: str, indent: int) -> None:
