@@ -8,7 +8,7 @@ from dataclasses import replace
 from stepsmith.procedures.blocks import Block, Item, Paragraph, unwrap
 from stepsmith.procedures.expected import assign_expected
 from stepsmith.procedures.labels import Label, split_case_id, split_step
-from stepsmith.procedures.names import is_filler
+from stepsmith.procedures.names import is_filler, section_role
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.outline import Case, find_cases
 from stepsmith.procedures.sections import Section
@@ -62,7 +62,7 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
         elif role in names and values:
             _name(names, role, entries[0], notes)
             texts["description"].extend(values[1:])
-        elif values:
+        elif values or not section_role(section.name):
             notes.left_out(section.where, "a section", section.text)
     steps, general = assign_expected(results, _with_labels(steps), notes)
     return Procedure(

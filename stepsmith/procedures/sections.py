@@ -119,7 +119,7 @@ class _Splitter:
             return True
         for token in islice(self._tokens, position + 1, position + _LOOKAHEAD):
             if isinstance(token, Label):
-                if token.role not in _STEP_FIELDS:
+                if token.role not in _STEP_FIELDS or not (token.text or token.role == "expected"):
                     break
                 continue
             item = _numbered(token)

@@ -49,14 +49,12 @@ def read_steps(tokens: Sequence[Token], phase: Phase, notes: Notes) -> tuple[lis
 
 
 def _lines_as_items(tokens: Sequence[Token], notes: Notes) -> Iterator[Token]:
+    headed = any(isinstance(token, Heading) for token in tokens)
     for token in tokens:
         if isinstance(token, Heading):
             number = re.match(r"(\d{1,4})[.)]\s+", token.text)
             yield Item(token.text[number.end() if number else 0 :], token.where, OUTERMOST)
-        elif isinstance(token, Paragraph) and not token.verbatim:
-            if any(isinstance(other, Heading) for other in tokens):
-                yield token
-                continue
+        elif isinstance(token, Paragraph) and not token.verbatim and not headed:
             lines = re.split(r"\n(?=[A-Z])", token.text)
             if len(lines) > 1:
                 notes.add(token.where, "these lines have no numbers; read each as a step")

@@ -96,7 +96,8 @@ def _step_rows(
         if any(case[role] != value for role, value in named.items()):
             case, count = {"id": "", "title": ""} | named, 0
             yield Heading(case["title"] or case["id"], row.where, MINOR_HEADING + 1)
-            yield Label("id", case["id"], Paragraph(case["id"], row.where))
+            if case["id"]:
+                yield Label("id", case["id"], Paragraph(case["id"], row.where))
         for role in ("preconditions", "requirements"):
             if cells.get(role):
                 yield Label(role, cells[role], Paragraph(cells[role], row.where))

@@ -101,6 +101,18 @@ def test_one_case(read, text):
     assert outline(read(text)) == [("", "T", ["A", "B"])]
 
 
+def test_a_table_of_cases_with_ids(read):
+    document = read("""
+        | ID | Title | Precondition | Step | Action |
+        |-|-|-|-|-|
+        | C1 | In | Power | 1 | A |
+        | | | | 2 | B |
+        | C2 | Out | | 1 | C |
+    """)
+    assert outline(document) == [("C1", "In", ["A", "B"]), ("C2", "Out", ["C"])]
+    assert [case.preconditions for case in document.procedures] == [("Power",), ()]
+
+
 def test_cases_share_what_stands_above_them(read):
     document = read("""
         # Valves

@@ -1,7 +1,7 @@
 import json
 import re
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from stepsmith.procedures import Document
@@ -50,6 +50,7 @@ def write(lines):
 @given(documents)
 def test_no_text_vanishes(lines):
     text = write(lines)
+    assume(not text.lstrip().startswith("---"))  # In front matter, "# ..." is a YAML comment.
     kept = json.dumps(understand(text).to_json())
     assert [word for word in re.findall(r"Word\d+x", text) if word not in kept] == []
 
