@@ -1,5 +1,223 @@
+"""`stepsmith kb`: build, change and look into the knowledge base."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+from typer import Argument, Option
+
+from stepsmith.cli import options
+from stepsmith.cli.console import counted, progress_display, say, show, show_json
+from stepsmith.errors import InputError
+from stepsmith.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from stepsmith.kb import KnowledgeBase, Match
+
+Sources = Annotated[
+    list[Path] | None,
+    Argument(
+        metavar="[SOURCE]...",
+        help="Test files, folders of them, or pair files (JSONL, JSON, CSV, TSV, XLSX).",
+    ),
+]
+Framework = Annotated[
+    list[Path] | None, Option("--framework", help="The framework's source. May be repeated.")
+]
+Markers = Annotated[
+    list[str] | None,
+    Option("--marker", help="Another function that marks steps, by name. May be repeated."),
+]
+FrameworkPairs = Annotated[
+    bool,
+    Option(
+        "--framework-pairs",
+        help="Make pairs from the framework's docstrings even though there are real ones.",
+    ),
+]
+
+_CODE_LINES_SHOWN = 12
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    group = typer.Typer(no_args_is_help=True, help="Build, change and search the knowledge base.")
+    for command in (build, add, remove, search, export):
+        group.command()(command)
+    group.command("embedder")(switch_embedder)
+    app.add_typer(group, name="kb")
+
+
+def build(
+    sources: Sources = None,
+    kb: options.Kb = None,
+    framework: Framework = None,
+    markers: Markers = None,
+    framework_pairs: FrameworkPairs = False,
+    embedder: options.Embedder = None,
+    force: Annotated[bool, Option("--force", help="Replace an existing knowledge base.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Make a knowledge base from the tests that you have.
+
+    Example: stepsmith kb build tests/ --framework lib/
+    """
+    from stepsmith.kb import KnowledgeBase
+
+    settings = load_settings(kb=kb, framework=framework, markers=markers, embedder=embedder)
+    with progress_display() as progress:
+        built = KnowledgeBase.build(
+            sources or (),
+            settings.kb,
+            framework=settings.framework,
+            markers=settings.markers,
+            framework_pairs=framework_pairs,
+            embedder=settings.embedder,
+            force=force,
+            progress=progress,
+        )
+    if built.pairs[0].origin == "framework":
+        say("These pairs come from the framework alone. Add finished tests as you get them.")
+    read = counted(built.last_change.files, "file")
+    _report(built, as_json, f"Built {settings.kb}: {counted(len(built), 'pair')} from {read}.")
+
+
+def add(
+    sources: Sources = None,
+    kb: options.Kb = None,
+    framework: Framework = None,
+    markers: Markers = None,
+    framework_pairs: FrameworkPairs = False,
+    embedder: options.Embedder = None,
+    as_json: options.Json = False,
+) -> None:
+    """Add sources. A file that was added before is read again."""
+    settings = load_settings(kb=kb, framework=framework, markers=markers, embedder=embedder)
+    known = _open(settings)
+    with progress_display() as progress:
+        known.add(
+            sources or (),
+            framework=settings.framework,
+            markers=settings.markers,
+            framework_pairs=framework_pairs,
+            progress=progress,
+        )
+    _report(known, as_json, _summary(known, settings))
+
+
+def remove(
+    sources: Sources = None,
+    steps: Annotated[
+        list[str] | None, Option("--step", help="Remove the pairs with this step. May be repeated.")
+    ] = None,
+    kb: options.Kb = None,
+    as_json: options.Json = False,
+) -> None:
+    """Remove the pairs that came from some files or folders, even deleted ones."""
+    settings = load_settings(kb=kb)
+    known = _open(settings)
+    known.remove(sources or (), steps=steps or ())
+    _report(known, as_json, _summary(known, settings))
+
+
+def search(
+    text: Annotated[str, Argument(help="A step, in English.")],
+    k: options.TopK = None,
+    threshold: options.Threshold = None,
+    kb: options.Kb = None,
+    embedder: options.Embedder = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show the pairs nearest to a step, best first.
+
+    Example: stepsmith kb search "Create a branch" -k 3
+    """
+    from stepsmith.kb.codec import to_json
+
+    settings = load_settings(kb=kb, k=k, threshold=threshold, embedder=embedder)
+    if not text.strip():
+        raise InputError("the text to search for is empty. Give a step, in quotes.")
+    known = _open(settings)
+    with progress_display() as progress:
+        known.prepare(progress=progress)
+    matches = known.search(text, settings.k, settings.threshold)
+    if as_json:
+        show_json([to_json(match.pair) | {"score": match.score} for match in matches])
+    elif matches:
+        show("\n\n".join(map(_describe, matches)))
+    elif len(known):
+        say(f"No pair reaches a similarity of {settings.threshold:g}. Lower --threshold.")
+    else:
+        say(f"{settings.kb} holds no pairs. Add some with `stepsmith kb add`.")
+
+
+def export(
+    kb: options.Kb = None,
+    _always_json: Annotated[bool, Option("--json", hidden=True)] = False,
+) -> None:
+    """Print every pair as JSON Lines, which `kb build` and `kb add` read back."""
+    from stepsmith.kb import KnowledgeBase
+    from stepsmith.kb.codec import to_json
+
+    for pair in KnowledgeBase.open(load_settings(kb=kb).kb).pairs:
+        show(json.dumps(to_json(pair)))
+
+
+def switch_embedder(
+    name: Annotated[str, Argument(help="A sentence-transformers model or folder.")],
+    kb: options.Kb = None,
+    as_json: options.Json = False,
+) -> None:
+    """Switch to another embedder, keeping every pair."""
+    from stepsmith.kb import KnowledgeBase
+
+    settings = load_settings(kb=kb)
+    known = KnowledgeBase.open(settings.kb)
+    with progress_display() as progress:
+        known.switch_embedder(name, progress=progress)
+    _report(known, as_json, f"{settings.kb} now uses {known.embedder.name}.")
+
+
+def _open(settings: Settings) -> "KnowledgeBase":
+    from stepsmith.kb import KnowledgeBase
+
+    return KnowledgeBase.open(settings.kb, embedder=settings.embedder)
+
+
+def _summary(known: "KnowledgeBase", settings: Settings) -> str:
+    change = known.last_change
+    counts = (("added", change.added), ("removed", change.removed))
+    done = " and ".join(f"{verb} {counted(number, 'pair')}" for verb, number in counts if number)
+    total = counted(len(known), "pair")
+    return f"{done.capitalize() or 'No pair changed'}; {settings.kb} holds {total}."
+
+
+def _report(known: "KnowledgeBase", as_json: bool, summary: str) -> None:
+    change = known.last_change
+    if as_json:
+        show_json(
+            {
+                "kb": str(known.path),
+                "embedder": known.embedder.name,
+                "pairs": len(known),
+                "added": change.added,
+                "removed": change.removed,
+                "files": change.files,
+                "skipped": [{"file": file, "reason": reason} for file, reason in change.skipped],
+            }
+        )
+    elif change.skipped:
+        show(f"{summary} Skipped {counted(len(change.skipped), 'file')}.")
+    else:
+        show(summary)
+
+
+def _describe(match: "Match") -> str:
+    pair = match.pair
+    lines = pair.code.split("\n")
+    if len(lines) > _CODE_LINES_SHOWN + 1:
+        lines[_CODE_LINES_SHOWN:] = [f"# and {len(lines) - _CODE_LINES_SHOWN} more lines"]
+    if place := "::".join(filter(None, (pair.file, pair.test))):
+        lines.insert(0, f"# {place}{' (framework)' if pair.origin == 'framework' else ''}")
+    body = (f"      {line}".rstrip() for line in lines)
+    return "\n".join([f"{match.score:4.2f}  {pair.step}", *body])

@@ -1,0 +1,21 @@
+"""Finding the known texts that are most like a new one."""
+
+from stepsmith.retrieval.dense import DenseIndex
+from stepsmith.retrieval.embedder import CachedEmbedder, Embedder, embedder_name, open_embedder
+from stepsmith.retrieval.lexical import LexicalIndex, tokenize
+from stepsmith.retrieval.models import Vectors
+from stepsmith.retrieval.search import Method, Searcher, fuse_ranks
+
+__all__ = [
+    "CachedEmbedder",
+    "DenseIndex",
+    "Embedder",
+    "LexicalIndex",
+    "Method",
+    "Searcher",
+    "Vectors",
+    "embedder_name",
+    "fuse_ranks",
+    "open_embedder",
+    "tokenize",
+]

@@ -1,0 +1,261 @@
+"""The knowledge base: known steps with their code, and the search over them."""
+
+import hashlib
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from stepsmith.errors import InputError
+from stepsmith.files import ignored_folder
+from stepsmith.kb import store
+from stepsmith.kb.rows import Row
+from stepsmith.kb.sources import Change, add_sources, remove_sources
+from stepsmith.kb.store import Contents, Manifest
+from stepsmith.records import Pair, Progress, Shape, no_progress
+from stepsmith.retrieval import (
+    CachedEmbedder,
+    Method,
+    Searcher,
+    Vectors,
+    embedder_name,
+    open_embedder,
+)
+from stepsmith.settings import Settings
+
+log = logging.getLogger(__name__)
+
+PathLike = str | Path
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    pair: Pair
+    score: float
+    """The cosine similarity of the two steps."""
+    index: int
+    """The pair's place in `KnowledgeBase.pairs`."""
+
+
+class KnowledgeBase:
+    """Get one from `open` or `build`. It shows the folder as it was then, and its own changes."""
+
+    def __init__(
+        self,
+        path: Path,
+        manifest: Manifest,
+        rows: list[Row[Pair]],
+        embedder: CachedEmbedder,
+        whole: "KnowledgeBase | None" = None,
+    ) -> None:
+        self.path = path
+        self.embedder = embedder
+        self.last_change = Change()
+        """What the latest `build`, `add` or `remove` did."""
+        self._manifest = manifest
+        self._rows = rows
+        self._whole = whole
+        self._searcher: Searcher | None = None
+
+    @classmethod
+    def open(cls, path: PathLike = Settings.kb, *, embedder: str = "") -> "KnowledgeBase":
+        """Open a stored knowledge base. An `embedder`, if named, must be the stored one."""
+        folder = Path(path).resolve()
+        manifest = store.read_manifest(folder)
+        stored = embedder_name(manifest.embedder)
+        if embedder and embedder_name(embedder) != stored:
+            raise InputError(
+                f"{path} uses the embedder {stored}, not {embedder}. Leave the embedder setting "
+                f"out, or switch, keeping every pair: stepsmith kb embedder {embedder} --kb {path}"
+            )
+        model = open_embedder(stored, folder / store.CACHE)
+        return cls(folder, manifest, store.read_pairs(folder), model)
+
+    @classmethod
+    def build(
+        cls,
+        sources: Iterable[PathLike],
+        path: PathLike = Settings.kb,
+        *,
+        framework: Iterable[PathLike] = (),
+        markers: Iterable[str] = (),
+        framework_pairs: bool = False,
+        embedder: str = "",
+        force: bool = False,
+        progress: Progress = no_progress,
+    ) -> "KnowledgeBase":
+        """Make a knowledge base from test files, folders of them, and pair files."""
+        folder = Path(path).resolve()
+        store.check_replaceable(folder, force)
+        model = open_embedder(embedder, folder / store.CACHE)
+        contents = Contents(folder, Manifest(embedder=model.name))
+        change = add_sources(
+            contents, _paths(sources), _paths(framework), markers, framework_pairs, progress
+        )
+        model.load()
+        with store.locked(folder):
+            store.check_replaceable(folder, force)
+            model.embed([row.step for row in contents.pairs], progress=progress)
+            store.write(contents, folder)
+        built = cls(folder, contents.manifest, contents.pairs, model)
+        built.last_change = change
+        return built
+
+    def add(
+        self,
+        sources: Iterable[PathLike],
+        *,
+        framework: Iterable[PathLike] = (),
+        markers: Iterable[str] = (),
+        framework_pairs: bool = False,
+        progress: Progress = no_progress,
+    ) -> Change:
+        """Add sources, or read known ones again."""
+        with self.edit(progress=progress) as contents:
+            change = add_sources(
+                contents, _paths(sources), _paths(framework), markers, framework_pairs, progress
+            )
+        self.last_change = change
+        return change
+
+    def remove(self, sources: Iterable[PathLike] = (), *, steps: Iterable[str] = ()) -> Change:
+        """Remove the pairs from these files or folders, and those with these step texts."""
+        with self.edit() as contents:
+            change = remove_sources(contents, _paths(sources), list(steps))
+        self.last_change = change
+        return change
+
+    def switch_embedder(self, name: str, *, progress: Progress = no_progress) -> None:
+        with self.edit(progress=progress) as contents:
+            contents.manifest = replace(contents.manifest, embedder=embedder_name(name))
+
+    @contextmanager
+    def edit(self, *, progress: Progress = no_progress) -> Iterator[Contents]:
+        """Lock the folder, read it afresh, and store the contents as the block leaves them.
+
+        Nothing is stored if the block raises, or if the new steps cannot be embedded.
+        """
+        if self._whole is not None:
+            raise InputError("a subset cannot be changed. Store it with save_as, and change that.")
+        with store.locked(self.path):
+            manifest = store.read_manifest(self.path)
+            pairs = store.read_pairs(self.path, known=self._rows)
+            contents = Contents(self.path, manifest, pairs, store.read_shapes(self.path))
+            embedded = {row.step for row in contents.pairs}
+            yield contents
+            model = self.embedder
+            if (name := embedder_name(contents.manifest.embedder)) != model.name:
+                model, embedded = open_embedder(name, self.path / store.CACHE), set()
+                model.load()
+            if new := [row.step for row in contents.pairs if row.step not in embedded]:
+                model.embed(new, progress=progress)
+            store.write(contents, self.path)
+        self._manifest, self._rows, self.embedder = contents.manifest, contents.pairs, model
+        self._searcher = None
+        for derived in ("pairs", "shapes", "fingerprint", "_shape_rows"):
+            vars(self).pop(derived, None)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @cached_property
+    def pairs(self) -> tuple[Pair, ...]:
+        return tuple(row.record for row in self._rows)
+
+    @cached_property
+    def shapes(self) -> tuple[Shape, ...]:
+        try:
+            return tuple(row.record for row in self._shape_rows)
+        except InputError as error:
+            log.warning("%s Going on without the shapes of the tests.", error)
+            return ()
+
+    @cached_property
+    def _shape_rows(self) -> list[Row[Shape]]:
+        if self._whole is None:
+            return store.read_shapes(self.path)
+        tests = {(row.root, row.file, row.test) for row in self._rows}
+        return [row for row in self._whole._shape_rows if (row.root, row.file, row.test) in tests]
+
+    @property
+    def roots(self) -> tuple[Path, ...]:
+        """The folders that the files of mined pairs are relative to."""
+        roots = {row.root for row in self._rows if row.root and row.origin != "framework"}
+        return tuple(sorted({*map(Path, roots), *(s.root for s in self._manifest.sources)}))
+
+    @property
+    def framework(self) -> tuple[Path, ...]:
+        return self._manifest.framework
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        return self._manifest.markers
+
+    @property
+    def cache(self) -> Path:
+        """A folder that git ignores."""
+        return ignored_folder(self.path / store.CACHE)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the pairs and the embedder: the key for whatever is fitted to them."""
+        content = hashlib.sha256(self.embedder.fingerprint.encode())
+        for row in self._rows:
+            content.update(row.line)
+        return content.hexdigest()
+
+    def prepare(self, *, progress: Progress = no_progress) -> Searcher:
+        """Load the vectors now, showing the progress of any that the cache lacks."""
+        if self._searcher is None:
+            self._searcher = Searcher(
+                [row.step for row in self._rows],
+                self.embedder,
+                demoted=[row.origin == "framework" for row in self._rows],
+                progress=progress,
+            )
+        return self._searcher
+
+    @property
+    def vectors(self) -> Vectors:
+        """Row i belongs to `pairs[i].step`."""
+        return self.prepare().vectors
+
+    def search(self, text: str, k: int = 5, threshold: float = 0.0) -> list[Match]:
+        """The k nearest pairs, best first. A threshold of 0 filters nothing."""
+        return self.search_many([text], k, threshold)[0]
+
+    def search_many(
+        self, texts: Sequence[str], k: int = 5, threshold: float = 0.0, method: Method = "dense"
+    ) -> list[list[Match]]:
+        """`search` for each text, many times as fast as one by one."""
+        return [
+            [Match(self._rows[index].record, score, index) for index, score in hits]
+            for hits in self.prepare().search(texts, k, threshold, method)
+        ]
+
+    def subset(self, pairs: Iterable[Pair]) -> "KnowledgeBase":
+        """A view in memory of these pairs alone, and of the shapes of their tests."""
+        own = {id(pair): row for pair, row in zip(self.pairs, self._rows, strict=True)}
+        file = self.path / store.PAIRS
+        rows = [own.get(id(pair)) or Row.of(pair, file) for pair in pairs]
+        whole = self if self._whole is None else self._whole
+        return KnowledgeBase(self.path, self._manifest, rows, self.embedder, whole)
+
+    def save_as(self, path: PathLike, *, force: bool = False) -> "KnowledgeBase":
+        """Store a copy in another folder, and open that."""
+        folder = Path(path).resolve()
+        if folder == self.path:
+            raise InputError(f"{path} is the knowledge base itself. Name another folder.")
+        store.check_replaceable(folder, force)
+        contents = Contents(self.path, self._manifest, self._rows, self._shape_rows)
+        with store.locked(folder):
+            store.check_replaceable(folder, force)
+            store.write(contents, folder)
+        return KnowledgeBase.open(folder)
+
+
+def _paths(given: Iterable[PathLike]) -> list[Path]:
+    # A lone string is iterable too, letter by letter.
+    return [Path(given)] if isinstance(given, str | Path) else [Path(path) for path in given]

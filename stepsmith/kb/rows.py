@@ -1,0 +1,174 @@
+"""The lines of pairs.jsonl and shapes.jsonl.
+
+A line becomes a record only when that is asked for, and is written back as it was read. So a
+search or a small change stays quick in a large knowledge base, and hand edits are kept.
+"""
+
+import codecs
+import json
+import os
+import sys
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Generic
+
+from stepsmith.errors import InputError
+from stepsmith.files import read_bytes
+from stepsmith.kb.codec import Record, from_json, to_json
+
+_CONFLICT_MARKS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
+_decode = json.JSONDecoder().decode
+
+
+@lru_cache(maxsize=4096)
+def relative(path: str | Path, folder: Path) -> str:
+    """A path as it is stored in the knowledge base at `folder`."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix() if path else ""
+    except ValueError:  # On another Windows drive.
+        return Path(path).as_posix()
+
+
+@lru_cache(maxsize=4096)
+def absolute(stored: str, folder: Path) -> str:
+    return os.path.normpath(folder / stored) if stored else ""
+
+
+class Row(Generic[Record]):
+    """One line, and the few fields by which lines are searched, sorted and chosen."""
+
+    __slots__ = (
+        *("_file_path", "_kind", "_line", "_number", "_record"),
+        *("file", "origin", "root", "source", "step", "test"),
+    )
+    _kind: type[Record]
+    _record: Record | None
+    _line: bytes | None
+    _file_path: Path
+    _number: int
+    step: str
+    origin: str
+    root: str
+    file: str
+    test: str
+    source: str
+    """The pair file that it was imported from, if any. Absolute, as `root` is."""
+
+    @classmethod
+    def of(cls, record: Record, path: Path, source: str = "") -> "Row[Record]":
+        """A new line for the file at `path`."""
+        row = cls()
+        row._kind, row._record, row._line = type(record), record, None
+        row._file_path, row._number = path, 0
+        row.step, row.origin = getattr(record, "step", ""), getattr(record, "origin", "mined")
+        row.root, row.file, row.test, row.source = record.root, record.file, record.test, source
+        return row
+
+    @property
+    def record(self) -> Record:
+        if self._record is None:
+            data = _decode(self.line.decode()) | {"root": self.root}
+            try:
+                self._record = from_json(self._kind, data)
+            except ValueError as error:
+                raise _damaged(self._file_path, self._number, str(error)) from None
+        return self._record
+
+    @property
+    def line(self) -> bytes:
+        if self._line is None:
+            self._line = self._encode(to_json(self.record), self._file_path.parent)
+        return self._line
+
+    def line_in(self, folder: Path) -> bytes:
+        """The line as a knowledge base in another folder would hold it."""
+        if folder == self._file_path.parent:
+            return self.line
+        return self._encode(_decode(self.line.decode()), folder)
+
+    def _encode(self, data: dict[str, Any], folder: Path) -> bytes:
+        for name, path in (("root", self.root), ("source", self.source)):
+            if path:
+                data[name] = relative(path, folder)
+        return json.dumps(data, ensure_ascii=False).encode("utf-8", "backslashreplace")
+
+    @property
+    def location(self) -> str:
+        """The absolute path of the file that it came from."""
+        return self.source or _join(self.root, self.file)
+
+
+@lru_cache(maxsize=65536)
+def _join(root: str, file: str) -> str:
+    return os.path.normpath(Path(root, file)) if root else ""
+
+
+def read_rows(
+    kind: type[Record], path: Path, known: Iterable[Row[Record]] = ()
+) -> list[Row[Record]]:
+    """The file's rows. A line that one of the `known` rows holds is not parsed again."""
+    unchanged = {row.line: row for row in known}
+    content = read_bytes(path, limit=sys.maxsize).removeprefix(codecs.BOM_UTF8)
+    is_pair = hasattr(kind, "step")
+    folder = path.parent
+    rows = []
+    for number, line in enumerate(content.splitlines(), 1):
+        if not line or line.isspace():
+            continue
+        if same := unchanged.pop(line, None):
+            same._number = number
+            rows.append(same)
+            continue
+        try:
+            data = _decode(line.decode())
+        except (ValueError, RecursionError):
+            conflict = line.startswith(_CONFLICT_MARKS)
+            cause = "a git conflict is unresolved" if conflict else "it is not valid JSON"
+            raise _damaged(path, number, cause) from None
+        if type(data) is not dict:
+            raise _damaged(path, number, "it is not a JSON object")
+        row: Row[Record] = Row()
+        row._kind, row._record, row._line = kind, None, line
+        row._file_path, row._number = path, number
+        try:
+            # Interning saves memory, and refuses whatever is not text.
+            row.origin = sys.intern(data.get("origin", "imported" if is_pair else "mined"))
+            row.root = absolute(sys.intern(data.get("root", "")), folder)
+            row.source = absolute(sys.intern(data.get("source", "")), folder)
+            row.file, row.test = sys.intern(data.get("file", "")), sys.intern(data.get("test", ""))
+            row.step = sys.intern(data["step"]) if is_pair else ""
+            if is_pair and type(data["code"]) is not str:
+                raise TypeError
+        except (TypeError, KeyError):
+            raise _damaged(path, number, _fault(kind, data)) from None
+        rows.append(row)
+    return rows
+
+
+def _fault(kind: type[Record], data: dict[str, Any]) -> str:
+    try:
+        from_json(kind, data)
+    except ValueError as error:
+        return str(error)
+    return '"source" must be text'
+
+
+def _damaged(path: Path, number: int, cause: str) -> InputError:
+    return InputError(
+        f"{path}, line {number}, is damaged: {cause}. "
+        "Mend or delete that line, or restore the file from version control."
+    )
+
+
+def in_stored_order(rows: Iterable[Row[Record]], folder: Path) -> list[Row[Record]]:
+    """By the file that each came from, then as they stand there; the same in every clone."""
+    places: dict[str, str] = {}
+
+    def key(row: Row[Record]) -> tuple[bool, str, str]:
+        origin = row.source or row.root
+        if origin not in places:
+            places[origin] = relative(origin, folder)
+        return row.origin == "framework", places[origin], "" if row.source else row.file
+
+    return sorted(rows, key=key)

@@ -1,0 +1,255 @@
+"""What adding or removing a source does to a knowledge base's contents."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stepsmith.errors import InputError
+from stepsmith.kb import store
+from stepsmith.kb.rows import Row
+from stepsmith.kb.store import Contents, Source
+from stepsmith.records import Pair, Progress
+
+if TYPE_CHECKING:
+    from stepsmith.kb.mining import Mined
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """A pair that was altered counts as one removed and one added."""
+
+    added: int = 0
+    removed: int = 0
+    files: int = 0
+    """How many were read."""
+    skipped: tuple[tuple[str, str], ...] = ()
+    """Each file that could not be read, and why."""
+
+
+def add_sources(
+    contents: Contents,
+    sources: Sequence[Path],
+    framework: Sequence[Path],
+    markers: Iterable[str],
+    framework_pairs: bool,
+    progress: Progress,
+) -> Change:
+    from stepsmith.kb.pairfiles import PAIR_SUFFIXES
+
+    if not (sources or framework or framework_pairs):
+        raise InputError(
+            "there is nothing to read. Name test files, folders of them or pair files, "
+            "or the framework's source with --framework."
+        )
+    for path in (*sources, *framework):
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+    tests = [path for path in sources if path.is_dir() or path.suffix.lower() == ".py"]
+    pair_files = [path for path in sources if path not in tests]
+    for path in pair_files:
+        if path.suffix.lower() not in PAIR_SUFFIXES:
+            raise InputError(
+                f"{path} is neither Python nor a pair file. "
+                "Name .py files, folders of them, or .jsonl, .json, .csv, .tsv or .xlsx files."
+            )
+    manifest = contents.manifest
+    contents.manifest = replace(
+        manifest,
+        framework=tuple(dict.fromkeys([*manifest.framework, *map(_resolved, framework)])),
+        markers=tuple(dict.fromkeys([*manifest.markers, *markers])),
+    )
+    before = list(contents.pairs)
+    reader = _Reader(contents, progress)
+    for path in {_resolved(path): path for path in pair_files}.values():
+        reader.import_pairs(path)
+    reader.mine_tests([_resolved(path) for path in tests])
+    origins = {row.origin for row in contents.pairs}
+    only_framework = origins <= {"framework"} and contents.manifest.framework
+    if framework_pairs or only_framework or (framework and "framework" in origins):
+        reader.mine_framework()
+    change = _change(before, contents, files=reader.files, skipped=tuple(reader.skipped))
+    if not (reader.found or change.removed or (before and not sources)):
+        raise InputError(_nothing_found([*sources, *framework], reader))
+    return change
+
+
+class _Reader:
+    def __init__(self, contents: Contents, progress: Progress) -> None:
+        self.contents = contents
+        self.progress = progress
+        self.found = 0
+        self.files = 0
+        self.skipped: list[tuple[str, str]] = []
+
+    def import_pairs(self, path: Path) -> None:
+        from stepsmith.kb.pairfiles import read_pair_file
+
+        contents, source = self.contents, str(_resolved(path))
+        if Path(source) == contents.folder / store.PAIRS:
+            raise InputError(f"{path} is this knowledge base's own file. Name another --kb.")
+        pairs = read_pair_file(path)
+        steps = {pair.step for pair in pairs}
+        # The file may be a scratch pad that is used again, so the only copy of a pair stays.
+        own = [row for row in contents.pairs if row.source == source]
+        if left := sum(row.step not in steps for row in own):
+            log.warning(
+                "kept %d earlier pair(s) that %s no longer holds. To drop them, run "
+                "`stepsmith kb remove` on the file and add it again.",
+                left,
+                path,
+            )
+        contents.drop(lambda row: row.source == source and row.step in steps)
+        known = {_essence(row.record) for row in contents.pairs if row.step in steps}
+        contents.add((pair for pair in pairs if _essence(pair) not in known), source=source)
+        self.found += len(pairs)
+        self.files += 1
+
+    def mine_tests(self, paths: Sequence[Path]) -> None:
+        if not paths:
+            return
+        from stepsmith.kb.mining import mine
+        from stepsmith.kb.symbols import python_files
+
+        manifest = self.contents.manifest
+        sources = set(manifest.sources)
+        by_root: dict[Path, list[Path]] = {}
+        for path in sorted(paths, key=lambda path: (len(path.parts), path.is_file(), path)):
+            roots = (source.root for source in sources if path.is_relative_to(source.root))
+            own_root = path if path.is_dir() else path.parent
+            root = min(roots, key=lambda root: len(root.parts), default=own_root)
+            by_root.setdefault(root, []).append(path)
+            if not any(path.is_relative_to(source.path) for source in sources):
+                sources = {source for source in sources if not source.path.is_relative_to(path)}
+                sources.add(Source(path, root))
+        self.contents.manifest = replace(manifest, sources=tuple(sorted(sources)))
+        for root, chosen in by_root.items():
+            files = [
+                f for path in chosen for f in (python_files(path) if path.is_dir() else [path])
+            ]
+            mined = mine(
+                root,
+                files,
+                markers=manifest.markers,
+                framework=[path for path in manifest.framework if path.exists()],
+                progress=self.progress,
+            )
+            self._replace_mined(mined, root, chosen)
+
+    def _replace_mined(self, mined: "Mined", root: Path, paths: Sequence[Path]) -> None:
+        # A file that is broken just now keeps the pairs that it had.
+        broken = _under([root / file for file, _ in mined.skipped])
+        read = _under(paths)
+        self.contents.drop(
+            lambda row: row.origin == "mined" and not row.source and read(row) and not broken(row)
+        )
+        self._take(mined, root)
+
+    def mine_framework(self) -> None:
+        from stepsmith.kb.mining import mine_framework
+
+        if not self.contents.manifest.framework:
+            raise InputError(
+                "--framework-pairs needs the framework's source: add --framework PATH."
+            )
+        mined = mine_framework(self.contents.manifest.framework)
+        self.contents.drop(lambda row: row.origin == "framework" and not row.source)
+        self._take(mined, None)
+
+    def _take(self, mined: "Mined", root: Path | None) -> None:
+        self.contents.add(mined.pairs, mined.shapes)
+        self.found += len(mined.pairs)
+        self.files += len(mined.files)
+        for file, reason in mined.skipped:
+            name = _shown(root / file) if root else file
+            log.warning("skipped %s: %s", name, reason)
+            self.skipped.append((name, reason))
+
+
+def _nothing_found(paths: Sequence[Path], reader: _Reader) -> str:
+    where = ", ".join(map(str, paths[:3])) + (", …" if len(paths) > 3 else "")
+    if not reader.files:
+        if reader.skipped:
+            return f"found no steps in {where}: no file there could be read. Mend {reader.skipped[0][0]}."
+        return (
+            f"found no Python files in {where}. Name a folder of tests, or each pair file itself."
+        )
+    return (
+        f"found no steps in {where}. If your tests mark steps in a way of their own, name it with "
+        "--marker NAME. With no marked tests, --framework PATH makes pairs from docstrings."
+    )
+
+
+def remove_sources(contents: Contents, sources: Sequence[Path], steps: Sequence[str]) -> Change:
+    if not (sources or steps):
+        raise InputError("there is nothing to remove. Name files or folders, or use --step TEXT.")
+    before = list(contents.pairs)
+    manifest = contents.manifest
+    paths = [_resolved(path) for path in sources]
+    listed = [*manifest.framework, *(source.path for source in manifest.sources)]
+    for given, path in zip(sources, paths, strict=True):
+        is_listed = any(known.is_relative_to(path) for known in listed)
+        if not is_listed and not any(map(_under([path]), before)):
+            raise InputError(
+                f"no pair comes from {given}. Name a file or folder that was added; "
+                "`stepsmith kb export` shows where each pair is from."
+            )
+    known_steps = {_plain(row.step) for row in before} if steps else set()
+    for step in steps:
+        if _plain(step) not in known_steps:
+            raise InputError(
+                f'no pair has the step "{step}". `stepsmith kb search` shows the exact wording.'
+            )
+    contents.drop(_under(paths))
+    if unwanted := set(map(_plain, steps)):
+        contents.pairs = [row for row in contents.pairs if _plain(row.step) not in unwanted]
+        tests = {(row.root, row.file, row.test) for row in contents.pairs}
+        contents.shapes = [r for r in contents.shapes if (r.root, r.file, r.test) in tests]
+
+    def stays(known: Path) -> bool:
+        return not any(known.is_relative_to(path) for path in paths)
+
+    contents.manifest = replace(
+        manifest,
+        sources=tuple(source for source in manifest.sources if stays(source.path)),
+        framework=tuple(filter(stays, manifest.framework)),
+    )
+    return Change(removed=len(before) - len(contents.pairs))
+
+
+def _change(before: list[Row[Pair]], contents: Contents, **report: Any) -> Change:
+    old, new = set(before), set(contents.pairs)
+    gone = Counter(row.line for row in before if row not in new)
+    come = Counter(row.line for row in contents.pairs if row not in old)
+    return Change(added=(come - gone).total(), removed=(gone - come).total(), **report)
+
+
+def _under(paths: Iterable[Path]) -> Callable[[Row[Any]], bool]:
+    """A test of whether a row came from one of these files or folders."""
+    prefixes = tuple(os.path.normcase(path).rstrip(os.sep) + os.sep for path in paths)
+    return lambda row: (
+        bool(place := row.location) and (os.path.normcase(place) + os.sep).startswith(prefixes)
+    )
+
+
+def _resolved(path: Path) -> Path:
+    # A linked file belongs to the folder that holds the link, as it does when that is mined.
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def _shown(path: Path) -> str:
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def _essence(pair: Pair) -> tuple[object, ...]:
+    return pair.step, pair.code, pair.file, pair.test, pair.position
+
+
+def _plain(step: str) -> str:
+    return " ".join(step.casefold().split())

@@ -1,0 +1,119 @@
+"""Texts to unit vectors, computing each distinct text once."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from stepsmith.records import Progress, no_progress
+from stepsmith.retrieval.cache import VectorCache
+from stepsmith.retrieval.models import OnnxMiniLM, SentenceTransformerModel, Vectors
+from stepsmith.settings import DEFAULT_EMBEDDER
+
+_VECTORS_PER_WRITE = 2000
+_QUERIES_IN_MEMORY = 20_000
+
+
+class Embedder(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """One float32 unit vector for each text."""
+
+
+def embedder_name(name: str) -> str:
+    """The one spelling of an embedder: a folder's absolute path, or a model's name on the hub."""
+    if name in ("", DEFAULT_EMBEDDER, DEFAULT_EMBEDDER.partition("/")[2]):
+        return DEFAULT_EMBEDDER
+    path = Path(name).expanduser()
+    is_folder = path.is_dir() or path.is_absolute() or name.startswith(".")
+    return str(path.resolve()) if is_folder else name
+
+
+def open_embedder(name: str = "", cache: Path | None = None) -> "CachedEmbedder":
+    """An embedder that keeps its vectors under `cache`. Its model loads when first needed."""
+    return CachedEmbedder(embedder_name(name), cache)
+
+
+class CachedEmbedder:
+    """Safe to share between threads."""
+
+    def __init__(self, name: str, cache: Path | None) -> None:
+        self.name = name
+        self._model = OnnxMiniLM() if name == DEFAULT_EMBEDDER else SentenceTransformerModel(name)
+        self._folder = cache
+        self._queries: dict[str, bytes] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the model does, even under the same name."""
+        return self._model.fingerprint
+
+    @cached_property
+    def _disk(self) -> VectorCache | None:
+        return VectorCache(self._folder / "vectors", self.fingerprint) if self._folder else None
+
+    def load(self) -> None:
+        """Load the model now, to learn that it cannot be before anything is changed."""
+        with self._lock:
+            self._model.load()
+
+    def embed(
+        self, texts: Sequence[str], *, store: bool = True, progress: Progress = no_progress
+    ) -> Vectors:
+        """One unit vector for each text. Without `store`, new ones are kept in memory only."""
+        if not texts:
+            return self.embed([""], store=False)[:0]
+        places: dict[str, int] = {}
+        rows = [places.setdefault(text, len(places)) for text in texts]
+        distinct = list(places)
+        matrix = np.empty((0, 0), dtype=np.float32)
+        with self._lock:
+            for place, vector in self._vectors(distinct, store, progress):
+                if not matrix.size:
+                    matrix = np.empty((len(distinct), len(vector) // 4), dtype=np.float32)
+                matrix[place] = np.frombuffer(vector, dtype="<f4")
+        return matrix if len(distinct) == len(rows) else matrix[rows]
+
+    def _vectors(
+        self, texts: list[str], store: bool, progress: Progress
+    ) -> Iterator[tuple[int, bytes]]:
+        disk = self._disk
+        to_disk = disk if store else None
+        missing = dict(enumerate(texts))
+        if not to_disk:
+            for place, text in enumerate(texts):
+                if text in self._queries:
+                    yield place, self._queries[missing.pop(place)]
+        if disk and missing:
+            asked = list(missing)
+            for index, vector in disk.read(list(missing.values())):
+                missing.pop(asked[index], None)
+                yield asked[index], vector
+        if not missing:
+            return
+        asked = list(missing)
+        # Tokenizers refuse the lone surrogates that an undecodable argument leaves.
+        clean = [text.encode("utf-8", "replace").decode() for text in missing.values()]
+        fresh: dict[str, bytes] = {}
+        done = 0
+        for indices, vectors in self._model.batches(clean):
+            for index, row in zip(indices, vectors.astype("<f4"), strict=True):
+                vector = fresh[texts[asked[index]]] = row.tobytes()
+                yield asked[index], vector
+            done += len(indices)
+            progress("Embedding", done, len(asked))
+            # Writing as it goes lets an interrupted build resume.
+            if len(fresh) >= _VECTORS_PER_WRITE or done == len(asked):
+                (to_disk.write if to_disk else self._remember)(fresh)
+                fresh = {}
+
+    def _remember(self, vectors: dict[str, bytes]) -> None:
+        if len(self._queries) > _QUERIES_IN_MEMORY:
+            self._queries.clear()
+        self._queries.update(vectors)

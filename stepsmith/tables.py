@@ -1,0 +1,199 @@
+"""CSV files and workbooks as sheets of numbered rows of text."""
+
+import csv
+import datetime
+import io
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from stepsmith.errors import InputError
+from stepsmith.files import decode, read_bytes
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xls", ".ods")
+MAX_UNPACKED_BYTES = 512 * 2**20
+MAX_CELLS = 20_000_000
+HEADER_SEARCH_ROWS = 50
+
+_DELIMITERS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
+_ZIP = b"PK\x03\x04"
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+
+# How many of a row's cells are column names that the caller knows.
+HeaderScore = Callable[[Sequence[str]], int]
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    number: int
+    """The row in a workbook, or the line on which it starts in a text file. From 1."""
+    cells: tuple[str, ...]
+
+    def cell(self, column: int | None) -> str:
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Merge:
+    """Merged cells, whose text is in the first. Rows are as in `Row.number`; columns from 0."""
+
+    rows: range
+    columns: range
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    name: str
+    """Empty for a text file."""
+    rows: tuple[Row, ...]
+    """Those with any text."""
+    merges: tuple[Merge, ...] = ()
+    hidden: bool = False
+
+    def where(self, row: Row) -> str:
+        return f"{self.name} row {row.number}" if self.name else f"line {row.number}"
+
+
+def header_key(cell: str) -> str:
+    """A column's name without its case, spaces and punctuation: "Test_Step:" is "teststep"."""
+    return "".join(filter(str.isalnum, cell.casefold()))
+
+
+def read_sheets(path: Path, score: HeaderScore, *, encoding: str | None = None) -> list[Sheet]:
+    """Read by content, not by suffix. `score` picks the delimiter that yields known headers."""
+    data = read_bytes(path)
+    if data.startswith((_ZIP, _OLD_OFFICE)):
+        return _workbook(data, path)
+    return [_delimited(decode(data, str(path), encoding=encoding), path, score)]
+
+
+def _delimited(text: str, path: Path, score: HeaderScore) -> Sheet:
+    text = re.sub(r"\r+\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a")
+    # The limit is global, and a C long, which has 32 bits on Windows.
+    csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        head = [row.cells for row in islice(_rows(text, delimiter), HEADER_SEARCH_ROWS)]
+        return max(((score(cells), len(cells)) for cells in head), default=(0, 0))
+
+    if declared := _SEPARATOR_LINE.match(text):
+        delimiter, text = declared[1], text[declared.end() - 1 :]
+    else:
+        delimiter = max(_DELIMITERS, key=fit)
+    head = islice(_rows(text, delimiter), HEADER_SEARCH_ROWS)
+    header = max(head, key=lambda row: score(row.cells), default=Row(0, ()))
+    # Spaces after a delimiter are padding where the header has them, and indentation otherwise.
+    padded = any(cell.startswith(" ") for cell in header.cells[1:])
+    rows: list[Row] = []
+    try:
+        rows.extend(_rows(text, delimiter, padded=padded, strict=True))
+    except _BadQuotes as error:
+        if delimiter == "\t":
+            # Much tab-separated text is written with no quoting at all.
+            lines = enumerate(text.split("\n"), 1)
+            rows = [Row(n, tuple(line.split("\t"))) for n, line in lines if line.strip()]
+        else:
+            raise InputError(
+                f"{path}, line {error.args[0]}: a quoted field does not end where it should. "
+                'Close its quote, and write each " inside it as "".'
+            ) from None
+    return Sheet("", tuple(rows))
+
+
+class _BadQuotes(Exception):
+    """Carries the line on which the row starts."""
+
+
+def _rows(
+    text: str, delimiter: str, *, padded: bool = False, strict: bool = False
+) -> Iterator[Row]:
+    lines = text.split("\n")
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=padded)
+    start = 0
+    for cells in reader:
+        written = "\n".join(lines[start : reader.line_num])
+        if strict and not _well_quoted(written, delimiter, padded):
+            raise _BadQuotes(start + 1)
+        if any(cell.strip() for cell in cells):
+            yield Row(start + 1, tuple(cells))
+        start = reader.line_num
+
+
+def _well_quoted(record: str, delimiter: str, padded: bool) -> bool:
+    """The csv module drops stray quotes in silence; its strict mode refuses a trailing space."""
+    if '"' not in record:
+        return True
+    sep, pad = re.escape(delimiter), " *+" if padded else ""
+    field = rf'{pad}(?:"(?:[^"]++|"")*+" *+|(?!")[^{sep}\n]*+)'
+    return re.fullmatch(rf"{field}(?:{sep}{field})*+\n?", record) is not None
+
+
+def _workbook(data: bytes, path: Path) -> list[Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    sheets = []
+    try:
+        _check_unpacked_size(data, path)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        for about in workbook.sheets_metadata:
+            if about.typ != SheetTypeEnum.WorkSheet:
+                continue
+            sheet = workbook.get_sheet_by_name(about.name)
+            # Empty leading rows and columns are kept, so that numbers match the spreadsheet's.
+            values = enumerate(sheet.to_python(skip_empty_area=False), 1)
+            rows = (Row(number, tuple(map(_text, cells))) for number, cells in values)
+            merges = tuple(
+                Merge(range(top + 1, bottom + 2), range(left, right + 1))
+                for (top, left), (bottom, right) in sheet.merged_cell_ranges or ()
+            )
+            written = tuple(row for row in rows if any(cell.strip() for cell in row.cells))
+            hidden = about.visible != SheetVisibleEnum.Visible
+            sheets.append(Sheet(about.name, written, merges, hidden))
+    except (CalamineError, zipfile.BadZipFile, zlib.error, OSError, RuntimeError) as error:
+        raise InputError(
+            f"{path} is not a workbook that can be read ({error}). "
+            "Save it again as .xlsx without a password, or as CSV."
+        ) from error
+    return sheets
+
+
+def _check_unpacked_size(data: bytes, path: Path) -> None:
+    if not data.startswith(_ZIP):
+        return
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if (size := sum(entry.file_size for entry in archive.infolist())) > MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"{path} unpacks to {size / 2**20:.0f} MiB, above the limit of "
+                f"{MAX_UNPACKED_BYTES // 2**20} MiB. Split it."
+            )
+        # The reader allots memory to every cell up to the last, however empty the sheet.
+        for name in archive.namelist():
+            if name.startswith("xl/worksheets/") and name.endswith(".xml"):
+                height, width = _extent(archive.read(name))
+                if height * width > MAX_CELLS:
+                    raise InputError(
+                        f"{path} has a sheet of {height:,} rows by {width:,} columns, above the "
+                        f"limit of {MAX_CELLS:,} cells. Delete the stray cells far from the table."
+                    )
+
+
+def _extent(sheet_xml: bytes) -> tuple[int, int]:
+    height, last = 0, b""
+    for cell in re.finditer(rb'[<:]c r="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>', sheet_xml):
+        height = max(height, int(cell[2]))
+        last = max(last, cell[1].rjust(3))
+    return height, sum((code - 64) * 26**i for i, code in enumerate(reversed(last.strip())))
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ")
+    return re.sub(r"\r+\n|\r", "\n", str(value))
