@@ -24,8 +24,11 @@ _CODE_LIKE = re.compile(
         |return|raise|del|yield)\b | [A-Za-z_]\w*\.[A-Za-z_]\w*(?:\.\w*)*\s*$ | [a-z_]\w*\.?$ )""",
     re.VERBOSE,
 )
-_LABEL = re.compile(r"^(?:\*\*)?(?:Code|Python|Answer|Output):(?:\*\*)?[ \t]+(?=[^=\s])", re.M)
-_PIECES = re.compile(r"[A-Za-z]{1,7}|\n\s*|[^\sA-Za-z]")
+_CODE_SIGNS = re.compile(r"=|\w\(|\w[._]\w|['\"]$")
+_MISCASED_BLOCK = re.compile(r"\s*(?:If|Elif|For|While|With|Except)\b.*:$")
+_SENTENCE = re.compile(r"(?:[A-Za-z']+,? ){4,}[A-Za-z']+[.!?]")
+_LABEL = re.compile(r"^(?:\*\*)?(?:Code|Python|Answer):(?:\*\*)?[ \t]+(?=[^=\s])")
+_PIECES = re.compile(r"[A-Za-z]{1,7}|[^A-Za-z ]| (?=\d)")
 
 
 def estimate_tokens(text: str) -> int:
@@ -53,13 +56,15 @@ def apply_stops(reply: Reply, request: Request) -> Reply:
 
 def strip_thinking(text: str) -> str:
     """The answer without the reasoning before it. Either of its tags may be missing."""
-    if not _OPENS_THOUGHT.match(text) and (end := _CLOSES_UNOPENED.search(text)):
-        return text[end.end() :].lstrip("\r\n")
+    if not _OPENS_THOUGHT.match(text):
+        ends = (tag.end() for tag in _CLOSES_UNOPENED.finditer(text))
+        end = next((end for end in ends if not _in_long_string(text[:end])), 0)
+        return text[end:].lstrip("\r\n") if end else text
     while opening := _OPENS_THOUGHT.match(text):
-        end = _CLOSES_THOUGHT.search(text)
-        if end is None:
+        closing = _CLOSES_THOUGHT.search(text, opening.end())
+        if closing is None:
             return ""
-        text = text[max(opening.end(), end.end()) :].lstrip("\r\n")
+        text = text[closing.end() :].lstrip("\r\n")
     return text
 
 
@@ -73,7 +78,7 @@ def extract_code(reply: Reply) -> str:
     blocks = _blocks(text.split("\n"))
     if len(blocks) == 1:
         return _unfenced(text)
-    pieces = (_tidy(block.code()) for block in blocks)
+    pieces = (_tidy(block.code(first=block is blocks[0])) for block in blocks)
     return "\n".join(piece for piece in pieces if piece)
 
 
@@ -92,21 +97,40 @@ def _is_code(text: str) -> bool:
 def _is_inert(node: ast.stmt) -> bool:
     if isinstance(node, ast.AnnAssign):
         return node.value is None
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant | ast.Name)
+    acts = ast.Call | ast.Await | ast.Yield | ast.NamedExpr | ast.Compare | ast.Attribute
+    return isinstance(node, ast.Expr) and not any(isinstance(n, acts) for n in ast.walk(node))
 
 
 def _is_prose(line: str) -> bool:
     """In doubt a line is code: a syntax error gets noticed, and a lost statement does not."""
-    if not line.strip():
-        return False
-    if _LABEL.match(line):
+    line = line.strip()
+    if _LABEL.match(line) or _SENTENCE.fullmatch(line):
         return True
-    if _CODE_LIKE.match(line) or line.lstrip().startswith(("'", '"', "(", "[", "{")):
+    if not line or _CODE_LIKE.match(line) or line.startswith(("'", '"', "(", "[", "{")):
         return False
-    tree = parse(line.strip())
-    if tree is None:
-        return not re.fullmatch(r"\s*(match|case) .*:\s*", line)
-    return all(_is_inert(node) for node in tree.body)
+    if tree := parse(line):
+        return all(_is_inert(node) for node in tree.body)
+    if re.fullmatch(r"(match|case) .*:", line):
+        return False
+    if not _CODE_SIGNS.search(re.sub(r"`.*?`", "", line)):
+        return True
+    if _MISCASED_BLOCK.match(line):
+        return False
+    return bool(re.search(r"^[-*] |^\*\*|^\d+\. |^(?:[A-Za-z']+,? ){3}| .* .*[.:!?]$", line))
+
+
+def _in_long_string(code: str) -> bool:
+    """Whether the text ends in a triple-quoted string that a statement opened."""
+    opened = None
+    for quotes in re.finditer(r"\"{3}|'{3}", code):
+        if opened is None:
+            opened = quotes
+        elif quotes[0] == opened[0]:
+            opened = None
+    if opened is None:
+        return False
+    before = code[: opened.start()]
+    return bool(before.rpartition("\n")[2].strip()) or before.rstrip().endswith(("(", ","))
 
 
 @dataclass
@@ -116,12 +140,13 @@ class _Block:
     language: str = ""
     lines: list[str] = field(default_factory=list)
 
-    def code(self) -> str:
+    def code(self, *, first: bool) -> str:
         text = "\n".join(self.lines)
         if not self.mark:
             # A continuation begins with code, and a stray fence may follow it.
             code = _without_prose(re.sub(r"(?m)^#+ .*", "", text))
-            return _without_prose(text) if _is_code(code) else ""
+            leads = first and code and text.lstrip().startswith(code.partition("\n")[0])
+            return _without_prose(text) if leads or _is_code(code) else ""
         if _PYTHON.fullmatch(self.language):
             return text
         if self.language:
@@ -161,14 +186,15 @@ def _inside_string(block: _Block, before: str) -> bool:
         "#" in before or before.count('"') % 2 or before.count("'") % 2
     ):
         return True
-    code = "\n".join([*block.lines, before])
-    return bool(block.mark) and bool(code.count('"""') % 2 or code.count("'''") % 2)
+    return _in_long_string("\n".join([*block.lines, before]))
 
 
 def _unfenced(text: str) -> str:
     wrapped = _TAGGED.search(text) or _QUOTED.search(text)
     if wrapped and not _without_prose(text[: wrapped.start()]):
         inside, after = _without_prose(wrapped[2]), _unfenced(text[wrapped.end() :])
+        if after and not _is_code(inside):
+            return _without_prose(text)  # A docstring, before the code.
         if inside:
             return f"{inside}\n{after}".rstrip()
     if code := _without_prose(text):
@@ -180,12 +206,15 @@ def _unfenced(text: str) -> str:
 def _without_prose(text: str) -> str:
     """Drop the sentences before, between and after statements, and nothing within one."""
     runs: list[list[str]] = [[]]
-    for line in _LABEL.sub("", text).split("\n"):
-        if _is_prose(line) and not _unfinished(runs[-1], line):
-            runs.append([])
-        else:
+    for line in text.split("\n"):
+        unlabelled = _LABEL.sub("", line)
+        if (unlabelled == line and not _is_prose(line)) or _unfinished(runs[-1], line):
             runs[-1].append(line)
+        else:
+            runs.append([] if _is_prose(unlabelled) else [unlabelled])
     code = "\n".join(piece for run in runs if (piece := _tidy("\n".join(run))))
+    if code.endswith(('"""', "'''")) and not parse(code) and parse(code[:-3]):
+        code = code[:-3].rstrip()  # The prompt opened these quotes.
     tree = parse(code)
     return "" if tree and all(_is_inert(node) for node in tree.body) else code
 

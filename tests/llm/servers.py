@@ -246,7 +246,7 @@ class BedrockServer(_Server):
 
 @contextmanager
 def transformers_serve(model, log):
-    """A real `transformers serve`. Yields a function that waits for it and gives its base URL."""
+    """A real `transformers serve`. Yields its base URL."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -268,7 +268,7 @@ def transformers_serve(model, log):
         raise AssertionError(f"transformers serve did not start:\n{log.read_text()}")
 
     try:
-        yield wait
+        yield wait()
     finally:
         process.kill()
         process.wait()

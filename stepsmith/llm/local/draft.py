@@ -12,6 +12,7 @@ _SAMPLE_AMONG = 50
 _LOOP_TOKENS = 96
 _LOOP_TURNS = 6
 _LONGEST_MATCH = 12
+GA, GB = 1, 1
 
 
 class Draft:
@@ -62,9 +63,9 @@ class Draft:
         if self._request.temperature < 1e-4:
             return int(logits.argmax())
         scores, tokens = logits.topk(min(_SAMPLE_AMONG, len(logits)))
-        weights = (scores.float().cpu() / self._request.temperature).softmax(-1).cumsum(-1)
-        draw = torch.rand((), generator=self._random) * weights[-1]
-        return int(tokens[torch.searchsorted(weights, draw)])
+        # Gumbel noise by token, not by rank: rounding that reorders the scores changes little.
+        noise = -(-torch.rand(len(logits), generator=self._random)[tokens].log()).log()
+        return int(tokens[(scores.float() / self._request.temperature + noise).argmax()])
 
     def _decode(self) -> str:
         # Some tokenizers drop a text's first space, so decode from within the prompt.
@@ -91,7 +92,10 @@ class Draft:
                 length += 1
             if length > best:
                 best, source = length, place + 1
-        return ids[source : source + min(most, best + 1 if best else 0, self.limit - len(ids) - 1)]
+        return ids[
+            source : source
+            + min(most, int(GA * best + GB) if best else 0, self.limit - len(ids) - 1)
+        ]
 
     def reply(self) -> Reply:
         return Reply(

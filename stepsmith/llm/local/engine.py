@@ -11,7 +11,7 @@ from jinja2 import TemplateError
 
 from stepsmith.errors import UnfinishedError
 from stepsmith.llm.cache import Inbox
-from stepsmith.llm.local import packed
+from stepsmith.llm.local import kernels, packed
 from stepsmith.llm.local.draft import Draft
 from stepsmith.llm.local.loader import Loaded, quiet
 from stepsmith.llm.local.packed import Feed, Memory
@@ -24,7 +24,7 @@ _PROMPT_TOKENS_A_PASS = 512
 _GUESSES_A_PASS = 48
 _MOST_GUESSES = 12
 _KEPT_MEMORIES = 4
-_WORTH_SHARING = 16
+_WORTH_WAITING = 32
 _SAMPLE = "one, two, three, four, five, six, seven, eight"
 
 
@@ -46,6 +46,9 @@ class Engine:
         }
         with quiet(), torch.inference_mode():
             self._token_bytes = packed.enable(self._model, self._tokenizer.encode(_SAMPLE))
+            # Other architectures may read a layer's weights without calling it.
+            if self.is_packed and config.model_type in kernels.ARCHITECTURES:
+                kernels.prepack(self._model)
         # A procedure's next prompt often begins like its last one.
         self._recent: deque[Memory] = deque(maxlen=_KEPT_MEMORIES)
 
@@ -110,44 +113,48 @@ class Engine:
         waiting = deque(sorted(drafts, key=lambda draft: draft.ids))
         rows: list[_Row] = []
         while waiting or rows:
-            most = min(_MOST_GUESSES, max(2, _GUESSES_A_PASS // max(1, len(rows))))
-            feeds = []
-            for row in rows:
-                guess = row.draft.guess(most)
-                feeds.append(Feed(row.memory, [row.draft.ids[-1], *guess], 1 + len(guess)))
-            for row in self._admit(waiting, rows):
-                rows.append(row)
-                feeds.append(Feed(row.memory, row.draft.ids[len(row.memory.ids) :], 1))
-            for row, feed, scores in zip(
-                rows, feeds, packed.forward(self._model, feeds), strict=True
-            ):
-                _accept(row, feed, scores)
+            feeds = self._next_pass(rows, waiting)
+            scores = packed.forward(self._model, feeds)
+            for row, feed, logits in zip(rows, feeds, scores, strict=True):
+                if len(row.memory.ids) >= row.draft.prompt_length:
+                    _accept(row, feed, logits)
                 if row.draft.finish:
                     inbox.deliver(row.draft.key, row.draft.reply())
                     self._remember(row.memory)
             rows = [row for row in rows if not row.draft.finish]
 
-    def _admit(self, waiting: deque[Draft], rows: list[_Row]) -> list[_Row]:
-        """The drafts that start in this pass, each with what is known of its prompt."""
-        admitted: list[_Row] = []
+    def _next_pass(self, rows: list[_Row], waiting: deque[Draft]) -> list[Feed]:
+        """A feed a row: its last token and guesses, or more of its prompt. Starts rows that fit."""
+        most = min(_MOST_GUESSES, max(2, _GUESSES_A_PASS // max(1, len(rows))))
+        budget = _PROMPT_TOKENS_A_PASS
+        feeds: list[Feed] = []
+        while len(feeds) < len(rows) or (budget and self._start(rows, waiting)):
+            row = rows[len(feeds)]
+            read = len(row.memory.ids)
+            if read < row.draft.prompt_length:
+                feeds.append(Feed(row.memory, row.draft.ids[read : read + budget], 1))
+                budget -= len(feeds[-1].ids)
+            else:
+                guess = row.draft.guess(most)
+                feeds.append(Feed(row.memory, [row.draft.ids[-1], *guess], 1 + len(guess)))
+        return feeds
+
+    def _start(self, rows: list[_Row], waiting: deque[Draft]) -> bool:
+        """Add a row for the next draft, with what is known of its prompt, unless it must wait."""
+        if not waiting or len(rows) >= _MOST_ROWS:
+            return False
+        draft = waiting[0]
+        held = draft.limit + sum(row.draft.limit for row in rows)
+        if rows and held * self._token_bytes > _MEMORY_BYTES:
+            return False
+        prompt = draft.ids[:-1]
         known = [*self._recent, *(row.memory for row in rows)]
-        held = sum(row.draft.limit for row in rows)
-        unread = 0
-        while waiting and len(rows) + len(admitted) < _MOST_ROWS and unread < _PROMPT_TOKENS_A_PASS:
-            draft = waiting[0]
-            held += draft.limit
-            if (rows or admitted) and held * self._token_bytes > _MEMORY_BYTES:
-                break
-            prompt = draft.ids[:-1]
-            source = max(known, key=lambda memory: _shared(memory.ids, prompt), default=Memory())
-            length = _shared(source.ids, prompt)
-            if admitted and _shared(admitted[-1].draft.ids, prompt) > length + 4 * _WORTH_SHARING:
-                break  # One pass later, its neighbour has read most of it.
-            worthwhile = length >= max(_WORTH_SHARING, len(prompt) // 8)
-            memory = source.copy(length, room=len(draft.ids)) if worthwhile else Memory()
-            unread += len(draft.ids) - len(memory.ids)
-            admitted.append(_Row(waiting.popleft(), memory))
-        return admitted
+        source = max(known, key=lambda memory: _shared(memory.ids, prompt), default=Memory())
+        length = _shared(source.ids, prompt)
+        if rows and _shared(rows[-1].draft.ids, prompt) > length + _WORTH_WAITING:
+            return False  # One pass later, its neighbour has read that much for it.
+        rows.append(_Row(waiting.popleft(), source.copy(length, room=len(draft.ids))))
+        return True
 
     def _remember(self, memory: Memory) -> None:
         self._recent.append(memory)

@@ -1,5 +1,6 @@
 """The `local:` provider. It imports torch only when a request misses the cache."""
 
+import os
 import threading
 from collections.abc import Mapping
 from functools import cached_property
@@ -16,10 +17,21 @@ if TYPE_CHECKING:
 _SMALL = 3e9
 
 
+def share_the_processor() -> None:
+    """Call before torch is imported, which is when OpenMP reads this.
+
+    Its idle threads spin for milliseconds by default. Beside any other busy process, that starves
+    the thread they wait for, and the model runs several times slower.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+
+
 class LocalProvider:
     delivery: Delivery = "together"
 
     def __init__(self, name: str, cache: Path) -> None:
+        share_the_processor()
         self._name = name
         self._folder = own_folder(name)
         self._cache = cache

@@ -27,7 +27,7 @@ def own_folder(name: str) -> Path | None:
     if folder.exists() or not _HUB_ID.fullmatch(name):
         raise InputError(
             f"local:{name} is neither a folder with a config.json nor a hub ID. "
-            "Name a folder that transformers saved, or an ID like HuggingFaceTB/SmolLM2-360M-Instruct."
+            "Name a folder that transformers saved, or an ID like OWNER/MODEL."
         )
     return None
 
@@ -70,6 +70,8 @@ def _config_file(name: str) -> Path:
 
 @contextmanager
 def _hub_errors(name: str) -> Iterator[None]:
+    from huggingface_hub.errors import HFValidationError
+
     logger = logging.getLogger("huggingface_hub")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
@@ -77,9 +79,8 @@ def _hub_errors(name: str) -> Iterator[None]:
         yield
     except Exception as error:  # The hub's client lets its transport's own errors through.
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-        if getattr(response, "status_code", 0) in (401, 403, 404) or type(error).__name__ in (
-            "HFValidationError",
-        ):
+        unknown = getattr(response, "status_code", 0) in (401, 403, 404)
+        if unknown or isinstance(error, HFValidationError):
             raise InputError(
                 f"local:{name} is no folder here, and the model hub does not offer it. "
                 "Check the name; a gated or private model needs HF_TOKEN."
