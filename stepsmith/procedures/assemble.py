@@ -44,6 +44,9 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
         role = _role(section, labelled)
         if role in _PHASES:
             found, introduction = read_steps(section.tokens, _PHASES[role], notes)
+            used = {(step.phase, step.label) for step in steps if step.label}
+            if found and (found[0].phase, found[0].label) in used:
+                notes.add(found[0].where, "the numbers start again; a new case needs a heading")
             steps.extend(found)
             texts["description"].extend(introduction)
             continue

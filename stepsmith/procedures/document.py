@@ -80,6 +80,7 @@ class _Reader:
         values: dict[str, Any] = {key: _text(record.get(key), f'{where}: "{key}"') for key in keys}
         if not values["action"].strip():
             raise InputError(f'{where} has no "action". Add one, or remove the step.')
+        values["phase"] = values["phase"].strip().lower()
         defaults = {"label": str(number), "phase": "test", "where": place}
         values |= {key: values[key] or default for key, default in defaults.items()}
         if values["phase"] not in get_args(Phase):

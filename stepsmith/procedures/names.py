@@ -74,6 +74,8 @@ _COLUMN_INDEX = _index(_COLUMNS)
 
 def section_role(name: str) -> str:
     """The part that a section of this name plays, or "" for an unknown name."""
+    if _fold(name) == "testcase" and name.rstrip(": ").casefold().endswith("s"):
+        return ""  # The plural heads a group of cases; only the singular labels a title.
     return _SECTION_INDEX.get(_fold(name), ("", 0))[0]
 
 

@@ -82,7 +82,7 @@ class _Node:
 
 
 def find_cases(blocks: Sequence[Block], notes: Notes) -> list[Case]:
-    root = _tree(_with_titles(list(_tokens(blocks, notes))))
+    root = _tree(list(_with_titles(list(_tokens(blocks, notes)))))
     _join_parts(root)
     numbered = any(node.has_steps() for node in root.descendants())
     cases = list(_cases(root, [], numbered, notes))
@@ -142,11 +142,11 @@ def _is_title(line: Paragraph, after: Token | None, unstyled: bool, first: bool)
     return unstyled and (first or (opens and not line.indent)) and text[-1:] not in ".:!"
 
 
-def _tree(tokens: Iterable[Token]) -> _Node:
+def _tree(tokens: Sequence[Token]) -> _Node:
     stack = [_Node(Heading("", "line 1", 0))]
     section_level = 0  # of the heading of the open section or step, if there is one
 
-    for token in tokens:
+    for position, token in enumerate(tokens):
         heading = token.block if isinstance(token, Label) else token
         if not isinstance(heading, Heading):
             stack[-1].content.append(token)
@@ -154,6 +154,8 @@ def _tree(tokens: Iterable[Token]) -> _Node:
         number, action = split_step(heading.text)
         case_id, title = split_case_id(heading.text)
         top = stack[-1]
+        below = _below(tokens, position, heading.level)
+        may_be_part = not case_id and bool(heading.text) and "steps" not in below
         if isinstance(token, Label) or number:
             while stack[-1].heading.level >= heading.level and not _takes(stack, heading):
                 stack.pop()
@@ -163,10 +165,11 @@ def _tree(tokens: Iterable[Token]) -> _Node:
                 Item(action, heading.where, OUTERMOST, number) if number else token
             )
             section_level = min(section_level or heading.level, heading.level)
-        elif not case_id and 0 < section_level < heading.level <= MINOR_HEADING and heading.text:
+        elif may_be_part and 0 < section_level < heading.level <= MINOR_HEADING:
             top.content.append(heading)
         elif (
-            not case_id
+            may_be_part
+            and not below
             and top.flat
             and top.heading.level == heading.level
             and (heading.text.endswith(":") or not top.has_steps())
@@ -180,6 +183,23 @@ def _tree(tokens: Iterable[Token]) -> _Node:
             stack.append(node)
             section_level = 0
     return stack[0]
+
+
+def _below(tokens: Sequence[Token], position: int, level: int) -> set[str]:
+    """What a heading holds: the roles of its sections, "heading" and "numbers"."""
+    found = set()
+    for index in range(position + 1, len(tokens)):
+        token = tokens[index]
+        block = token.block if isinstance(token, Label) else token
+        if isinstance(block, Heading) and block.level <= level:
+            break
+        if isinstance(block, Heading):
+            found.add(token.role if isinstance(token, Label) else "heading")
+        elif isinstance(token, Label) and token.role == "steps" and not token.text:
+            found.add("steps")
+        elif isinstance(token, Item) and token.label:
+            found.add("numbers")
+    return found
 
 
 def _takes(stack: list[_Node], section: Heading) -> bool:
