@@ -9,15 +9,17 @@ import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 
+from stepsmith.kb.codec import to_json
 from stepsmith.kb.mining import mine
+from stepsmith.pycode import normalise
 from stepsmith.records import Pair, Shape
 
 
 def mebibytes(records: Sequence[Pair | Shape]) -> float:
-    rows = ({k: v for k, v in asdict(record).items() if v and k != "root"} for record in records)
+    rows = (to_json(replace(record, root="")) for record in records)
     return round(sum(len(json.dumps(row)) + 1 for row in rows) / 2**20, 1)
 
 
@@ -34,7 +36,8 @@ def measure(checkout: Path) -> dict[str, object]:
         "pairs": len(mined.pairs),
         "from_comments": len(mined.pairs) - len(marked),
         "innermost_plain_short": sum(
-            pair.innermost and not pair.slots and pair.code.count("\n") < 20 for pair in marked
+            pair.innermost and not pair.slots and normalise(pair.code).count("\n") < 20
+            for pair in marked
         ),
         "shapes": len(mined.shapes),
         "seconds": round(seconds, 1),

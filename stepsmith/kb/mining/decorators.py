@@ -87,7 +87,7 @@ class KeyFinder:
         keys: set[str] = set()
         computed = False
         strings: set[str] = set()
-        for node in (child for node in nodes for child in ast.walk(node)):
+        for node in (child for top in nodes for child in ast.walk(top)):
             if isinstance(node, ast.Subscript):
                 keys.update(_key_pattern(node.slice))
                 computed |= isinstance(node.slice, ast.Name)

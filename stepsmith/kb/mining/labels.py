@@ -152,6 +152,10 @@ _ASIDE = re.compile(
 _SECTION_NAMES = frozenset({"arrange", "act", "assert", "given", "when", "then", "act & assert"})
 
 
+def is_step_heading(line: str) -> bool:
+    return bool(re.match(r"(?i)\s*#[-=*#\s]*step\s*#?\d", line))
+
+
 def comment_steps(comment: list[str]) -> list[str]:
     """The steps in a run of comment lines: usually one, and none if it is not an instruction.
 
@@ -185,10 +189,8 @@ def _is_code(text: str) -> bool:
     for statement in tree.body:
         # English parses surprisingly often: "Log in again", "Given: nothing", "Stop (twice)".
         if isinstance(statement, ast.Expr | ast.AnnAssign):
-            if (
-                re.search(r"\w[(\[]|^await ", text)
-                or (getattr(statement, "simple", 0)
-                and "=" in text)
+            if re.search(r"\w[(\[]|^await ", text) or (
+                isinstance(statement, ast.AnnAssign) and "=" in text
             ):
                 return True
         elif not re.fullmatch(r"(?:assert|import|return|raise) [a-z]+(?: [a-z]+)+", text):

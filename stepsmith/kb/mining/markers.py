@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from stepsmith import pycode
 from stepsmith.errors import InputError
 from stepsmith.kb.mining.labels import NUMBERING, Label, label_of, pattern_label
 from stepsmith.kb.symbols.module import Function, Module, bound_by, callee, keyword_of, string_of
@@ -17,6 +18,7 @@ _LABEL_KEYWORDS = ("title", "name", "description", "text", "message", "msg")
 _BDD_LIBRARIES = re.compile(r"\b(?:behave|pytest_bdd|radish)\b")
 
 Table = Mapping[str, Label]
+With = ast.With | ast.AsyncWith
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +48,7 @@ class Markers:
             rf"|@(?i:given|when|then)){text}"
         )
 
-    def of_item(self, item: ast.withitem, keyword: str, table: Table) -> Marker | None:
+    def of_item(self, item: ast.withitem, node: With, table: Table) -> Marker | None:
         call = item.context_expr
         if not isinstance(call, ast.Call) or not self._in_block.fullmatch(name := callee(call)):
             return None
@@ -54,8 +56,9 @@ class Markers:
         if found is None and not (name[0].isupper() or self._alone.fullmatch(name)):
             return None
         label, arguments = found or (Label(""), "{text}")
-        target = f" as {ast.unparse(item.optional_vars)}" if item.optional_vars else ""
-        return Marker(label, f"{keyword} {name}({arguments}){target}:", call.lineno)
+        target = ast.unparse(item.optional_vars) if item.optional_vars else ""
+        target = f" as {target}" if target and target in pycode.names_in(node.body).free else ""
+        return Marker(label, f"{with_keyword(node)} {name}({arguments}){target}:", call.lineno)
 
     def of_statement(self, statement: ast.stmt, table: Table) -> Marker | None:
         if not isinstance(statement, ast.Expr):
@@ -90,6 +93,10 @@ class Markers:
                 if text := string_of(pattern):
                     label = pattern_label(text, parameter_names(function))
                     yield Marker(label, f"@{name}({{text}})", decorator.lineno)
+
+
+def with_keyword(node: With) -> str:
+    return "async with" if isinstance(node, ast.AsyncWith) else "with"
 
 
 def _is_parser(call: ast.Call) -> bool:

@@ -1,5 +1,6 @@
 """Mining a suite, a framework or one text."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -185,5 +186,6 @@ def _listed(root: Path, files: Sequence[Path]) -> list[Path]:
 
 def _reason(error: Exception) -> str:
     if isinstance(error, SyntaxError):
-        return f"line {error.lineno}: {error.msg}" if error.lineno else str(error.msg)
+        where = f"line {error.lineno}: " if error.lineno else ""
+        return f"{where}{error.msg} (read as Python {sys.version_info[0]}.{sys.version_info[1]})"
     return "nested too deeply" if isinstance(error, RecursionError) else str(error)

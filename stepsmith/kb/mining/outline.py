@@ -1,13 +1,12 @@
 """Dividing the functions of one file into steps, and the code between them."""
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from stepsmith import pycode
-from stepsmith.kb.mining.labels import Label, comment_steps
-from stepsmith.kb.mining.markers import Marker, Markers, Table, step_table
+from stepsmith.kb.mining.labels import Label, comment_steps, is_step_heading
+from stepsmith.kb.mining.markers import Marker, Markers, Table, With, step_table, with_keyword
 from stepsmith.kb.mining.style import Style
 from stepsmith.kb.symbols.module import (
     Definition,
@@ -18,8 +17,6 @@ from stepsmith.kb.symbols.module import (
     fixture_name,
     string_of,
 )
-
-_With = ast.With | ast.AsyncWith
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,22 +117,25 @@ def outlines(module: Module, markers: Markers, style: Style) -> list[Outline]:
         return found
 
     marked = [outline for outline in divide(comments=False) if outline.sections]
-    if any(marker.label.has_words for o in marked for s in o.sections for marker in s.markers):
+    if any(marker.label.text for o in marked for s in o.sections for marker in s.markers):
         if not markers.comments:
             return marked
     else:
         marked = []
     taken = {outline.node for outline in marked}
     tests = [o for o in divide(comments=True) if o.is_test and o.node not in taken]
-    if style.has_markers and not markers.comments and not _narrated(tests, module):
-        return []
+    if style.has_markers and not markers.comments and not _narrated(tests):
+        tests = [test for test in tests if _numbers_steps(test.node, module)]
     return sorted(marked + [o for o in tests if o.sections], key=lambda o: o.node.lineno)
 
 
-def _narrated(tests: list[Outline], module: Module) -> bool:
+def _numbers_steps(node: Function, module: Module) -> bool:
+    """Whether a test has `# Step 1` comments, beside which its other comments are remarks."""
+    return sum(map(is_step_heading, module.lines[node.lineno : node.end_lineno])) > 1
+
+
+def _narrated(tests: list[Outline]) -> bool:
     """Whether comments are plainly how this file marks its steps, unlike the rest of its suite."""
-    if len(re.findall(r"(?im)^[ \t]+#+ *step *\d", module.source)) > 1:
-        return True
     told = sum(len(test.sections) > 1 and not test.preamble for test in tests)
     return told > 0.8 * len(tests) and sum(len(test.sections) for test in tests) > 2
 
@@ -165,6 +165,7 @@ class _Divider:
         self.outline = outline
         self.comments = comments
         self.table: Table = {} if comments else step_table(outline.node, outline.owner, module)
+        self.numbered = comments and _numbers_steps(outline.node, module)
         self._holding: dict[ast.stmt, bool] = {}
 
     def divide(self) -> None:
@@ -217,10 +218,12 @@ class _Divider:
         return self.outline.sections[-1]
 
     def compound(self, node: ast.stmt, enclosing: tuple[Header, ...], *, outside: bool) -> None:
-        if isinstance(node, _With) and (items := self.item_markers(node)):
+        if isinstance(node, With) and (items := self.item_markers(node)):
             section = self.open(list(items.values()), enclosing)
             section.body = node.body
             section.innermost = not any(map(self.holds, node.body))
+            targets = [item.optional_vars for item in items if item.optional_vars]
+            self.outline.parts.append((Header("", node.lineno, targets), False))
             if others := [item for item in node.items if item not in items]:
                 section.wrapper = _with_header(node, others, self.module)
                 enclosing = (*enclosing, section.wrapper)
@@ -231,10 +234,10 @@ class _Divider:
             self.outline.parts += ((header, False) for header in headers)
             self.block(block, (*enclosing, *headers), outside=outside)
 
-    def item_markers(self, node: _With) -> dict[ast.withitem, Marker]:
+    def item_markers(self, node: With) -> dict[ast.withitem, Marker]:
         if self.comments:
             return {}
-        found = ((i, self.markers.of_item(i, _keyword(node), self.table)) for i in node.items)
+        found = ((i, self.markers.of_item(i, node, self.table)) for i in node.items)
         return {item: marker for item, marker in found if marker}
 
     def holds(self, node: ast.stmt) -> bool:
@@ -243,9 +246,7 @@ class _Divider:
         if not blocks:
             return not self.comments and self.markers.of_statement(node, self.table) is not None
         if node not in self._holding:
-            self._holding[node] = (
-                isinstance(node, _With) and bool(self.item_markers(node))
-            ) or any(
+            self._holding[node] = (isinstance(node, With) and bool(self.item_markers(node))) or any(
                 self.holds(inner) or (self.comments and bool(self.comment_markers(block, index)))
                 for block in ([] if self.comments and isinstance(node, Definition) else blocks)
                 for index, inner in enumerate(block)
@@ -266,25 +267,23 @@ class _Divider:
         # A comment that is indented further trails the block above.
         if start == end or lines[start].index("#") > block[index].col_offset:
             return []
+        while self.numbered and start < end and not is_step_heading(lines[start]):
+            start += 1
         texts = comment_steps(lines[start:end])
         return [Marker(Label(text), "# {text}", start + 1) for text in texts]
-
-
-def _keyword(node: _With) -> str:
-    return "async with" if isinstance(node, ast.AsyncWith) else "with"
 
 
 def _one_line(node: ast.expr, module: Module) -> str:
     return module.segment(node) if node.lineno == node.end_lineno else ast.unparse(node)
 
 
-def _with_header(node: _With, items: Sequence[ast.withitem], module: Module) -> Header:
+def _with_header(node: With, items: Sequence[ast.withitem], module: Module) -> Header:
     texts = (
         _one_line(item.context_expr, module)
         + (f" as {_one_line(item.optional_vars, module)}" if item.optional_vars else "")
         for item in items
     )
-    return Header(f"{_keyword(node)} {', '.join(texts)}:", node.lineno, items)
+    return Header(f"{with_keyword(node)} {', '.join(texts)}:", node.lineno, items)
 
 
 def _branches(node: ast.stmt, module: Module) -> Iterator[tuple[list[Header], list[ast.stmt]]]:
@@ -295,7 +294,7 @@ def _branches(node: ast.stmt, module: Module) -> Iterator[tuple[list[Header], li
         yield [Header(f"if {test}:", line, [node.test])], node.body
         # A bare `else:` would say nothing once it is apart from its `if`.
         yield [Header(f"if not ({test}):", line, [node.test])], node.orelse
-    elif isinstance(node, _With):
+    elif isinstance(node, With):
         yield [_with_header(node, node.items, module)], node.body
     elif isinstance(node, ast.For | ast.AsyncFor):
         keyword = "for" if isinstance(node, ast.For) else "async for"

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from stepsmith import pycode
 from stepsmith.kb.mining.decorators import decorator_text
 from stepsmith.kb.mining.module_needs import ModuleNeeds, acts_unnamed, changed_by, relative
 from stepsmith.kb.mining.needs import FunctionNeeds
 from stepsmith.kb.mining.outline import body_of, is_test
-from stepsmith.kb.mining.surroundings import Registry, data_files
+from stepsmith.kb.mining.surroundings import DataFiles, Registry
 from stepsmith.kb.symbols import Module, fixture_name
 from stepsmith.kb.symbols.module import (
     Definition,
@@ -33,6 +32,7 @@ class FileShapes:
         self.outer = outer
         self.module = outer.module
         self.registry = registry
+        self.data = DataFiles(self.module.path.parent)
 
     def of(self, scope: FunctionNeeds) -> Shape:
         outline, module = scope.outline, self.module
@@ -44,7 +44,10 @@ class FileShapes:
         members = [m for m in body_of(owner) if not is_test(m)] if owner and runs else []
         frame = self._frame if runs else Shape()
         docstring = ast.get_docstring(node) or ""
-        needs = [*frame.needs, *self._needs(scope, members)]
+        needs = _besides(frame.scaffolding, [*frame.needs, *self._needs(scope, members)])
+        class_body, preamble = self._texts(members), self._texts(outline.preamble)
+        helpers = (need.code for need in needs if need.kind == "definition")
+        readers = (*frame.scaffolding, *class_body, *preamble, *helpers) if runs else ()
         return replace(
             frame,
             root=str(self.outer.root),
@@ -59,14 +62,11 @@ class FileShapes:
             class_decorators=tuple(
                 decorator_text(d, module) for d in (owner.decorator_list if owner else ())
             ),
-            class_body=self._texts(members),
-            preamble=self._texts(outline.preamble),
+            class_body=class_body,
+            preamble=preamble,
             footer=self._texts(outline.footer),
-            needs=tuple(
-                need for need in dict.fromkeys(needs) if not _is_among(need, frame.scaffolding)
-            ),
-            data_files=frame.data_files
-            + (data_files(members, module.path.parent) if members else ()),
+            needs=needs,
+            data_files=self.data.named_by(readers),
             registration=self._registration(node) if runs and not outline.is_step_function else "",
         )
 
@@ -119,14 +119,12 @@ class FileShapes:
                     (epilogue if statement.lineno > defined[-1] else scaffolding).append(statement)
         first = outer.of_all(bootstrap)
         needs = [need for statement in scaffolding for need in self._statement_needs(statement)]
-        helpers = (pycode.parse(need.code) for need in needs if need.kind == "definition")
         return Shape(
             # Complete in itself, because it runs before the file's other imports.
             bootstrap=(*dict.fromkeys(need.code for need in first), *self._texts(bootstrap)),
             scaffolding=self._texts(scaffolding),
             epilogue=self._texts(epilogue),
             needs=(*first, *needs, *outer.of_all(epilogue)),
-            data_files=data_files([*scaffolding, *filter(None, helpers)], self.module.path.parent),
         )
 
     def _statement_needs(self, statement: ast.stmt) -> Iterator[Need]:
@@ -156,8 +154,16 @@ class FileShapes:
         return self.registry.entry(self.module.path)
 
 
-def _is_among(need: Need, statements: Sequence[str]) -> bool:
-    return need.kind == "definition" and need.code in statements
+def _besides(scaffolding: Sequence[str], needs: Sequence[Need]) -> tuple[Need, ...]:
+    """The needs, each once, without the statements that the scaffolding already has."""
+    kept = []
+    for need in needs:
+        code = f"\n{need.code}\n"
+        for statement in scaffolding if need.kind == "definition" else ():
+            code = code.replace(f"\n{statement}\n", "\n")
+        if code := code.strip("\n"):
+            kept.append(need if code == need.code else replace(need, code=code))
+    return tuple(dict.fromkeys(kept))
 
 
 def title_of(docstring: str, name: str) -> str:

@@ -4,8 +4,10 @@ import ast
 import fnmatch
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
+from stepsmith import pycode
 from stepsmith.kb.mining.labels import label_of
 from stepsmith.kb.mining.module_needs import relative
 from stepsmith.kb.symbols.paths import folders_above, text_or_nothing
@@ -14,29 +16,51 @@ _HOLE = re.compile(r"\{[^{}]*\}|%[sd]")
 _MODULE_NAME = re.compile(r"""["'](\w+(?:\.\w+)+)["':]""")
 
 
-def data_files(nodes: Iterable[ast.AST], folder: Path) -> tuple[str, ...]:
-    """The files and folders in `folder` that strings in some code name."""
+class DataFiles:
+    """Finds the files and folders beside a test that strings in its code name."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._named: dict[str, list[str]] = {}
+
+    def named_by(self, codes: Iterable[str]) -> tuple[str, ...]:
+        found: set[str] = set()
+        for code in codes if self._candidates else ():
+            if code not in self._named:
+                self._named[code] = self._match(_file_patterns(code))
+            found.update(self._named[code])
+        return tuple(sorted(p for p in found if p.rpartition("/")[0] not in found))
+
+    def _match(self, patterns: set[str]) -> list[str]:
+        return [
+            path
+            for path in self._candidates
+            if any(
+                fnmatch.fnmatchcase(path, pattern)
+                or ("." in pattern and fnmatch.fnmatchcase(path.rpartition("/")[2], pattern))
+                for pattern in patterns
+            )
+        ]
+
+    @cached_property
+    def _candidates(self) -> list[str]:
+        paths = []
+        for entry in _entries(self.folder):
+            inside = [path.name for path in _entries(entry)]
+            if not any(name.endswith(".py") for name in (entry.name, *inside)):
+                paths += [entry.name, *(f"{entry.name}/{name}" for name in inside)]
+        return paths
+
+
+def _file_patterns(code: str) -> set[str]:
     patterns = set()
-    for node in (child for node in nodes for child in ast.walk(node)):
+    for node in ast.walk(pycode.parse(code) or ast.Pass()):
         if isinstance(node, ast.Constant | ast.JoinedStr) and (label := label_of(node)):
             # A hole at the start stands for the test's folder, or for one inside it.
             pattern = re.sub(r"^(?:\*?/|\./)+", "", _HOLE.sub("*", label.text))
             if re.fullmatch(r"[\w*./-]+", pattern) and re.search(r"\w", pattern):
-                patterns.add(pattern if "." in pattern else pattern.replace("*", "[0-9]*"))
-    if not patterns:
-        return ()
-    named = re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns))
-    found = []
-    for entry in _entries(folder):
-        inside = [path.name for path in _entries(entry)]
-        if entry.suffix == ".py" or any(name.startswith(("test_", "__init__")) for name in inside):
-            continue
-        if named.match(entry.name):
-            found.append(entry.name)
-        else:
-            paths = ((name, f"{entry.name}/{name}") for name in inside)
-            found += (path for name, path in paths if named.match(name) or named.match(path))
-    return tuple(found)
+                patterns.add(pattern if "." in pattern else pattern.replace("*", "[0-9]"))
+    return patterns
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -2,7 +2,6 @@
 
 import ast
 import logging
-import os
 import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -273,7 +272,10 @@ def _as_symbol(module: Module | None) -> Symbol | None:
 
 
 def _shared(folder: Path, near: Path | None) -> int:
-    return len(os.path.commonprefix([folder.parts, near.parts])) if near else -len(folder.parts)
+    """How close a folder is to a file; with no file, how close to the top."""
+    if near is None:
+        return -len(folder.parts)
+    return sum(near.is_relative_to(above) for above in (folder, *folder.parents))
 
 
 def public_api(paths: Sequence[Path]) -> Iterator[Symbol]:
