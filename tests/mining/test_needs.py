@@ -259,6 +259,11 @@ def test_a_framework_gives_step_to_call_pairs(write):
                     def _private(self):
                         """Hidden."""
 
+                @contextmanager
+                def offline():
+                    """Cut the network"""
+                    yield
+
                 async def reset(level):
                     """Reset everything"""
             ''',

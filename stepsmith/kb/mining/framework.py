@@ -16,6 +16,8 @@ from stepsmith.kb.symbols.module import Function, callee, keyword_of, string_of
 from stepsmith.kb.symbols.tree import public_symbols
 from stepsmith.records import Need, Pair
 
+_Yield = ast.Yield | ast.YieldFrom
+
 
 def framework_pairs(module: Module, root: Path) -> Iterator[Pair]:
     for symbol in public_symbols(module):
@@ -25,7 +27,8 @@ def framework_pairs(module: Module, root: Path) -> Iterator[Pair]:
         if node.name.startswith("pytest_"):
             continue
         label = _label(node)
-        if label.has_words:
+        # A bare call of a generator or context manager does nothing, and would pass quietly.
+        if label.has_words and not any(isinstance(n, _Yield) for n in ast.walk(node)):
             code, imported = _call(symbol, node, label)
             statement = f"from {module.name} import {imported}"
             yield Pair(
@@ -67,9 +70,7 @@ def _call(symbol: Symbol, node: Function, label: Label) -> tuple[str, str]:
     else:
         bound = bool(owner) and "staticmethod" not in kinds
         code = f"{target}({', '.join(_arguments(node.args, bound, label))})"
-        if kinds & {"contextmanager", "asynccontextmanager"}:
-            code = f"{node.name}_context = {code}"
-        elif isinstance(node, ast.AsyncFunctionDef):
+        if isinstance(node, ast.AsyncFunctionDef):
             code = f"await {code}"
     return code, symbol.name.partition(".")[0]
 

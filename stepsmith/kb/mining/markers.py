@@ -39,9 +39,9 @@ class Markers:
         words = "|".join(_KEYWORDS)
         self._in_block = re.compile(rf"(?:.*\.)?(?:(?i:\w*step|(?:{words})_?){extra})")
         self._alone = re.compile(rf"(?:.*\.)?(?:(?i:{_CALL}){extra})")
-        start, text = r"\n[ \t]*", r"""\(\s*(?:\w+=|\d+, *)?[rfuRFU]*["']"""
+        start, text = r"\n[ \t]*+", r"""\(\s*(?:\w+=|\d+, *)?[rfuRFU]*["']"""
         self.call_line = re.compile(
-            rf"{start}(?:await )?(?:\w+\.)*(?:(?i:{_CALL}){extra})(?:{text}|\(\d+\))"
+            rf"{start}(?:await )?(?:\w++\.)*(?:(?i:{_CALL}){extra})(?:{text}|\(\d+\))"
         )
         self.block_line = re.compile(
             rf"{start}(?:(?:async )?with (?:\w+\.)*(?:(?i:\w*step|{words}){extra})"

@@ -13,7 +13,7 @@ from pathlib import Path
 from stepsmith.kb.mining.markers import Markers
 from stepsmith.kb.symbols.paths import folders_above, is_file
 
-_TEST = re.compile(r"\n([ \t]*)(?:async +)?def test")
+_TEST = re.compile(r"\n([ \t]*+)(?:async +)?def test")
 _CALL_LINE = re.compile(r"(?:await )?[\w.]+\(.*\)")
 _CHECK = re.compile(r"(?i)[\w. ]*(?:assert|verify|check|expect|should)")
 
