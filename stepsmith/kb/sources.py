@@ -173,12 +173,10 @@ class _Reader:
 
 def _nothing_found(paths: Sequence[Path], reader: _Reader) -> str:
     where = ", ".join(map(str, paths[:3])) + (", …" if len(paths) > 3 else "")
+    if reader.skipped and not reader.files:
+        return f"found no steps in {where}: no file could be read. Mend {reader.skipped[0][0]}."
     if not reader.files:
-        if reader.skipped:
-            return f"found no steps in {where}: no file there could be read. Mend {reader.skipped[0][0]}."
-        return (
-            f"found no Python files in {where}. Name a folder of tests, or each pair file itself."
-        )
+        return f"found no Python files in {where}. Name a folder of tests, or each pair file."
     return (
         f"found no steps in {where}. If your tests mark steps in a way of their own, name it with "
         "--marker NAME. With no marked tests, --framework PATH makes pairs from docstrings."

@@ -1,0 +1,113 @@
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from stepsmith.errors import InputError
+from stepsmith.retrieval import open_embedder
+from stepsmith.settings import DEFAULT_EMBEDDER
+
+TEXTS = ["Open the valve", "Vérifier le café 温度", "", "Stop the pump and wait. " * 30]
+
+
+def computed(embedder, texts, **options):
+    """How many of the texts went through the model."""
+    totals = [0]
+    embedder.embed(texts, progress=lambda what, done, total: totals.append(total), **options)
+    return totals[-1]
+
+
+@pytest.fixture(scope="module")
+def reference():
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(DEFAULT_EMBEDDER, device="cpu")
+
+
+def test_vectors_match_sentence_transformers(reference):
+    texts = [*TEXTS, "Fill the tank to the brim. " * 80]
+    ours = open_embedder().embed(texts)
+    assert ours.dtype == np.float32
+    np.testing.assert_allclose(ours, reference.encode(texts, normalize_embeddings=True), atol=1e-4)
+
+
+def test_a_folder_whose_model_changes_is_embedded_again(reference, tmp_path, caplog):
+    reference.save(str(tmp_path / "model"))
+    before = open_embedder("model", tmp_path).embed([*TEXTS, "pump " * 300])
+    assert caplog.text.count("too long for the embedder") == 1
+    assert computed(open_embedder("./model", tmp_path), TEXTS) == 0
+    pooling = tmp_path / "model" / "1_Pooling" / "config.json"
+    pooling.write_text(pooling.read_text().replace('"mean"', '"max"'))
+    assert open_embedder("model", tmp_path).embed(TEXTS)[0] @ before[0] < 0.99
+
+
+@pytest.mark.parametrize(("name", "message"), [("./gone", "does not exist"), (".", "cannot load")])
+def test_a_folder_without_a_model(name, message):
+    with pytest.raises(InputError, match=message):
+        open_embedder(name).embed(["a"])
+
+
+def test_the_default_loads_neither_torch_nor_the_hub_client():
+    open_embedder().load()
+    probe = (
+        "import os, sys; from stepsmith.retrieval import open_embedder\n"
+        "assert open_embedder().embed(['a']).shape == (1, 384)\n"
+        "assert not {'torch', 'huggingface_hub.file_download'} & set(sys.modules)\n"
+        "assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
+    )
+    subprocess.run([sys.executable, "-c", probe], check=True)
+
+
+def test_only_new_distinct_texts_are_embedded(tmp_path):
+    assert computed(open_embedder("", tmp_path), ["a", "b", "a"]) == 2
+    assert computed(open_embedder("", tmp_path), ["b", "c", "a"]) == 1
+
+
+def test_queries_stay_in_memory(tmp_path):
+    embedder = open_embedder("", tmp_path)
+    assert computed(embedder, ["secret"], store=False) == 1
+    assert computed(embedder, ["secret"], store=False) == 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_texts_and_undecodable_text(tmp_path):
+    embedder = open_embedder("", tmp_path)
+    assert embedder.embed([]).shape == (0, 384)
+    assert embedder.embed(["caf\udce9"]).shape == (1, 384)
+
+
+def test_a_long_step_gets_a_warning(caplog):
+    open_embedder().embed(["pump " * 254])
+    assert not caplog.text
+    open_embedder().embed(["pump " * 255])
+    assert "too long for the embedder" in caplog.text
+
+
+def overwrite_vectors(path):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE vectors SET vector = zeroblob(1536)")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(b"nonsense" * 999),
+        lambda path: path.write_bytes(path.read_bytes()[:20_000]),
+        lambda path: path.write_bytes(b""),
+        overwrite_vectors,
+    ],
+)
+def test_a_damaged_cache_is_rebuilt(tmp_path, damage):
+    before = open_embedder("", tmp_path).embed(TEXTS)
+    damage(next(tmp_path.rglob("*.sqlite")))
+    np.testing.assert_allclose(open_embedder("", tmp_path).embed(TEXTS), before, atol=1e-6)
+    assert computed(open_embedder("", tmp_path), TEXTS) == 0
+
+
+def test_a_cache_that_cannot_be_written_costs_only_a_warning(tmp_path, caplog):
+    (tmp_path / "file").touch()
+    assert open_embedder("", tmp_path / "file").embed(["a"]).shape == (1, 384)
+    assert "going on without it" in caplog.text
