@@ -14,12 +14,13 @@ from stepsmith.llm.bedrock import converse_body, converse_reply
 from stepsmith.llm.cache import Delivery, Inbox
 from stepsmith.llm.openai import chat_body, chat_reply
 from stepsmith.llm.protocol import Reply, Request
-from stepsmith.llm.remote import brief, too_long
+from stepsmith.llm.remote import blamed_field, brief, too_long
 from stepsmith.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _DEFAULT_OPENAI_MODEL = "gpt-4.1-mini"
+_UNSUPPORTED = re.compile("support|deprecated|not allowed|not permitted", re.IGNORECASE)
 _KEY = re.compile("[0-9a-f]{64}")
 
 
@@ -45,6 +46,8 @@ class BatchProvider:
         self._answered: dict[str, Reply] = {}
         self._text = ""
         self._errors: dict[str, str] = {}
+        # All of OpenAI's models know the newer name of this field.
+        self._omitted = {"max_tokens"} if self._format == "openai" else set()
 
     def answer(self, requests: Mapping[str, Request], inbox: Inbox) -> None:
         with self._lock:
@@ -67,9 +70,8 @@ class BatchProvider:
 
     def _record(self, key: str, request: Request) -> dict[str, Any]:
         if self._format == "bedrock":
-            return {"recordId": key, "modelInput": converse_body(request)}
-        # A batch cannot ask again without a field, so it takes the name that all models know.
-        body = chat_body(self._model, request, omit=("max_tokens",))
+            return {"recordId": key, "modelInput": converse_body(request, self._omitted)}
+        body = chat_body(self._model, request, self._omitted)
         return {"custom_id": key, "method": "POST", "url": "/v1/chat/completions", "body": body}
 
     def _read_responses(self, inbox: Inbox) -> None:
@@ -87,6 +89,8 @@ class BatchProvider:
                 continue
             if isinstance(outcome, str):
                 self._errors[key] = outcome
+                if _UNSUPPORTED.search(outcome) and (field := blamed_field(outcome, ())):
+                    self._omitted.add(field)
             elif _KEY.fullmatch(key):
                 self._answered.setdefault(key, outcome)
                 inbox.offer(key, outcome)

@@ -133,7 +133,7 @@ class RemoteProvider(ABC):
                 if too_long(str(error)):
                     inbox.refuse(key, f"{error}. Lower -k, or give the model a longer context.")
                     return
-                field = _blamed_field(str(error).replace(self.model, ""), omit)
+                field = blamed_field(str(error).replace(self.model, ""), omit)
                 if field is None:
                     raise InputError(f"{error}. Check --model and the server's log.") from None
                 omit |= {field}
@@ -145,7 +145,7 @@ class RemoteProvider(ABC):
         inbox.deliver(key, reply)
 
 
-def _blamed_field(message: str, omitted: Collection[str]) -> str | None:
+def blamed_field(message: str, omitted: Collection[str]) -> str | None:
     for field, pattern in _OPTIONAL_FIELDS.items():
         if field not in omitted and re.search(pattern, message, re.IGNORECASE):
             return field

@@ -39,7 +39,7 @@ def output(record, text="", error=""):
 
 
 def start(run, letters):
-    with pytest.raises(UnfinishedError, match="save the output as job.responses.jsonl"):
+    with pytest.raises(UnfinishedError, match=r"save the output as job.responses.jsonl"):
         run(letters)
     return waiting()
 
@@ -50,7 +50,7 @@ def test_rounds_with_partial_and_failed_answers(run, mode):
     RESPONSES.write_text(
         output(first["c"], "C") + output(first["b"], error="overloaded") + output(first["a"], "A")
     )
-    with pytest.raises(UnfinishedError, match="2 requests await.*1 failed.*overloaded"):
+    with pytest.raises(UnfinishedError, match=r"2 requests await.*1 failed.*overloaded"):
         run("abcd")
     assert waiting() == {"b": first["b"], "d": first["d"]}
     with RESPONSES.open(mode) as stream:
@@ -73,6 +73,14 @@ def test_the_calls_of_one_run_add_up(opened):
         with pytest.raises(UnfinishedError):
             model.complete([ask(letter)])
     assert list(waiting()) == ["a", "b"]
+
+
+def test_the_next_round_leaves_out_a_rejected_field(run):
+    first = start(run, "a")
+    assert "temperature" in REQUESTS.read_text()
+    RESPONSES.write_text(output(first["a"], error="Unsupported value: 'temperature'"))
+    start(run, "a")
+    assert "temperature" not in REQUESTS.read_text()
 
 
 def test_a_long_prompt_does_not_wait_for_ever(run):

@@ -107,7 +107,7 @@ def test_throttling_is_retried_and_then_reported(server, opened):
     server.answer = lambda body: Failure(429) if len(server.requests) < 3 else "ok"
     assert texts(opened(server.spec, retries=2).complete([ask("a")])) == ["ok"]
     server.answer = lambda body: Failure(429, "slow down")
-    with pytest.raises(UnfinishedError, match="slow down. Lower --jobs"):
+    with pytest.raises(UnfinishedError, match=r"slow down. Lower --jobs"):
         opened(server.spec, retries=2).complete([ask("b")])
     assert len(server.requests) == 6
 

@@ -12,7 +12,6 @@ _SAMPLE_AMONG = 50
 _LOOP_TOKENS = 96
 _LOOP_TURNS = 6
 _LONGEST_MATCH = 12
-GA, GB = 1, 1
 
 
 class Draft:
@@ -92,10 +91,8 @@ class Draft:
                 length += 1
             if length > best:
                 best, source = length, place + 1
-        return ids[
-            source : source
-            + min(most, int(GA * best + GB) if best else 0, self.limit - len(ids) - 1)
-        ]
+        count = min(most, 2 * best + 2, self.limit - len(ids) - 1) if best else 0
+        return ids[source : source + count]
 
     def reply(self) -> Reply:
         return Reply(

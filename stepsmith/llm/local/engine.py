@@ -20,9 +20,9 @@ from stepsmith.llm.remote import RESUME, conversation
 
 _MOST_ROWS = 32
 _MEMORY_BYTES = 2**30
-_PROMPT_TOKENS_A_PASS = 512
+_PROMPT_TOKENS_A_PASS = 256  # More no longer fits the processor's cache.
 _GUESSES_A_PASS = 48
-_MOST_GUESSES = 12
+_MOST_GUESSES = 16
 _KEPT_MEMORIES = 4
 _WORTH_WAITING = 32
 _SAMPLE = "one, two, three, four, five, six, seven, eight"

@@ -80,9 +80,8 @@ def _attend(
         raise NotImplementedError("this model's attention is not a plain dot product")
     sizes = [len(feed.ids) for feed in feeds]
     outputs = []
-    for feed, queries, keys, values in zip(
-        feeds, query.split(sizes, 2), key.split(sizes, 2), value.split(sizes, 2), strict=True
-    ):
+    parts = (torch.split(states, sizes, 2) for states in (query, key, value))
+    for feed, queries, keys, values in zip(feeds, *parts, strict=True):
         keys, values = feed.memory.write(module.layer_idx, keys, values)
         outputs.append(_attend_one(feed, queries, keys, values, scaling, sliding_window))
     return torch.cat([output.transpose(1, 2) for output in outputs], 1), None
