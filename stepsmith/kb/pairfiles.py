@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ _NAMES = {
 _SYNONYMS = {field: names.split() for field, names in _NAMES.items()}
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")
 _SPACE_OR_COMMA = re.compile(r"[\s,]*")
+_FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
 _STEP_NUMBER = re.compile(r"[\d.)\s]*")
 
 # Where an entry is in its file, and its fields.
@@ -81,18 +83,21 @@ def _pair(fields: dict[str, Any], folder: Path) -> Pair:
     pair = replace(pair, root=absolute(pair.root, folder))
     if pair.origin != "imported":
         return pair
-    code = pair.code.replace("\r\n", "\n")
-    if pycode.parse(code) is None:
-        # Word processors and web pages indent with no-break spaces.
-        spaced = re.sub(r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), code)
-        code = pycode.dedent(spaced)
     return replace(
         pair,
-        step=pair.step.strip(),
-        code=code.strip(),
+        step=pair.step.replace("\xa0", " ").strip(),
+        code=_tidy(pair.code),
         file=pair.file.strip().replace("\\", "/"),
         test=pair.test.strip(),
     )
+
+
+def _tidy(code: str) -> str:
+    """Undo what pasting does to code, but only where that is what keeps it from parsing."""
+    code = code.replace("\r\n", "\n")
+    bare = fenced[1] if (fenced := _FENCED.fullmatch(code.strip())) else code
+    repairs = (pycode.dedent(text) for text in (bare, bare.replace("\xa0", " ")))
+    return next((text for text in chain([code], repairs) if pycode.parse(text)), code).strip()
 
 
 def _columns(names: Iterable[str]) -> dict[str, list[int]]:
@@ -144,11 +149,7 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, object]]:
             line = text.count("\n", 0, offset) + 1
             cause = getattr(error, "msg", "too large").removesuffix(" at").removesuffix(" starting")
             raise InputError(f"{path}, line {line}: not valid JSON ({cause}). Mend it.") from None
-        if isinstance(value, dict) and not _header_score(list(value)):
-            lists = [key for key, item in value.items() if isinstance(item, list)]
-        else:
-            lists = [key for key in ("steps",) if _holds_entries(value, key)]
-        if lists:
+        if lists := _lists_of_entries(value):
             check_format(value, path)
             key = "pairs" if "pairs" in lists else lists[0]
             opening = re.compile(rf'"{re.escape(key)}"\s*:\s*\[').search(text, start)
@@ -164,8 +165,12 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, object]]:
         start = _skip(_SPACE, text, end)
 
 
-def _holds_entries(value: object, key: str) -> bool:
-    return isinstance(value, dict) and isinstance(value.get(key), list)
+def _lists_of_entries(value: object) -> list[str]:
+    """The keys under which an object that is no pair itself may hold the pairs."""
+    if not isinstance(value, dict) or "code" in _columns(value):
+        return []
+    lists = ((key, item) for key, item in value.items() if isinstance(item, list))
+    return [key for key, items in lists if all(isinstance(item, dict) for item in items)]
 
 
 def _skip(pattern: re.Pattern[str], text: str, start: int) -> int:

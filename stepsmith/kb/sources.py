@@ -120,11 +120,12 @@ class _Reader:
         sources = set(manifest.sources)
         by_root: dict[Path, list[Path]] = {}
         for path in sorted(paths, key=lambda path: (len(path.parts), path.is_file(), path)):
-            roots = (source.root for source in sources if path.is_relative_to(source.root))
-            own_root = path if path.is_dir() else path.parent
-            root = min(roots, key=lambda root: len(root.parts), default=own_root)
+            covering = [source.root for source in sources if path.is_relative_to(source.path)]
+            above = [source.root for source in sources if path.is_relative_to(source.root)]
+            # These lie on one line of folders, so the greatest is the nearest.
+            root = max(covering or above, default=path if path.is_dir() else path.parent)
             by_root.setdefault(root, []).append(path)
-            if not any(path.is_relative_to(source.path) for source in sources):
+            if not covering:
                 sources = {source for source in sources if not source.path.is_relative_to(path)}
                 sources.add(Source(path, root))
         self.contents.manifest = replace(manifest, sources=tuple(sorted(sources)))

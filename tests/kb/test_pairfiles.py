@@ -97,6 +97,13 @@ def test_big_fields_and_indented_code():
     assert read("a.csv", delimited(rows)) == [("A", big), ("B", "a()\nb()")]
 
 
+def test_pasted_code_is_repaired_only_where_it_does_not_parse():
+    codes = ["```python\na()\n```", "if\xa0x:\n\xa0\xa0a()", "a('1\xa0kg')"]
+    rows = [("step", "code"), *(("Do\xa0it", code) for code in codes)]
+    expected = ["a()", "if x:\n  a()", codes[2]]
+    assert read("a.csv", delimited(rows)) == [("Do it", code) for code in expected]
+
+
 def test_unquoted_tabs_keep_their_quotes():
     assert read("a.tsv", 'step\tcode\n"Go" screen\tgo("x")\n') == [('"Go" screen', 'go("x")')]
 

@@ -81,6 +81,14 @@ def test_a_wider_folder_takes_over_the_roots_under_it(kb):
     assert stored("narrow") == stored()
 
 
+def test_a_lone_file_higher_up_leaves_known_roots_alone(kb):
+    write_test("test_lone.py", "Wait a while")
+    kb.add(["test_lone.py"])
+    before = stored()
+    kb.add(["my tésts", "test_lone.py"])
+    assert stored() == before
+
+
 def test_remove(kb, cli):
     Path("more.csv").write_text("step,code\nWait,wait()\n")
     kb.add(["more.csv"])
