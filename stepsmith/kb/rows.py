@@ -8,13 +8,12 @@ import codecs
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic
 
 from stepsmith.errors import InputError
-from stepsmith.files import read_bytes
 from stepsmith.kb.codec import Record, from_json, to_json
 
 _CONFLICT_MARKS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
@@ -83,8 +82,6 @@ class Row(Generic[Record]):
 
     def line_in(self, folder: Path) -> bytes:
         """The line as a knowledge base in another folder would hold it."""
-        if folder == self._file_path.parent:
-            return self.line
         return self._encode(_decode(self.line.decode()), folder)
 
     def _encode(self, data: dict[str, Any], folder: Path) -> bytes:
@@ -109,13 +106,10 @@ def read_rows(
 ) -> list[Row[Record]]:
     """The file's rows. A line that one of the `known` rows holds is not parsed again."""
     unchanged = {row.line: row for row in known}
-    content = read_bytes(path, limit=sys.maxsize).removeprefix(codecs.BOM_UTF8)
     is_pair = hasattr(kind, "step")
     folder = path.parent
     rows = []
-    for number, line in enumerate(content.splitlines(), 1):
-        if not line or line.isspace():
-            continue
+    for number, line in _numbered_lines(path):
         if same := unchanged.pop(line, None):
             same._number = number
             rows.append(same)
@@ -144,6 +138,16 @@ def read_rows(
             raise _damaged(path, number, _fault(kind, data)) from None
         rows.append(row)
     return rows
+
+
+def _numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    try:
+        with path.open("rb", buffering=2**20) as stream:
+            for number, written in enumerate(stream, 1):
+                if line := written.removeprefix(codecs.BOM_UTF8).strip():
+                    yield number, line
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from error
 
 
 def _fault(kind: type[Record], data: dict[str, Any]) -> str:

@@ -163,14 +163,15 @@ def write(contents: Contents, folder: Path) -> None:
     contents.shapes = in_stored_order(contents.shapes, folder)
     if not (folder / PAIRS).exists() and not (folder / ".gitattributes").exists():
         write_atomic(folder / ".gitattributes", _GIT_ATTRIBUTES)
-    _update(folder / SHAPES, _lines(contents.shapes, folder))
+    moved_to = None if folder == contents.folder else folder
+    _update(folder / SHAPES, _lines(contents.shapes, moved_to))
     manifest = _manifest_text(contents.manifest, folder)
     _update(folder / MANIFEST, manifest.encode("utf-8", "backslashreplace"))
-    _update(folder / PAIRS, _lines(contents.pairs, folder))
+    _update(folder / PAIRS, _lines(contents.pairs, moved_to))
 
 
-def _lines(rows: list[Row[Record]], folder: Path) -> bytes:
-    return b"\n".join([*(row.line_in(folder) for row in rows), b""])
+def _lines(rows: list[Row[Record]], moved_to: Path | None) -> bytes:
+    return b"\n".join([*(row.line_in(moved_to) if moved_to else row.line for row in rows), b""])
 
 
 def _update(path: Path, content: bytes) -> None:
