@@ -232,3 +232,10 @@ def dedent(code: str) -> str:
         line if number in inside else line[min(width, len(line) - len(line.lstrip())) :]
         for number, line in enumerate(lines)
     ).strip("\n")
+
+
+def enclosed(code: str, headers: Iterable[str]) -> str:
+    """The code inside some blocks, given by their headers, outermost first."""
+    for header in reversed(list(headers)):
+        code = f"{header}\n{indent(code)}"
+    return code

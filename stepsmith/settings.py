@@ -27,6 +27,8 @@ class Settings:
     k: int = 5
     threshold: float = 0.0
     temperature: float = 0.2
+    prompt_tokens: int = 6000
+    repairs: int = 1
     jobs: int = 4
     timeout: float = 300.0
     retries: int = 4
@@ -38,6 +40,8 @@ _RANGES = {
     "k": (1, math.inf),
     "threshold": (-1, 1),
     "temperature": (0, 2),
+    "prompt_tokens": (256, math.inf),
+    "repairs": (0, 10),
     "jobs": (1, 1024),
     "timeout": (0.001, math.inf),
     "retries": (0, 100),

@@ -23,3 +23,14 @@ Threshold = Annotated[
 ]
 Jobs = Annotated[int | None, Option("--jobs", help="How much to run at once.", show_default="4")]
 Seed = Annotated[int, Option("--seed", help="Seed for everything random.")]
+RecipeName = Annotated[
+    str | None, Option("--recipe", help="full, paper or nearest.", show_default="full")
+]
+Without = Annotated[
+    list[str] | None,
+    Option(
+        "--without",
+        metavar="PART",
+        help="Switch off a part of full: context, signatures, ranking, adapting, checks, repair.",
+    ),
+]

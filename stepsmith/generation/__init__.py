@@ -1,0 +1,1 @@
+"""From procedures to test files: retrieve, draft, check, repair and write."""

@@ -1,0 +1,78 @@
+"""Lining up a new step with a known one, to see what changed between them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from rapidfuzz.distance import Levenshtein
+
+from stepsmith.generation import vocabulary as vocab
+from stepsmith.generation.wording import VALUE, Term, Wording, read
+
+Run = tuple[Term, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What stood in the known step, and what stands there in the new one. Either may be empty."""
+
+    old: Run
+    new: Run
+
+    def __str__(self) -> str:
+        old, new = (" ".join(term.text for term in run) for run in (self.old, self.new))
+        if old and new:
+            return f'"{new}" in place of "{old}"'
+        return f'"{new}" added' if new else f'"{old}" left out'
+
+
+@dataclass(frozen=True, slots=True)
+class Alignment:
+    values: tuple[tuple[Term, Term], ...]
+    """Each known value beside the new value in its place, changed or not."""
+    changes: tuple[Change, ...]
+    """Every other difference."""
+
+
+@lru_cache(maxsize=4096)
+def align(known_text: str, new_text: str) -> Alignment:
+    known, new = read(known_text), read(new_text)
+    if _same_sentence(known, new):
+        return Alignment(tuple(zip(known.values, new.values, strict=True)), ())
+    values, changes = [], []
+    old_run: list[Term] = []
+    new_run: list[Term] = []
+    for block in Levenshtein.opcodes(known.keys, new.keys):
+        old_terms = known.terms[block.src_start : block.src_end]
+        new_terms = new.terms[block.dest_start : block.dest_end]
+        if block.tag != "equal":
+            old_run += old_terms
+            new_run += new_terms
+            continue
+        if old_run or new_run:
+            changes.append(Change(tuple(old_run), tuple(new_run)))
+            old_run, new_run = [], []
+        values += [pair for pair in zip(old_terms, new_terms, strict=True) if pair[0].key == VALUE]
+    if old_run or new_run:
+        changes.append(Change(tuple(old_run), tuple(new_run)))
+    if len(known.values) == len(new.values):
+        values = list(zip(known.values, new.values, strict=True))
+    return Alignment(tuple(values), tuple(changes))
+
+
+def _same_sentence(known: Wording, new: Wording) -> bool:
+    if known.keys == new.keys:
+        return True
+    if len(known.keys) != len(new.keys) or known.words != new.words:
+        return False
+    # `branch "x"` is `the "x" branch`, but a value may not cross a verb or a preposition.
+    keys = list(known.keys)
+    for place in range(len(keys) - 1):
+        here, there = keys[place : place + 2], list(new.keys[place : place + 2])
+        if here != there and here == there[::-1] and VALUE in here and _is_noun(max(here)):
+            keys[place : place + 2] = there
+    return tuple(keys) == new.keys
+
+
+def _is_noun(key: str) -> bool:
+    is_structural = key in vocab.RELATIONS or key in vocab.NEGATIONS
+    return key.isalpha() and not is_structural and not key.endswith(("s", "ed"))

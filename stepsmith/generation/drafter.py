@@ -1,0 +1,298 @@
+"""Drafting one step: retrieve, adapt, check, and ask a model where that is not enough."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from stepsmith import pycode
+from stepsmith.errors import InputError
+from stepsmith.generation import prompts
+from stepsmith.generation.checks import Checker, syntax_problem
+from stepsmith.generation.outline import Draft, Situation, Status
+from stepsmith.generation.prompts import Example
+from stepsmith.generation.ranking.candidates import Affinity, Candidate, Gatherer, comparable
+from stepsmith.generation.ranking.catalogue import Catalogue
+from stepsmith.generation.ranking.features import describe
+from stepsmith.generation.ranking.ranker import FixedRanker, Ranker, load_or_fit
+from stepsmith.generation.recipe import Recipe
+from stepsmith.generation.replies import Written, read_reply
+from stepsmith.generation.signatures import Signatures
+from stepsmith.kb import KnowledgeBase
+from stepsmith.llm import Model, Reply, Request
+from stepsmith.records import Pair, Progress, no_progress
+
+_MOST_CHECKED = 4
+# Where a step's known codes disagree and none is this likely, a large model chooses better.
+_SURE_ENOUGH = 0.5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The best draft so far, and the request that may improve on it."""
+
+    draft: Draft
+    request: Request | None = None
+    wants: dict[str, str] = field(default_factory=dict)
+    """Variables that the step lacks, each with the role it has in the known test."""
+
+
+class Drafter:
+    """`hidden` files, such as held-out tests, are treated as absent from the framework's source."""
+
+    def __init__(
+        self,
+        kb: KnowledgeBase,
+        recipe: Recipe,
+        model: Model | None,
+        *,
+        hidden: Collection[Path] = (),
+        progress: Progress = no_progress,
+    ) -> None:
+        if recipe.name == "paper" and model is None:
+            raise InputError("the paper recipe needs a model. Name one with --model.")
+        self.kb = kb
+        self.recipe = recipe
+        self.model = None if recipe.name == "nearest" else model
+        self.progress = progress
+        self.checker = Checker(kb, hidden)
+        self.signatures = Signatures(self.checker)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.kb, self.progress)
+
+    @cached_property
+    def gatherer(self) -> Gatherer:
+        return Gatherer(self.catalogue, self.recipe, self.checker.members)
+
+    @cached_property
+    def ranker(self) -> Ranker:
+        return load_or_fit(self.gatherer, self.progress) if self.recipe.ranking else FixedRanker()
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether confidences are probabilities, and not just an order."""
+        return self.ranker.calibrated
+
+    def rank(self, situation: Situation, get_affinity: Callable[[], Affinity]) -> list[Candidate]:
+        """Known code for a step, adapted to it, the best first."""
+        if not self.recipe.context:
+            situation = situation.alone()
+        if not self.recipe.ranking:
+            return self._nearest(situation)
+        affinity = get_affinity()
+        pool = self.gatherer.gather(situation, affinity)
+        if not pool.candidates:
+            return []
+        columns = describe(pool, situation, affinity, self.catalogue, self.recipe.context)
+        merit, confidence = self.ranker.score(columns)
+        for candidate, probability in zip(pool.candidates, confidence.tolist(), strict=True):
+            candidate.confidence = probability
+        return [pool.candidates[place] for place in np.argsort(-merit, kind="stable")]
+
+    def _nearest(self, situation: Situation) -> list[Candidate]:
+        recipe = self.recipe
+        (matches,) = self.kb.search_many(
+            [situation.task.text], recipe.k, recipe.threshold, recipe.retrieval
+        )
+        found = []
+        for match in matches:
+            index = self.catalogue.index_of.get(id(match.pair), -1)
+            found.append(self.gatherer.adapt(match.pair, index, match.score, situation))
+            found[-1].confidence = min(1.0, max(0.0, match.score))
+        return found
+
+    def settle(
+        self, situation: Situation, ranked: list[Candidate], replies: Sequence[Reply]
+    ) -> Outcome:
+        """What to make of a step, given the replies that it has had."""
+        examples = tuple(candidate.pair for candidate in ranked[: self.recipe.k])
+        if self.recipe.name == "nearest":
+            return Outcome(self._copy(situation, ranked, examples))
+        known = self._known(situation, ranked, examples) if self.recipe.name == "full" else None
+        if known and not self._is_worth_asking(known.draft, ranked):
+            return known
+        fallback = known or Outcome(Draft(code="", status="unresolved", examples=examples))
+        assert self.model
+        if not replies:
+            return replace(fallback, request=self._request(situation, ranked))
+        attempts: list[Draft] = []
+        for reply in replies:
+            written = read_reply(reply, continued=self.model.continues)
+            attempts.append(self._written(situation, written, ranked, examples, attempts))
+            if attempts[-1].status != "unresolved":
+                return Outcome(attempts[-1])
+        best = min(
+            reversed(attempts),
+            key=lambda d: (not pycode.parse(d.code) or not d.code, len(d.problems)),
+        )
+        if fallback.draft.status != "unresolved":
+            return fallback
+        if fallback.draft.code and (self.model.continues or not best.code):
+            best = replace(fallback.draft, problems=(*fallback.draft.problems, *_of_model(best)))
+        request = None
+        can_repair = self.recipe.repair and not self.model.continues and not written.declined
+        if can_repair and len(replies) <= self.recipe.repairs and reply.finish != "refused":
+            first, last = self._request(situation, ranked), attempts[-1]
+            request = prompts.repair_request(first, last.code, last.problems, self.recipe)
+        return Outcome(best, request, fallback.wants)
+
+    def _is_worth_asking(self, draft: Draft, ranked: list[Candidate]) -> bool:
+        if self.model is None or draft.status == "unresolved":
+            return self.model is not None
+        rivals = sum(candidate.means_the_same for candidate in ranked) > 1
+        is_learned = draft.examples[0].origin == "learned"
+        is_doubtful = self.calibrated and draft.confidence < _SURE_ENOUGH
+        return rivals and is_doubtful and not is_learned and not self.model.continues
+
+    def _copy(
+        self, situation: Situation, ranked: list[Candidate], examples: tuple[Pair, ...]
+    ) -> Draft:
+        if not ranked:
+            return Draft(code="", status="unresolved", problems=(_NOTHING_NEAR,))
+        nearest = ranked[0]
+        draft = self._finish(situation, nearest.pair.code, "reused", nearest.confidence, examples)
+        if nearest.doubts or not nearest.means_the_same:
+            note = f'copied unchanged from a different step, "{nearest.pair.step}"'
+            return replace(draft, problems=(*draft.problems, note))
+        return draft
+
+    def _known(
+        self, situation: Situation, ranked: list[Candidate], examples: tuple[Pair, ...]
+    ) -> Outcome:
+        """The best that can be done with no model."""
+        if not ranked:
+            return Outcome(Draft(code="", status="unresolved", problems=(_NOTHING_NEAR,)))
+        sure = [c for c in ranked if c.means_the_same and not c.doubts]
+        sure.sort(key=lambda candidate: candidate.pair.origin != "learned")
+        for candidate in sure[:_MOST_CHECKED]:
+            draft = self._adapted(situation, candidate, examples)
+            if draft.status != "unresolved":
+                return Outcome(draft)
+        wants = {
+            name: self.catalogue.roles_before(candidate.index).get(name, "")
+            for candidate in (sure or ranked)[:1]
+            if candidate.index >= 0
+            for name in candidate.renaming.missing
+        }
+        return Outcome(self._adapted(situation, ranked[0], examples), wants=wants)
+
+    def _adapted(
+        self, situation: Situation, ranked: Candidate, examples: tuple[Pair, ...]
+    ) -> Draft:
+        pair = ranked.pair
+        found = self.gatherer.adapt(pair, ranked.index, ranked.cosine, situation, as_written=True)
+        problems = list(found.doubts)
+        if not found.means_the_same:
+            why = found.conflict or "; ".join(map(str, found.carried.differences[:3]))
+            problems.insert(0, f'the draft is for another step, "{pair.step}": {why}')
+        status: Status = "reused" if found.code == pair.code else "adapted"
+        examples = (pair, *(other for other in examples if other is not pair))
+        enclosing = _needed_headers(pair, found)
+        return self._finish(
+            situation, found.code, status, ranked.confidence, examples, problems, enclosing
+        )
+
+    def _written(
+        self,
+        situation: Situation,
+        written: Written,
+        ranked: list[Candidate],
+        examples: tuple[Pair, ...],
+        attempts: Sequence[Draft],
+    ) -> Draft:
+        problems = list(written.problems)
+        code = comparable(pycode.normalise(written.code))
+        twin = next((candidate for candidate in ranked if candidate.code == code), None)
+        if self.recipe.checks:
+            problems += self._misreadings(twin)
+            flow = self.checker.flow(situation.scope, (), self.checker.place_of(examples))
+            if any(self.checker.failing.weakens(a.code, written.code, flow) for a in attempts):
+                problems.append("the repair removed or weakened an assertion")
+        confidence = _confidence(written, twin, ranked)
+        return self._finish(situation, written.code, "generated", confidence, examples, problems)
+
+    def _misreadings(self, twin: Candidate | None) -> list[str]:
+        """Signs that a model copied the code of a step that asks for something else."""
+        assert self.model
+        if twin and twin.conflict:
+            return [f'this is the code of "{twin.pair.step}", and {twin.conflict}']
+        return []
+
+    def _finish(
+        self,
+        situation: Situation,
+        code: str,
+        status: Status,
+        confidence: float,
+        examples: tuple[Pair, ...],
+        problems: Sequence[str] = (),
+        enclosing: tuple[str, ...] = (),
+    ) -> Draft:
+        task, scope, whole = situation.task, situation.scope, pycode.enclosed(code, enclosing)
+        needs = self.checker.supplies.resolve(whole, scope, examples).needs
+        if self.recipe.checks:
+            found = self.checker.check(
+                task.text, whole, scope, needs, examples=examples, verifies=task.verifies
+            )
+        else:
+            found = [problem] if (problem := syntax_problem(whole)) else []
+        problems = (*problems, *found)
+        if not problems and confidence < self.recipe.min_confidence:
+            problems = (f"its confidence, {confidence:.2f}, is below --min-confidence",)
+        return Draft(
+            code=code,
+            status="unresolved" if problems else status,
+            confidence=round(confidence, 4),
+            problems=tuple(problems),
+            needs=needs,
+            enclosing=enclosing,
+            examples=examples,
+        )
+
+    def _request(self, situation: Situation, ranked: list[Candidate]) -> Request:
+        assert self.model
+        recipe = self.recipe
+        if not recipe.context:
+            situation = situation.alone()
+        # The test's own steps are in the prompt already, as the test so far.
+        pairs = [c.pair for c in ranked if c.index >= 0 or not recipe.ranking][: recipe.k]
+        examples = [Example(pair.step, pair.code) for pair in pairs]
+        if self.model.continues:
+            prefix = prompts.continuation(situation, examples, recipe)
+            return prompts.continuation_request(prefix, recipe)
+        if recipe.name == "paper":
+            return prompts.paper_request(situation.task.text, examples, recipe)
+        signatures = self.signatures.for_step(situation, pairs) if recipe.signatures else []
+        return prompts.full_request(situation, examples, signatures, recipe)
+
+
+_NOTHING_NEAR = "no known step is near enough to this one"
+
+
+def _of_model(draft: Draft) -> list[str]:
+    return [f"the model's attempt was rejected: {problem}" for problem in draft.problems[:1]]
+
+
+def _needed_headers(pair: Pair, found: Candidate) -> tuple[str, ...]:
+    """The blocks around a known step that bind a name it lacks, or that expect its error."""
+    return tuple(
+        header
+        for header in pair.enclosing
+        if header.startswith(("for ", "with ", "async "))
+        and (
+            "raises" in header.lower()
+            or set(pycode.names(f"{header} pass").bound) & set(found.renaming.missing)
+        )
+    )
+
+
+def _confidence(written: Written, twin: Candidate | None, ranked: list[Candidate]) -> float:
+    """Agreement with known code is the best sign; the model's own likelihood comes next."""
+    likelihood = 0.3 if written.likelihood is None else written.likelihood
+    if twin:
+        return 1 - (1 - twin.confidence) * (1 - 0.3 * likelihood)
+    return likelihood * 0.5 * (1 - (ranked[0].confidence if ranked else 0))

@@ -1,0 +1,221 @@
+"""The pool of known code for one step, each piece adapted to the step and its test."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepsmith import pycode
+from stepsmith.generation import wording
+from stepsmith.generation.adapting.sites import rename
+from stepsmith.generation.adapting.values import Carried, Lookups, carry_values
+from stepsmith.generation.adapting.variables import Renaming, match_variables
+from stepsmith.generation.outline import Outline, Situation
+from stepsmith.generation.ranking.catalogue import Catalogue, Indices
+from stepsmith.generation.recipe import Recipe
+from stepsmith.generation.scope import Scope
+from stepsmith.records import Pair
+
+Scores = NDArray[np.float32]
+
+_DENSE, _LEXICAL, _SAME_WORDS, _OWN = 32, 8, 12, 8
+_NEIGHBOURHOOD = 200
+# How quickly a pair's vote for its code fades as its step gets less similar.
+_VOTE_SHARPNESS = 12.0
+
+
+@dataclass(slots=True)
+class Candidate:
+    pair: Pair
+    index: int
+    """Its place in the catalogue; or, counted back from -1, among this test's earlier steps."""
+    cosine: float
+    carried: Carried
+    renaming: Renaming
+    code: str
+    """Adapted, and normalised for comparison."""
+    conflict: str
+    votes: float = 0.0
+    copies: int = 0
+    score: float = 0.0
+    confidence: float = 0.0
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        return (*self.carried.doubts, *self.renaming.doubts)
+
+    @property
+    def means_the_same(self) -> bool:
+        return not self.carried.differences
+
+
+@dataclass(frozen=True)
+class Affinity:
+    """How like one outline the catalogue is. It rests on English alone, so all steps share it."""
+
+    steps: Scores
+    """Cosines of each step with each known text, and a last column of zeros for "no step"."""
+    own: Scores
+    """Cosines of the steps with each other."""
+    titles: Scores
+    tests: Scores
+    """For each known test, how well it covers the outline's steps."""
+
+
+def affinity_of(outline: Outline, catalogue: Catalogue) -> Affinity:
+    texts = [task.text for task in outline.tasks]
+    vectors = catalogue.embed([*texts, outline.title or texts[0]])
+    steps = np.zeros((len(texts), len(catalogue.texts) + 1), np.float32)
+    # Rounded, because the last digits differ between machines and would reorder ties.
+    steps[:, :-1] = (vectors[:-1] @ catalogue.vectors.T).round(5)
+    tests = np.zeros(len(catalogue.tests), np.float32)
+    for row in steps if catalogue.pairs else ():
+        tests += np.maximum.reduceat(row[catalogue.text_of], catalogue.test_starts) / len(texts)
+    own = (vectors[:-1] @ vectors[:-1].T).round(5)
+    return Affinity(steps, own, (catalogue.title_vectors @ vectors[-1]).round(5), tests)
+
+
+@dataclass(frozen=True)
+class Pool:
+    candidates: list[Candidate]
+    lexical: Scores
+    """BM25 of each known text, as a share of the best."""
+
+
+class Gatherer:
+    def __init__(
+        self, catalogue: Catalogue, recipe: Recipe, members: Callable[[Pair, str], Collection[str]]
+    ) -> None:
+        self.catalogue = catalogue
+        self.recipe = recipe
+        self.members = members
+
+    def gather(
+        self, situation: Situation, affinity: Affinity, hidden: NDArray[np.bool_] | None = None
+    ) -> Pool:
+        """`hidden` marks the pairs that a step may not see while the ranker is being fitted."""
+        catalogue, text = self.catalogue, situation.task.text
+        cosines = affinity.steps[situation.index][catalogue.text_of]
+        lexical = catalogue.lexical.scores(text)
+        allowed = np.ones(len(cosines), bool) if hidden is None else ~hidden
+        if self.recipe.threshold:
+            allowed &= cosines >= self.recipe.threshold
+        lexical = lexical / max(1e-6, lexical[catalogue.text_of[allowed]].max(initial=0))
+        prior = cosines - 0.3 * catalogue.is_framework
+        if self.recipe.context:
+            prior = prior + 0.25 * affinity.tests[catalogue.test_of]
+            if situation.index:
+                prior += 0.1 * affinity.steps[situation.index - 1][catalogue.text_before]
+        near = _best(prior, allowed, _NEIGHBOURHOOD)
+        same_words = catalogue.by_wording.get(tuple(sorted(wording.read(text).keys)), [])
+        same_words = sorted(
+            (index for index in same_words if allowed[index]),
+            key=lambda index: (catalogue.pairs[index].origin != "learned", -prior[index]),
+        )
+        by_words = _best(lexical[catalogue.text_of] + 0.1 * prior, allowed, 4 * _LEXICAL)
+
+        pool: dict[str, Candidate] = {}
+        seen: dict[tuple[str, str], Candidate] = {}
+
+        def admit(indices: Iterable[int], room: int) -> None:
+            full = len(pool) + room
+            for index in indices:
+                pair = catalogue.pairs[index]
+                if len(pool) < full and (key := _key(pair)) not in seen and pycode.parse(key[1]):
+                    found = self.adapt(pair, index, float(cosines[index]), situation)
+                    seen[key] = _merge(pool, found)
+
+        admit(same_words[:_NEIGHBOURHOOD], _SAME_WORDS)
+        admit(near[:100].tolist(), _DENSE)
+        admit(by_words.tolist(), _LEXICAL)
+        for found in self._own_steps(situation, affinity):
+            _merge(pool, found).votes += np.exp(_VOTE_SHARPNESS * (found.cosine - 1))
+        for index in near.tolist():
+            if voted := seen.get(_key(catalogue.pairs[index])):
+                pool[voted.code].votes += np.exp(_VOTE_SHARPNESS * (cosines[index] - 1))
+                pool[voted.code].copies += 1
+        return Pool(list(pool.values()), lexical)
+
+    def _own_steps(self, situation: Situation, affinity: Affinity) -> list[Candidate]:
+        """A test repeats itself more than it repeats any other."""
+        places = {task.text: place for place, task in enumerate(situation.outline.tasks)}
+        earlier = [
+            (float(affinity.own[situation.index, places[text]]), -back, text, draft)
+            for back, (text, draft) in enumerate(reversed(situation.earlier), 1)
+            if draft.status != "unresolved" and pycode.parse(draft.code)
+        ]
+        earlier.sort(key=lambda item: item[:2], reverse=True)
+        return [
+            self.adapt(Pair(step=text, code=draft.code, needs=draft.needs), back, cosine, situation)
+            for cosine, back, text, draft in earlier[:_OWN]
+            if cosine >= self.recipe.threshold or not self.recipe.threshold
+        ]
+
+    def adapt(
+        self, pair: Pair, index: int, cosine: float, situation: Situation, as_written: bool = False
+    ) -> Candidate:
+        text, scope = situation.task.text, situation.scope
+        code = pair.code if as_written else pycode.normalise(pair.code)
+        lookups = Lookups(
+            _constants(pair, scope),
+            partial(self.members, pair),
+            partial(self.catalogue.varies, pair.code),
+        )
+        carried = carry_values(pair.step, code, text, lookups)
+        if not self.recipe.adapting and carried.carried:
+            carried = replace(carried, code=code, carried=0, doubts=("its values differ",))
+        known_roles = self.catalogue.roles_before(index) if index >= 0 else {}
+        supplied = {need.name for need in pair.needs if need.kind != "mark"}
+        renaming = match_variables(carried.code, supplied, known_roles, scope)
+        if not self.recipe.adapting:
+            renaming = Renaming({}, (), (*renaming.missing, *renaming.renames))
+        code = rename(carried.code, renaming.renames) if renaming.renames else carried.code
+        conflict = wording.conflict(wording.read(text), wording.read(pair.step))
+        return Candidate(
+            pair,
+            index,
+            cosine,
+            carried,
+            renaming,
+            code if as_written else comparable(code),
+            conflict if carried.differences else "",
+        )
+
+
+def comparable(normalised: str) -> str:
+    """Adapting writes double quotes into normalised code; this is cheaper than parsing again."""
+    return normalised.replace('"', "'")
+
+
+def _constants(pair: Pair, scope: Scope) -> dict[str, str]:
+    needs = (*scope.needs.values(), *pair.needs)
+    return {
+        need.name: need.code for need in needs if need.kind in ("definition", "parameter", "setup")
+    }
+
+
+def _key(pair: Pair) -> tuple[str, str]:
+    return pair.step, pycode.normalise(pair.code)
+
+
+def _merge(pool: dict[str, Candidate], found: Candidate) -> Candidate:
+    """Keep one candidate for each piece of code: the one whose step vouches for it best."""
+    rival = pool.setdefault(found.code, found)
+    if _standing(found) > _standing(rival):
+        found.votes, found.copies = rival.votes, rival.copies
+        pool[found.code] = found
+    return pool[found.code]
+
+
+def _standing(candidate: Candidate) -> tuple[bool, bool, float]:
+    is_sure = candidate.means_the_same and not candidate.doubts
+    return is_sure, is_sure and candidate.pair.origin == "learned", candidate.cosine
+
+
+def _best(scores: Scores, allowed: NDArray[np.bool_], count: int) -> Indices:
+    indices = np.flatnonzero(allowed)
+    if len(indices) > count:
+        indices = indices[scores[indices] >= np.partition(scores[indices], -count)[-count]]
+    return indices[np.argsort(-scores[indices], kind="stable")[:count]]

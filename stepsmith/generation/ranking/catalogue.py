@@ -1,0 +1,109 @@
+"""The knowledge base laid out for ranking: each pair beside its neighbours in its test."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepsmith.generation import wording
+from stepsmith.generation.adapting.sites import sites_of
+from stepsmith.generation.outline import tests_of, title_of
+from stepsmith.generation.scope import roles
+from stepsmith.kb import KnowledgeBase
+from stepsmith.records import Pair, Progress, no_progress
+from stepsmith.retrieval import LexicalIndex, Vectors
+
+Indices = NDArray[np.intp]
+
+
+class Catalogue:
+    def __init__(self, kb: KnowledgeBase, progress: Progress = no_progress) -> None:
+        self.kb = kb
+        self.tests = tests_of(kb.pairs)
+        self.pairs = [pair for test in self.tests for pair in test]
+        sizes = np.array([len(test) for test in self.tests], dtype=np.intp)
+        self.test_starts = np.cumsum(sizes) - sizes
+        self.test_of = np.repeat(np.arange(len(sizes)), sizes)
+        self.texts, self.text_of = _distinct([pair.step for pair in self.pairs])
+        self.file_of = _distinct([f"{pair.root}/{pair.file}" for pair in self.pairs])[1]
+        self.vectors = kb.embedder.embed(self.texts, progress=progress)
+        titles = [title_of(test[0]) or test[0].step for test in self.tests]
+        self.title_vectors = kb.embedder.embed(titles, progress=progress)
+        # One past the last text stands for "no such step".
+        starts_test = np.diff(self.test_of, prepend=-1) != 0
+        self.text_before = np.where(starts_test, len(self.texts), np.roll(self.text_of, 1))
+        self.text_after = np.where(
+            np.roll(starts_test, -1), len(self.texts), np.roll(self.text_of, -1)
+        )
+        self.is_framework = np.array([pair.origin == "framework" for pair in self.pairs], bool)
+        self.roles_before = lru_cache(maxsize=16384)(self._roles_before)
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        return self.kb.embedder.embed(texts, store=False)
+
+    @cached_property
+    def index_of(self) -> dict[int, int]:
+        """The place of each pair, by its identity."""
+        return {id(pair): index for index, pair in enumerate(self.pairs)}
+
+    @cached_property
+    def lexical(self) -> LexicalIndex:
+        return LexicalIndex(self.texts)
+
+    @cached_property
+    def by_wording(self) -> dict[tuple[str, ...], list[int]]:
+        """The pairs whose steps have the same words, whatever their values."""
+        found = defaultdict(list)
+        for index, pair in enumerate(self.pairs):
+            found[tuple(sorted(wording.read(pair.step).keys))].append(index)
+        return dict(found)
+
+    @cached_property
+    def rarity(self) -> dict[str, float]:
+        """Inverse document frequency of each stem in the steps."""
+        counts: dict[str, int] = defaultdict(int)
+        for text in self.texts:
+            for piece in wording.pieces(text):
+                counts[piece] += 1
+        return {piece: float(np.log(1 + len(self.texts) / n)) for piece, n in counts.items()}
+
+    def previous(self, index: int) -> Pair | None:
+        """The step with code of its own that comes before a pair."""
+        start = self.test_starts[self.test_of[index]]
+        earlier = (self.pairs[place] for place in range(index - 1, start - 1, -1))
+        return next((pair for pair in earlier if pair.position != self.pairs[index].position), None)
+
+    def _roles_before(self, index: int) -> dict[str, str]:
+        """How each variable was made that a pair's own test had by then."""
+        found: dict[str, str] = {}
+        for need in self.pairs[index].needs:
+            if need.kind == "setup":
+                found |= roles(need.code)
+        for pair in self.pairs[self.test_starts[self.test_of[index]] : index]:
+            if pair.position != self.pairs[index].position:
+                found |= roles(pair.code)
+        return found
+
+    def varies(self, code: str, text: str) -> bool:
+        """Whether other pairs have this very code, but for another string in the place of one."""
+        template = _template(code, text)
+        head, tail = template.partition("\0")[0], template.rpartition("\0")[2]
+        return any(
+            _template(pair.code, str(site.value)) == template
+            for pair in self.pairs
+            if pair.code.startswith(head) and pair.code.endswith(tail)
+            for site in sites_of(pair.code)
+            if site.kind == "string" and site.value != text
+        )
+
+
+def _template(code: str, text: str) -> str:
+    return code.replace(f'"{text}"', "\0").replace(f"'{text}'", "\0")
+
+
+def _distinct(items: list[str]) -> tuple[list[str], Indices]:
+    places: dict[str, int] = {}
+    numbered = [places.setdefault(item, len(places)) for item in items]
+    return list(places), np.array(numbered, dtype=np.intp)

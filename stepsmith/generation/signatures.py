@@ -1,0 +1,63 @@
+"""The framework calls that matter to a step, described for a prompt."""
+
+import ast
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from stepsmith import pycode
+from stepsmith.generation.checks import Checker
+from stepsmith.generation.checks.api import describe, signature_of
+from stepsmith.generation.checks.types import Instance, Named
+from stepsmith.generation.outline import Situation
+from stepsmith.kb.symbols import Symbol
+from stepsmith.records import Pair
+from stepsmith.retrieval import LexicalIndex
+
+_FROM_EXAMPLES, _BY_WORDS = 8, 8
+
+
+class Signatures:
+    def __init__(self, checker: Checker) -> None:
+        self.checker = checker
+
+    def for_step(self, situation: Situation, examples: Sequence[Pair]) -> list[str]:
+        """What the examples call and the enums they use, then what the step's words point to."""
+        checker, types = self.checker, self.checker.types
+        used: list[str] = []
+        at_hand: set[str] = set()
+        for pair in examples:
+            flow = checker.flow(situation.scope, pair.needs, checker.place_of([pair])).run(
+                pair.code
+            )
+            at_hand |= {
+                found.of.name for found in flow.variables.values() if isinstance(found, Instance)
+            }
+            for node in ast.walk(pycode.parse(pair.code) or ast.Pass()):
+                found = flow.seen.get(node) if isinstance(node, ast.Name | ast.Attribute) else None
+                if (
+                    isinstance(found, Named)
+                    and found.symbol.kind == "class"
+                    and types.is_enum(found.symbol)
+                ):
+                    members = types.own_members(found.symbol)
+                    listed = [name for name, symbol in members.items() if symbol.kind == "variable"]
+                    used.append(f"{found.symbol.name}: {', '.join(listed[:30])}")
+                elif target := signature_of(found, types):
+                    used.append(describe(target.symbol))
+        used = list(dict.fromkeys(used))[:_FROM_EXAMPLES]
+        scores = self._index.scores(situation.task.text)
+        # A method is within reach when the test has an object of its class.
+        for place in np.flatnonzero(scores):
+            scores[place] *= 1 + (self._functions[place].name.partition(".")[0] in at_hand)
+        best = [n for n in np.argsort(-scores, kind="stable")[:_BY_WORDS] if scores[n] > 0]
+        return list(dict.fromkeys([*used, *(describe(self._functions[n]) for n in best)]))
+
+    @cached_property
+    def _functions(self) -> list[Symbol]:
+        return [symbol for symbol in self.checker.api if symbol.kind == "function"]
+
+    @cached_property
+    def _index(self) -> LexicalIndex:
+        return LexicalIndex([f"{symbol.name} {describe(symbol)}" for symbol in self._functions])

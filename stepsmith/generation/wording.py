@@ -1,0 +1,228 @@
+"""Reading a step's English: its values, its other words, and whether two steps conflict."""
+
+import ast
+import keyword
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal
+
+from stepsmith import pycode
+from stepsmith.generation import vocabulary as vocab
+
+Kind = Literal["word", "number", "text", "label", "hole"]
+VALUE = "\0"
+PARAMETER = re.compile(r"\$\{([^{}]+)\}")
+
+_HOLE = r"\{[A-Za-z_][^{}]*\}"
+_TOKEN = re.compile(
+    rf"""
+      (?P<text> "[^"]*" | “[^”]*” | ‘[^’]*’(?!\w) | `[^`]*`
+              | (?<!\w)'(?:[^']|(?<=\w)'(?=\w))*'(?!\w) )
+    | (?P<parameter> \$\{{[^{{}}]+\}} )
+    | (?P<hole> {_HOLE} )
+    | (?P<number> (?<![\w.])[-−]?(?:\d{{1,3}}(?:,\d{{3}})+|\d+|(?=\.\d))(?:\.\d+)? )
+      (?= (?:[^\W\d_]{{1,7}}|-[^\W\d_]+)? (?![\w]|[.:/,-]\w|::) )
+    | (?P<word> e\.g\. | i\.e\. | [^\W\d_]+ (?:['’-][^\W\d_]+)* (?![\w]|[.:/@-]\w|::) )
+    | (?P<label> (?:(?<!\w)(?:--?|[~.]*/|[.#]))?\w+ (?:(?:::|[.:/@,-])\w+)* (?:::(?:/\d+)?)? )
+    | (?P<sign> [<>=!]= | [<>=%±+≤≥≠°$€£*] )
+    """,
+    re.VERBOSE,
+)
+_PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_LONGEST_PHRASE = max(len(phrase.split()) for phrase in vocab.PHRASES)
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """A value, or a word that matters.
+
+    A label is an unquoted name such as `eth0`, `notes.txt` or `10.0.0.1`. A hole stands for a
+    variable: `{size}` from an f-string, or `${size}` from a procedure's parameter rows.
+    """
+
+    kind: Kind
+    text: str
+    """A word as written; a value without its quotes; a hole's Python expression."""
+    key: str
+    """What is compared: a word's standard form, and the same sign for every value."""
+    is_parameter: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Wording:
+    terms: tuple[Term, ...]
+    keys: tuple[str, ...]
+    values: tuple[Term, ...]
+    words: frozenset[str]
+    negations: int
+    verifies: bool
+
+
+def identifier(text: str) -> str:
+    """A Python name for a parameter's column, a title or a case id."""
+    name = "_".join(re.findall(r"[^\W_]+", text.lower()))
+    name = "".join(char if f"_{char}".isidentifier() else "_" for char in name) or "value"
+    if name[0].isdigit() or not name.isidentifier():
+        return f"_{name}"
+    return f"{name}_value" if keyword.iskeyword(name) or name == "request" else name
+
+
+@lru_cache(maxsize=65536)
+def pieces(text: str) -> frozenset[str]:
+    """The lower-case stems of prose or code, with snake_case and CamelCase split."""
+    return frozenset(stem(piece.lower()) for piece in _PIECE.findall(text))
+
+
+@lru_cache(maxsize=65536)
+def stem(word: str) -> str:
+    for suffix in ("ing", "ied", "ies", "ed", "es", "s", "e", "y"):
+        if word.endswith(suffix) and len(word) - len(suffix) >= 3:
+            word = word.removesuffix(suffix)
+            break
+    return word[:-1] if len(word) > 3 and word[-1] == word[-2] else word
+
+
+@lru_cache(maxsize=131072)
+def read(text: str) -> Wording:
+    raw = _scan(text)
+    obliged = any(term.key in vocab.OBLIGING for term in raw)
+    terms = _standardise(raw)
+    if obliged and terms and terms[0].key != "verify":
+        terms.insert(0, Term("word", "verify", "verify"))
+    keys = tuple(term.key for term in terms)
+    return Wording(
+        terms=tuple(terms),
+        keys=keys,
+        values=tuple(term for term in terms if term.kind != "word"),
+        words=frozenset(keys) - {VALUE},
+        negations=sum(key in vocab.NEGATIONS for key in keys),
+        verifies="verify" in keys,
+    )
+
+
+def _scan(text: str) -> list[Term]:
+    terms = []
+    for match in _TOKEN.finditer(text):
+        kind, found = match.lastgroup, match.group()
+        inner = found[1:-1] if kind == "text" else found
+        if parameter := PARAMETER.fullmatch(inner):
+            terms.append(Term("hole", identifier(parameter[1]), VALUE, is_parameter=True))
+        elif re.fullmatch(_HOLE, inner) and (expression := _expression(inner[1:-1])):
+            terms.append(Term("hole", expression, VALUE))
+        elif kind in ("text", "hole"):
+            terms.append(Term("text", inner, VALUE))
+        elif kind == "number":
+            terms.append(Term("number", found.replace(",", "").replace("−", "-"), VALUE))
+        elif kind == "label":
+            terms.append(Term("label", found, VALUE))
+        elif found.lower() in vocab.NUMBER_WORDS:
+            terms.append(Term("number", found, VALUE))
+        else:
+            terms += _expand(found)
+    return terms
+
+
+def _expression(code: str) -> str:
+    tree = pycode.parse(code)
+    is_one = tree is not None and len(tree.body) == 1 and isinstance(tree.body[0], ast.Expr)
+    return pycode.normalise(code) if is_one else ""
+
+
+def _expand(word: str) -> list[Term]:
+    lower = word.lower().replace("’", "'")
+    if lower.endswith("n't"):
+        verb = {"ca": "can", "wo": "will"}.get(lower[:-3], lower[:-3])
+        return [Term("word", verb, verb), Term("word", "not", "not")]
+    if lower.startswith("non-"):
+        return [Term("word", "non", "not"), Term("word", word[4:], lower[4:])]
+    return [Term("word", word, lower)]
+
+
+def _standardise(raw: list[Term]) -> list[Term]:
+    terms: list[Term] = []
+    for place, term in enumerate(_join_phrases(raw)):
+        before = [earlier.key for earlier in terms[-1:]]
+        key = vocab.SYNONYMS.get(term.key, term.key)
+        is_letter_label = place > 0 and term.text == "A"
+        if term.kind != "word":
+            terms.append(term)
+        elif key in vocab.VERIFYING and before in ([], ["and"], ["to"]):
+            terms.append(replace(term, key="verify"))
+        elif (
+            (key in vocab.FILLERS and not is_letter_label)
+            or key in vocab.OBLIGING
+            or (key in ("if", "whether") and before == ["verify"])
+            or (key == "new" and before in (["create"], ["add"], ["initialise"]))
+            or (key == "for" and before == ["wait"])
+        ):
+            continue
+        elif _follows_number(terms):
+            terms.append(replace(term, key=_counted_noun(term.text, key)))
+        else:
+            terms.append(replace(term, key=key))
+    # `branch named "x"` says no more than `branch "x"`.
+    following = [*terms[1:], None]
+    return [
+        term
+        for term, after in zip(terms, following, strict=False)
+        if not (term.key == "named" and after and after.kind != "word")
+    ]
+
+
+def _follows_number(terms: list[Term]) -> bool:
+    for earlier in reversed(terms[-2:]):
+        if earlier.kind != "word" or earlier.key in vocab.RELATIONS:
+            return earlier.kind in ("number", "hole")
+    return False
+
+
+def _counted_noun(word: str, key: str) -> str:
+    """One file and three files are the same noun, but mW and MW are different units."""
+    if key in vocab.RELATIONS or key in vocab.NEGATIONS or key in ("exists", "contains"):
+        return key
+    if len(word) <= 3 and key == word.lower():
+        return word
+    return re.sub(r"(?<=ch|sh|ss)es$|(?<!s)s$", "", re.sub(r"ies$", "y", key))
+
+
+def _join_phrases(raw: list[Term]) -> list[Term]:
+    terms, place = [], 0
+    while place < len(raw):
+        for length in range(_LONGEST_PHRASE, 1, -1):
+            part = raw[place : place + length]
+            if standard := vocab.PHRASES.get(" ".join(term.key for term in part)):
+                terms += [Term("word", word, word) for word in standard.split()]
+                place += len(part)
+                break
+        else:
+            terms.append(raw[place])
+            place += 1
+    return terms
+
+
+def number_of(term: Term) -> int | float:
+    if term.text.lower() in vocab.NUMBER_WORDS:
+        return vocab.NUMBER_WORDS[term.text.lower()]
+    return float(term.text) if "." in term.text else int(term.text)
+
+
+def conflict(new: Wording, known: Wording) -> str:
+    """Why two steps that look alike ask for different things, or "" if nothing shows it."""
+    if new.negations != known.negations:
+        return "one of them is negated"
+    added, lost = sorted(new.words - known.words), sorted(known.words - new.words)
+    for word in added:
+        for other in lost:
+            if (word, other) in vocab.OPPOSITES or _reverses(word, other) or _reverses(other, word):
+                return f'"{word}" is not "{other}"'
+    return ""
+
+
+def _reverses(word: str, other: str) -> bool:
+    return any(word == prefix + other for prefix in vocab.REVERSING_PREFIXES)
+
+
+def is_cleanup(text: str) -> bool:
+    keys = read(text).keys
+    return bool(keys) and (keys[0] in vocab.CLEANING or keys[:2] == ("tear", "down"))

@@ -1,0 +1,1 @@
+"""From drafted steps to a test file that the team would commit."""

@@ -1,0 +1,64 @@
+"""The steps of a test as code: each under the team's marker, with clean-up that always runs."""
+
+import re
+from collections.abc import Sequence
+
+from stepsmith import pycode
+from stepsmith.generation import wording
+from stepsmith.generation.adapting.sites import literal
+from stepsmith.generation.outline import Draft
+from stepsmith.generation.writing.frame import COMMENT_MARKER, Frame
+from stepsmith.marks import step_text, unresolved_statement
+from stepsmith.records import Step
+
+
+def comment(text: str) -> str:
+    """Any text as comment lines, whatever it holds."""
+    lines = re.sub(r"[^\S\n ]", " ", text).split("\n")
+    printable = ("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    return "\n".join(f"# {line}".rstrip() for line in printable)
+
+
+def marker_for(frame: Frame, step: Step) -> str:
+    """The marker's template. In a Given/When/Then suite it depends on what the step does."""
+    text = step_text(step)
+    if step.phase == "test":
+        is_check = not step.action or wording.read(text).keys[:1] == ("verify",)
+        word = "then" if is_check else "when"
+    else:
+        word = "given" if step.phase == "setup" else "finally"
+    return next((m for m in frame.keywords if re.search(rf"(?i)\b{word}_?\(", m)), frame.marker)
+
+
+def marked(template: str, number: int, text: str, code: str) -> str:
+    if template == COMMENT_MARKER:
+        return f"{comment(f'Step {number}: ' + ' '.join(text.split()))}\n{code}"
+    # The text goes in last, so that nothing in it is taken for a placeholder.
+    marker = template.replace("{number}", str(number)).replace("{text}", literal(text))
+    return f"{marker}\n{pycode.indent(code) if template.endswith(':') else code}"
+
+
+def body_of(step: Step, draft: Draft, later: Sequence[Draft]) -> str:
+    """A step's code, or for an unresolved one a statement that fails, with the draft beside it."""
+    if draft.status != "unresolved":
+        return draft.code
+    lines = [unresolved_statement(step_text(step))]
+    lines += [comment(f"Problem: {' '.join(problem.split())}") for problem in draft.problems]
+    if draft.code:
+        lines.append(comment(f"Best draft:\n{pycode.indent(draft.code)}"))
+    if needs := [need for need in draft.needs if need.kind in ("import", "mark", "parameter")]:
+        listed = (f"@{n.code}" if n.kind != "import" else n.code for n in needs)
+        lines.append(comment("It needs:\n" + pycode.indent("\n".join(dict.fromkeys(listed)))))
+    used = {n for d in later if d.status != "unresolved" for n in pycode.names(d.code).free}
+    if awaited := [name for name in pycode.names(draft.code).bound if name in used]:
+        lines.append(f"{' = '.join(awaited)} = None  # Later steps expect this from here.")
+    return "\n".join(lines)
+
+
+def with_cleanup(blocks: Sequence[str], cleanup: Sequence[str]) -> str:
+    """Each clean-up step runs whatever became of the steps before it, clean-up steps included."""
+    main = "\n\n".join(blocks)
+    if not cleanup:
+        return main
+    rest = with_cleanup(cleanup[:1], cleanup[1:])
+    return f"try:\n{pycode.indent(main)}\nfinally:\n{pycode.indent(rest)}" if main else rest

@@ -1,0 +1,189 @@
+"""One test function: its decorators, parameters, docstring, preamble, steps and footer."""
+
+import ast
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stepsmith import pycode
+from stepsmith.generation.adapting.sites import literal
+from stepsmith.generation.outline import Draft
+from stepsmith.generation.plan import Plan
+from stepsmith.generation.writing.body import body_of, marked, marker_for, with_cleanup
+from stepsmith.generation.writing.frame import Frame, is_title, parameter_name
+from stepsmith.marks import step_text
+from stepsmith.records import Need, Procedure
+
+
+@dataclass(frozen=True)
+class Drafted:
+    """A procedure with a draft for each of its plan's steps."""
+
+    name: str
+    plan: Plan
+    drafts: Sequence[Draft]
+
+    @property
+    def bodies(self) -> list[str]:
+        steps = zip(self.plan.steps, self.drafts, strict=True)
+        return [body_of(step, draft, self.drafts[n + 1 :]) for n, (step, draft) in enumerate(steps)]
+
+    @property
+    def needs(self) -> list[Need]:
+        resolved = (draft for draft in self.drafts if draft.status != "unresolved")
+        return [need for draft in resolved for need in draft.needs]
+
+
+def write_function(test: Drafted, frame: Frame, *, is_method: bool, is_pytest: bool) -> str:
+    shape, plan = frame.shape, test.plan
+    blocks: dict[bool, list[str]] = {False: [], True: []}
+    for number, (step, code) in enumerate(zip(plan.steps, test.bodies, strict=True), 1):
+        block = marked(marker_for(frame, step), number, step_text(step), code)
+        blocks[step.phase == "cleanup"].append(block)
+    steps = with_cleanup(blocks[False], blocks[True])
+    decorators = []
+    if plan.columns and is_pytest:
+        decorators.append(_parametrize(plan))
+    elif plan.columns:
+        steps = _looped(plan, steps, is_method=is_method)
+
+    needs = _first_of_each([*frame.needs, *test.needs])
+    old_name = shape.test.rpartition(".")[2]
+    preamble, footer = (
+        [code.replace(literal(old_name), literal(test.name)) if old_name else code for code in part]
+        for part in (shape.preamble, shape.footer)
+    )
+    setups = [n.code for n in needs if n.kind == "setup" and n.code not in shape.preamble]
+    opening = _without_unused([*preamble, *dict.fromkeys(setups)], "\n".join([steps, *footer]))
+    body = "\n\n".join(filter(None, ["\n".join(opening), steps, "\n".join(footer)]))
+
+    used = set(pycode.names(body).free) - set(plan.columns.values())
+    inputs = [n for n in needs if n.kind == "fixture" or (n.kind == "parameter" and n.code)]
+    parameters = {parameter_name(parameter): parameter for parameter in shape.parameters}
+    for need in (need for need in inputs if need.name in used):
+        parameters.setdefault(need.name, need.code if need.kind == "fixture" else need.name)
+        if need.kind == "parameter":
+            decorators.append(need.code)
+            parameters |= {name: name for name in _supplied_by(need.code)}
+    parameters |= {name: name for name in plan.columns.values() if is_pytest}
+    ordered = sorted(
+        {*parameters.values(), *["self"] * is_method},
+        key=["self", *sorted(parameters.values(), key=lambda written: "=" in written)].index,
+    )
+
+    title = literal(plan.procedure.title)
+    inherited = [f"{d.partition('(')[0]}({title})" if is_title(d) else d for d in shape.decorators]
+    is_async = shape.is_async or _awaits(body)
+    if is_async and is_pytest and not shape.is_async:
+        decorators.append("pytest.mark.asyncio")
+    decorators = [*inherited, *(need.code for need in needs if need.kind == "mark"), *decorators]
+    lines = [f"@{decorator}" for decorator in dict.fromkeys(decorators)]
+    lines.append(f"{'async ' * is_async}def {test.name}({', '.join(ordered)}):")
+    lines.append(pycode.indent(f"{_docstring(plan.procedure, frame)}\n{body}"))
+    return "\n".join(lines)
+
+
+def _first_of_each(needs: Sequence[Need]) -> list[Need]:
+    """Of several ways to get a name, the test keeps the first. One way may take several needs."""
+    chosen: dict[tuple[str, bool], Need] = {}
+    for need in needs:
+        if need.kind not in ("import", "definition"):
+            chosen.setdefault((need.name, need.kind == "mark"), need)
+    return list(chosen.values())
+
+
+def _without_unused(statements: Sequence[str], rest: str) -> list[str]:
+    """Plain values that only the donor's own steps had a use for are left out."""
+    used = set(pycode.names(rest).free)
+    kept: list[str] = []
+    for code in reversed(statements):
+        tree, names = pycode.parse(code), pycode.names(code)
+        acts = tree is None or any(isinstance(node, ast.Call) for node in ast.walk(tree))
+        if acts or not names.bound or used.intersection(names.bound):
+            kept.insert(0, code)
+            used.update(names.free)
+    return kept
+
+
+def _supplied_by(decorator: str) -> list[str]:
+    match pycode.parse(decorator):
+        case ast.Module(body=[ast.Expr(ast.Call(args=[first, _, *_]))]) if "patch" not in decorator:
+            strings = [n.value for n in ast.walk(first) if isinstance(n, ast.Constant)]
+            return re.findall(r"\w+", " ".join(map(str, strings)))
+    return []
+
+
+def _awaits(code: str) -> bool:
+    tree = pycode.parse(code)
+    queue: list[ast.AST] = [tree] if tree else []
+    for node in queue:
+        if isinstance(node, ast.Await | ast.AsyncWith | ast.AsyncFor):
+            return True
+        if not isinstance(node, ast.AsyncFunctionDef):
+            queue += ast.iter_child_nodes(node)
+    return False
+
+
+def _rows(plan: Plan) -> list[str]:
+    """Each row's values as literals, exactly as the document has them."""
+    rows = plan.procedure.parameters
+    return [", ".join(literal(row.get(column, "")) for column in plan.columns) for row in rows]
+
+
+def _parametrize(plan: Plan) -> str:
+    id_column = next((column for column in plan.columns if column.lower() == "id"), "")
+    params = [
+        f"pytest.param({values}, id={literal(row.get(id_column) or f'row-{number}')})"
+        for number, (row, values) in enumerate(
+            zip(plan.procedure.parameters, _rows(plan), strict=True), 1
+        )
+    ]
+    names = literal(", ".join(plan.columns.values()))
+    return f"pytest.mark.parametrize({names}, [{', '.join(params)}])"
+
+
+def _looped(plan: Plan, steps: str, *, is_method: bool) -> str:
+    """Parameter rows for a runner that has no parametrize."""
+    names = list(plan.columns.values())
+    rows = ", ".join(f"({values})" for values in _rows(plan))
+    headers = [f"for {', '.join(names)} in [{rows}]:"]
+    if is_method:
+        headers.append(f"with self.subTest({', '.join(f'{name}={name}' for name in names)}):")
+    return pycode.enclosed(steps, headers)
+
+
+def _docstring(procedure: Procedure, frame: Frame) -> str:
+    title = (
+        " ".join(f"{procedure.id}: {procedure.title}".split())
+        if procedure.id not in ("", procedure.title)
+        else " ".join(procedure.title.split())
+    )
+    lists = {"preconditions": procedure.preconditions, "requirements": procedure.requirements}
+    if re.match(r"\s*title:", frame.donor.docstring):
+        # The suite keeps fields in its docstrings, which its tools read as YAML.
+        lines = ["", f"title: {_scalar(title)}"]
+        lines += [f"description: {_scalar(procedure.description)}"] * bool(procedure.description)
+        for name, items in filter(lambda item: item[1], lists.items()):
+            lines += [f"{name}:", *(f"  - {_scalar(item)}" for item in items)]
+    else:
+        lines = [title]
+        if procedure.description:
+            lines += ["", *textwrap.wrap(procedure.description, 80)]
+        for name, items in filter(lambda item: item[1], lists.items()):
+            lines += [
+                "",
+                f"{name.capitalize()}:",
+                *(f"- {' '.join(item.split())}" for item in items),
+            ]
+    text = "\n".join(lines).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
+    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    if len(lines) == 1 and not text.endswith('"'):
+        return f'"""{text}"""'
+    return '"""' + f"{text}\n".replace("\n", "\n    ") + '"""'
+
+
+def _scalar(text: str) -> str:
+    line = " ".join(text.split())
+    is_plain = re.fullmatch(r"\w[^:#]*", line)
+    return line if is_plain else "'" + line.replace("'", "''") + "'"
