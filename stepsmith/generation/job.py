@@ -171,7 +171,7 @@ def _called(procedure: Procedure) -> str:
 
 
 def name_of(procedure: Procedure) -> str:
-    """The name of a procedure's test and of its file. It follows the id, which outlasts titles."""
+    """The name of a procedure's test and file. It follows the id, if there is one."""
     label = procedure.id or procedure.title
     name = wording.identifier(f"test {label}").replace("test_test_", "test_", 1)
     if len(name.encode()) <= _LONGEST_NAME and name != "test":
