@@ -258,6 +258,23 @@ def test_writers_at_once_lose_nothing(kb):
     assert steps() == ["a", "b", "c", *ALL]
 
 
+def test_git_merges_the_pairs_of_two_branches(kb):
+    def git(*arguments):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+        subprocess.run(["git", *identity, "-c", "commit.gpgsign=false", *arguments], check=True)
+
+    git("init", "-b", "main")
+    git("add", ".")
+    git("commit", "-m", "start")
+    for name in "ab":
+        git("switch", "-c", name, "main")
+        Path(f"{name}.csv").write_text(f"step,code\n{name},{name}()\n")
+        kb.add([f"{name}.csv"])
+        git("commit", "-am", name)
+    git("merge", "a", "--no-edit")
+    assert sorted(steps()) == sorted(["a", "b", *ALL])
+
+
 TEXT = st.text(st.characters(codec="utf-8"), max_size=6)
 TEXTS = st.lists(TEXT, max_size=2).map(tuple)
 NEED = st.builds(Need, st.sampled_from(get_args(NeedKind)), st.sampled_from("ab"), TEXT, TEXT)
