@@ -4,6 +4,7 @@ A format's reader reduces a file to blocks (`blocks`), and `assemble` finds the 
 the blocks of any format. The names of sections and columns are data, in `names`.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -16,7 +17,7 @@ from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.text import text_blocks
 from stepsmith.records import Procedure
 
-__all__ = ["Document", "read_document"]
+__all__ = ["Document", "documents_in", "read_document"]
 
 _MARKDOWN = {".md", ".markdown", ".mdown", ".mkd", ".mdx"}
 # Read as text, these would yield wrong steps or a misleading message.
@@ -26,7 +27,33 @@ _UNREAD = {
 }
 
 
-def read_document(path: str | PathLike[str], *, encoding: str | None = None) -> Document:
+def documents_in(paths: Iterable[str | PathLike[str]]) -> list[Path]:
+    """The named files, and the documents in the named folders, each once and in a stable order."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        files = [path]
+        if path.is_dir():
+            files = sorted(
+                file
+                for file in path.rglob("*")
+                if file.suffix.lower() in {*_MARKDOWN, ".txt", ".json"}
+                and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
+                and file.is_file()
+            )
+            if not files:
+                raise InputError(f"{path} holds no documents. Check the path.")
+        for file in files:
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def read_document(
+    path: str | PathLike[str],
+    *,
+    encoding: str | None = None,
+    columns: Sequence[str] = (),
+    unvalidated: bool = False,
+) -> Document:
     """The procedures in a Markdown, text or JSON file, with notes on whatever else it holds.
 
     Raises InputError for a file that cannot be read or has no steps.
