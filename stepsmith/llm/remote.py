@@ -154,27 +154,28 @@ def blamed_field(message: str, omitted: Collection[str]) -> str | None:
 
 def _run_workers(work: Callable[[], None], count: int, *, cancel: Callable[[], None]) -> None:
     # Daemon threads, unlike an executor's, let a second Ctrl-C end the process at once.
-    ended: list[threading.Event] = []
+    endings = [threading.Event() for _ in range(count)]
+    # Each worker enters itself, since Ctrl-C can come while its thread is being started.
+    begun: list[threading.Event] = []
 
-    def run(event: threading.Event) -> None:
+    def run(ending: threading.Event) -> None:
+        begun.append(ending)
         try:
             work()
         finally:
-            event.set()
+            ending.set()
 
-    def wait() -> None:
-        for event in ended:
+    def wait(events: list[threading.Event]) -> None:
+        for event in events:
             while not event.wait(0.2):  # On Windows, an endless wait ignores Ctrl-C.
                 pass
 
     try:
-        for _ in range(count):
-            event = threading.Event()
-            threading.Thread(target=run, args=(event,), daemon=True).start()
-            ended.append(event)
-        wait()
+        for ending in endings:
+            threading.Thread(target=run, args=(ending,), daemon=True).start()
+        wait(endings)
     except KeyboardInterrupt:
         cancel()
         log.info("Keeping the replies that are on their way; press Ctrl-C again to drop them.")
-        wait()
+        wait(begun)
         raise
