@@ -1,0 +1,165 @@
+"""`stepsmith score`, `eval` and `ablate`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from stepsmith.cli import options
+from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
+from stepsmith.settings import load_settings
+
+if TYPE_CHECKING:
+    from stepsmith.eval.runs import Json
+
+Split = Annotated[
+    str, Option("--split", help="file holds out a fifth of the files; random, 100 pairs.")
+]
+Context = Annotated[
+    str, Option("--context", help="The earlier code that a step sees: reference or generated.")
+]
+Limit = Annotated[
+    int | None, Option("--limit", min=1, help="Score a seeded sample of this many steps.")
+]
+MaxLines = Annotated[
+    int, Option("--max-lines", min=0, help="Score steps up to this length; 0 scores all.")
+]
+Retrieval = Annotated[
+    str, Option("--retrieval", help="dense, bm25 or hybrid, for recipes without ranking.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Count the model calls and tokens; ask nothing.")]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(score)
+    app.command("eval")(evaluate)
+
+
+def score(
+    file: Annotated[
+        Path, Argument(help="A saved run, or JSON Lines of `prediction` and `reference`.")
+    ],
+    against: Annotated[
+        Path | None, Option("--against", help="Another run to compare with, step by step.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score predictions against their references. No model is needed.
+
+    Example: stepsmith score full.jsonl --against paper.jsonl
+    """
+    from stepsmith.eval.runs import compare, read_run
+
+    run = read_run(file)
+    result = run.summary()
+    if against:
+        result["difference"] = compare(run, read_run(against))
+    (show_json if as_json else _show_result)(result)
+
+
+def evaluate(
+    kb: options.Kb = None,
+    split: Split = "file",
+    recipe: options.RecipeName = None,
+    model: options.ModelSpec = None,
+    without: options.Without = None,
+    k: options.TopK = None,
+    threshold: options.Threshold = None,
+    retrieval: Retrieval = "dense",
+    embedder: options.Embedder = None,
+    context: Context = "reference",
+    limit: Limit = None,
+    max_lines: MaxLines = 20,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    out: Annotated[
+        Path | None, Option("--out", help="Where to save the run.", show_default="the cache")
+    ] = None,
+    against: Annotated[
+        Path | None, Option("--against", help="A saved run to compare with, step by step.")
+    ] = None,
+    dry_run: DryRun = False,
+    as_json: options.Json = False,
+) -> None:
+    """Measure quality on the knowledge base's own held-out pairs.
+
+    Example: stepsmith eval --recipe nearest --out nearest.jsonl
+    """
+    from stepsmith.eval.cells import Bench, Cell, run_cell
+    from stepsmith.eval.costs import cost_of
+    from stepsmith.eval.runs import check_replaceable, compare, read_run
+    from stepsmith.files import digest
+
+    settings = load_settings(
+        kb=kb, model=model, recipe=recipe, k=k, threshold=threshold, jobs=jobs, embedder=embedder
+    )
+    cell = Cell(
+        settings=settings,
+        without=tuple(without or ()),
+        retrieval=retrieval,  # type: ignore[arg-type]
+        split=split,
+        context=context,
+        limit=limit,
+        seed=seed,
+        max_lines=max_lines,
+    )
+    baseline = read_run(against) if against else None
+    if out:
+        check_replaceable(out)
+    with progress_display() as progress:
+        bench = Bench(progress)
+        if dry_run:
+            (show_json if as_json else _show_cost)(cost_of([cell], bench))
+            return
+        run = run_cell(cell, bench)
+    name = f"{settings.recipe}-{digest(run.header['settings'], run.predictions)[:8]}.jsonl"
+    path = out or bench.kb(cell).cache / "runs" / name
+    run.save(path)
+    say(f"Saved the run as {path}.")
+    result = run.summary() | {"run": str(path)}
+    if baseline:
+        result["difference"] = compare(run, baseline)
+    (show_json if as_json else _show_result)(result)
+
+
+def _show_cost(cost: "Json") -> None:
+    show(
+        f"Would score {counted(cost['steps'], 'step')} in {counted(cost['cells'], 'cell')}, with "
+        f"{counted(cost['calls'], 'model call')} of about {cost['input_tokens']:,} input tokens, "
+        "and any repairs. Replies that are in the cache will cost nothing."
+    )
+
+
+def _show_result(result: "Json") -> None:
+    from stepsmith.eval.tables import describe, with_interval
+    from stepsmith.metrics import METRICS, TITLES
+
+    def row(title: str, part: Mapping[str, Any], sign: str = "") -> list[str]:
+        return [title, *(with_interval(part, metric, sign) for metric in METRICS)]
+
+    if isinstance(result.get("settings"), dict):
+        show(describe(result["settings"]))
+    rows = [row(counted(result["n"], "step"), result)]
+    if (resolved := result.get("resolved")) and resolved["n"] < result["n"]:
+        rows.append(row(f"{resolved['n']:,} resolved ({resolved['share']:.0%})", resolved))
+    if best := result.get("best_of_k"):
+        rows.append(row("best retrieved", best))
+    if difference := result.get("difference"):
+        rows.append(row(f"difference on {difference['n']:,}", difference, "+"))
+    show_table(["", *TITLES.values()], rows)
+    show(f"In brackets: 95% bootstrap intervals, resampling {result['resampled']}.")
+    if (confidence := result.get("confidence")) and confidence["auroc"] is not None:
+        show(
+            f"Confidence as a sign of an AST match: AUROC {confidence['auroc']:.2f}, calibration "
+            f"error {confidence['calibration_error']:.2f}"
+            f"{'' if confidence['calibrated'] else ' (it is not calibrated in this run)'}."
+        )
+    match result:
+        case {
+            "seconds_per_step": float(seconds),
+            "usage": {"calls": int(calls), "cached": int(cached)},
+        }:
+            asked = f", with {counted(calls, 'model call')} and {cached:,} replies from the cache"
+            show(f"Drafting took {seconds:.3g} s a step{asked if calls or cached else ''}.")

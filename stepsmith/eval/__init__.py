@@ -1,0 +1,1 @@
+"""Measuring quality on a knowledge base's own held-out pairs."""

@@ -1,0 +1,221 @@
+"""One evaluation: a cell says what to measure, and a bench holds what cells can share."""
+
+import platform
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from importlib.metadata import version
+
+from stepsmith.errors import InputError
+from stepsmith.eval.runs import Json, Prediction, Run
+from stepsmith.generation.drafter import Drafter
+from stepsmith.generation.outline import Draft, Outline, outline_of, tests_of
+from stepsmith.generation.recipe import PARTS, Recipe, choose_recipe
+from stepsmith.generation.schedule import draft_all, first_requests
+from stepsmith.kb import KnowledgeBase
+from stepsmith.kb.curation.holdout import MAX_LINES, Split, gives_away, shuffled, split_pairs
+from stepsmith.kb.curation.selection import select
+from stepsmith.llm import Model, Request, Usage, open_model
+from stepsmith.metrics import best_scores
+from stepsmith.records import Pair, Progress, no_progress
+from stepsmith.retrieval import CachedEmbedder, Method, embedder_name, open_embedder
+from stepsmith.settings import Settings
+
+CONTEXTS = ("reference", "generated")
+_UNSEEN = Draft(code="", status="reused")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """Plain values alone, so that another process can run it."""
+
+    settings: Settings
+    without: tuple[str, ...] = ()
+    retrieval: Method = "dense"
+    split: str = "file"
+    context: str = "reference"
+    limit: int | None = None
+    seed: int = 0
+    max_lines: int = MAX_LINES
+    size: int | None = None
+    """How many of the training pairs to keep; None keeps them all."""
+    selection: str = "kmeans"
+    selection_seed: int = 0
+    source: str = "pairs"
+    """Or "chunks", for pieces of the framework's source in place of the pairs."""
+    tuned: bool = False
+
+    @property
+    def recipe(self) -> Recipe:
+        recipe = choose_recipe(self.settings, self.without)
+        return replace(recipe, retrieval=self.retrieval, seed=self.seed)
+
+
+@dataclass(frozen=True)
+class Question:
+    """A test, and those of its pairs that are scored, by their place among its tasks."""
+
+    outline: Outline
+    scored: dict[int, Pair]
+
+
+class Bench:
+    """Opens each knowledge base, split, model and embedder once."""
+
+    def __init__(self, progress: Progress = no_progress) -> None:
+        self.progress = progress
+        self._open = cache(KnowledgeBase.open)
+        self._embedder = cache(open_embedder)
+        self._splits: dict[object, Split] = {}
+        self._models: dict[str, Model | None] = {}
+
+    def kb(self, cell: Cell) -> KnowledgeBase:
+        return self._open(cell.settings.kb)
+
+    def split(self, cell: Cell) -> Split:
+        key = (cell.settings.kb, cell.split, cell.seed, cell.limit, cell.max_lines)
+        if key not in self._splits:
+            self._splits[key] = split_pairs(
+                self.kb(cell).pairs,
+                cell.split,
+                seed=cell.seed,
+                at_least=cell.limit or 0,
+                max_lines=cell.max_lines,
+            )
+        return self._splits[key]
+
+    def model(self, cell: Cell) -> Model | None:
+        spec = "none" if cell.settings.recipe == "nearest" else cell.settings.model
+        if spec not in self._models:
+            replies = self.kb(cell).cache / "replies"
+            self._models[spec] = open_model(replace(cell.settings, model=spec), replies)
+        return self._models[spec]
+
+    def embedder(self, cell: Cell) -> CachedEmbedder:
+        kb = self.kb(cell)
+        name = embedder_name(cell.settings.embedder or kb.embedder.name)
+        return kb.embedder if name == kb.embedder.name else self._embedder(name, kb.cache)
+
+    def training(self, cell: Cell) -> KnowledgeBase:
+        """All that the pipeline may learn from."""
+        known = self.kb(cell).subset(self.split(cell).training)
+        embedder = known.embedder = self.embedder(cell)
+        if cell.size is not None:
+            known = known.subset(select(known, cell.size, cell.selection, cell.selection_seed))
+        known.embedder = embedder
+        known.prepare(progress=self.progress)
+        return known
+
+    def drafter(self, cell: Cell) -> Drafter:
+        recipe, model, hidden = cell.recipe, self.model(cell), self.split(cell).hidden
+        return Drafter(self.training(cell), recipe, model, hidden=hidden, progress=self.progress)
+
+    def questions(self, cell: Cell) -> list[Question]:
+        if cell.context not in CONTEXTS:
+            raise InputError(f"there is no context {cell.context!r}. Use reference or generated.")
+        split = self.split(cell)
+        sample = {id(pair) for pair in shuffled(split.held_out, cell.seed)[: cell.limit]}
+        questions = []
+        for test in tests_of(self.kb(cell).pairs):
+            if scored := {place: pair for place, pair in enumerate(test) if id(pair) in sample}:
+                questions.append(Question(_outline(test, scored, cell, split), scored))
+        return questions
+
+
+def _outline(test: Sequence[Pair], scored: dict[int, Pair], cell: Cell, split: Split) -> Outline:
+    reference = cell.context == "reference"
+    outline = outline_of(test, scored.values(), reference=reference)
+    tasks = list(outline.tasks)
+    if not reference and cell.settings.recipe != "full":
+        # These recipes never look at earlier code, so drafting it would be paid for in vain.
+        tasks = [replace(task, wanted=place in scored) for place, task in enumerate(tasks)]
+    if reference and split.kind == "random":
+        held = [p for p in split.held_out if (p.root, p.file) == (test[0].root, test[0].file)]
+        for place, pair in enumerate(test):
+            if any(pair is other or gives_away(pair, other) for other in held):
+                tasks[place] = replace(tasks[place], known=_UNSEEN)
+    return replace(outline, tasks=tuple(tasks))
+
+
+def requests_of(cell: Cell, bench: Bench) -> list[Request]:
+    """What the cell would ask its model first. Nothing is sent."""
+    outlines = [question.outline for question in bench.questions(cell)]
+    return first_requests(bench.drafter(cell), outlines) if bench.model(cell) else []
+
+
+def run_cell(cell: Cell, bench: Bench | None = None) -> Run:
+    bench = bench or Bench()
+    questions, drafter = bench.questions(cell), bench.drafter(cell)
+    known, recipe = drafter.kb, drafter.recipe
+    pairs = [pair for question in questions for pair in question.scored.values()]
+    steps = [pair.step for pair in pairs]
+    retrieved = known.search_many(steps, recipe.k, recipe.threshold, recipe.retrieval)
+    # Asking this fits the ranker, which is no part of the time that a step takes.
+    calibrated = drafter.calibrated
+    usage = drafter.model.usage if drafter.model else Usage()
+    before, started = asdict(usage), time.perf_counter()
+    drafted = draft_all(drafter, [question.outline for question in questions])
+    seconds = time.perf_counter() - started
+    drafts = [
+        draft
+        for question, row in zip(questions, drafted, strict=True)
+        for place in question.scored
+        if (draft := row[place])
+    ]
+    predictions = [
+        Prediction(
+            file=pair.file,
+            test=pair.test,
+            step=pair.step,
+            prediction=draft.code,
+            reference=pair.code,
+            status=draft.status,
+            confidence=draft.confidence,
+            problems=draft.problems,
+            best_of_k=best_scores((match.pair.code for match in matches), pair.code),
+        )
+        for pair, draft, matches in zip(pairs, drafts, retrieved, strict=True)
+    ]
+    header = {
+        "settings": _settings(cell, drafter, bench),
+        "versions": _versions(),
+        "training_pairs": len(known),
+        "calibrated": calibrated,
+        "seconds_per_step": seconds / sum(draft is not None for row in drafted for draft in row),
+        "usage": {name: total - before[name] for name, total in asdict(usage).items()},
+    }
+    return Run(predictions, header)
+
+
+def _settings(cell: Cell, drafter: Drafter, bench: Bench) -> Json:
+    recipe, is_pruned = drafter.recipe, cell.size is not None
+    return {
+        "recipe": recipe.name,
+        "without": [part for part in PARTS if recipe.name == "full" and not getattr(recipe, part)],
+        "model": drafter.model.spec if drafter.model else "none",
+        "k": recipe.k,
+        "threshold": recipe.threshold,
+        "temperature": recipe.temperature,
+        "prompt_tokens": recipe.prompt_tokens,
+        "repairs": recipe.repairs,
+        "retrieval": recipe.retrieval,
+        "embedder": drafter.kb.embedder.name,
+        "tuned": cell.tuned,
+        "source": cell.source,
+        "size": cell.size,
+        "selection": cell.selection if is_pruned else None,
+        "selection_seed": cell.selection_seed if is_pruned else None,
+        "split": bench.split(cell).kind,
+        "context": cell.context,
+        "limit": cell.limit,
+        "seed": cell.seed,
+        "max_lines": cell.max_lines,
+        "kb": bench.kb(cell).fingerprint[:12],
+    }
+
+
+@cache
+def _versions() -> dict[str, str]:
+    packages = ("stepsmith", "rapidfuzz", "sacrebleu", "scikit-learn", "transformers")
+    return {"python": platform.python_version(), **{name: version(name) for name in packages}}

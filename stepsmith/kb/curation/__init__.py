@@ -1,0 +1,1 @@
+"""Keeping a knowledge base small, healthy and worth adding to."""
