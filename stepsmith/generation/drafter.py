@@ -192,6 +192,10 @@ class Drafter:
         status: Status = "reused" if found.code == pair.code else "adapted"
         examples = (pair, *(other for other in examples if other is not pair))
         enclosing = _needed_headers(pair, found)
+        if pair.origin in ("mined", "learned") and self.recipe.checks:
+            # These were variables in the pair's own test, whatever else has the same name.
+            lacking = set(pycode.names(pycode.enclosed(found.code, enclosing)).free)
+            problems += [f"`{n}` is not defined" for n in found.renaming.missing if n in lacking]
         return self._finish(
             situation, found.code, status, ranked.confidence, examples, problems, enclosing
         )
@@ -240,7 +244,7 @@ class Drafter:
             )
         else:
             found = [problem] if (problem := syntax_problem(whole)) else []
-        problems = (*problems, *found)
+        problems = tuple(dict.fromkeys([*problems, *found]))
         if not problems and confidence < self.recipe.min_confidence:
             problems = (f"its confidence, {confidence:.2f}, is below --min-confidence",)
         return Draft(

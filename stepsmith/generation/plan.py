@@ -16,8 +16,10 @@ from stepsmith.records import Need, Procedure, Step
 
 _LABEL = r"#?([\w.]*\w)"
 _REPEAT = re.compile(
-    rf"(?:repeat|redo) (?:the )?steps? {_LABEL}(?: ?(to|through|thru|and|[-–—]) ?(?:step )?{_LABEL})?"
-    r"(?:,? (?:for |another )?(once|twice|\w+(?= (?:more )?times?))(?: more)?(?: times?)?| again)?\.?",
+    rf"(?:repeat|redo) (?:the )?steps? {_LABEL}"
+    rf"(?: ?(to|through|thru|and|[-–—]) ?(?:step )?{_LABEL})?"
+    r"(?:,? (?:for |another )?(once|twice|\w+(?= (?:more )?times?))(?: more)?(?: times?)?| again)?"
+    r"\.?",
     re.IGNORECASE,
 )
 _REFERS_TO_STEPS = re.compile(r"(?i)^(repeat|redo|go (back )?to|return to)\b.*\bsteps?\b")

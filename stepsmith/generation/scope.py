@@ -24,6 +24,12 @@ class Scope:
     def __contains__(self, name: str) -> bool:
         return name in self.variables or name in self.needs
 
+    def has_value(self, name: str) -> bool:
+        """An imported `user()` does not stand in for another test's variable `user`."""
+        need = self.needs.get(name)
+        is_value = need and need.kind != "import" and not need.code.startswith(("def ", "@"))
+        return name == "self" or name in self.variables or bool(is_value)
+
     def after(self, code: str, needs: Sequence[Need] = (), *, trusted: bool = False) -> "Scope":
         made = roles(code)
         drawn = {need.name: need for need in needs if need.kind != "mark"}

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,10 +18,8 @@ Supplier = Pair | Shape
 
 # Most standard modules share their name with some variable, as `queue`, `code` and `site` do.
 _USUAL_MODULES = frozenset(
-    {"pytest", "unittest"}
-    | sys.stdlib_module_names.intersection(
-        ["asyncio", "contextlib", "datetime", "functools", "importlib", "itertools", "json", "math", "os", "pathlib", "random", "re", "shutil", "subprocess", "sys", "tempfile", "time", "uuid"]
-    )
+    "asyncio contextlib datetime functools importlib itertools json math os pathlib pytest random "
+    "re shutil subprocess sys tempfile time unittest uuid".split()
 )
 _PYTEST_FIXTURES = ("tmp_path", "monkeypatch", "capsys", "capfd", "caplog", "request")
 _WORD = re.compile(r"[^\W\d]\w*")
@@ -63,6 +60,9 @@ class Supplies:
             own = [n for n in source.needs if n.name == name and n.kind != "mark"] if source else []
             if source and own:
                 found = closure(own, source)
+                # A value that another file's setup_module makes cannot be had without that file.
+                if any(need.name not in scope and is_set_at_run_time(need) for need in found):
+                    continue
                 setups = [need for need in found if need.kind == "setup"]
                 if all(self._can_open_a_test(need, source, found, scope) for need in setups):
                     return found
@@ -143,9 +143,9 @@ class Supplies:
         bound = {name for names in used for name in names.bound}
         return frozenset(free - bound - {"self"} - _USUAL_MODULES - set(self._usual))
 
-    def usual_import(self, name: str) -> Need | None:
-        source = self._usual.get(name)
-        return next((n for n in source.needs if n.name == name), None) if source else None
+
+def is_set_at_run_time(need: Need) -> bool:
+    return need.kind == "definition" and bool(re.search(rf"\bglobal .*\b{need.name}\b", need.code))
 
 
 def _copies(code: str, source: Pair) -> bool:

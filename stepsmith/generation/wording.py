@@ -211,16 +211,20 @@ def conflict(new: Wording, known: Wording) -> str:
     """Why two steps that look alike ask for different things, or "" if nothing shows it."""
     if new.negations != known.negations:
         return "one of them is negated"
-    added, lost = sorted(new.words - known.words), sorted(known.words - new.words)
-    for word in added:
-        for other in lost:
-            if (word, other) in vocab.OPPOSITES or _reverses(word, other) or _reverses(other, word):
-                return f'"{word}" is not "{other}"'
+    lost = known.words - new.words
+    for word in sorted(new.words - known.words):
+        if others := opposites(word) & lost:
+            return f'"{word}" is not "{min(others)}"'
     return ""
 
 
-def _reverses(word: str, other: str) -> bool:
-    return any(word == prefix + other for prefix in vocab.REVERSING_PREFIXES)
+@lru_cache(maxsize=65536)
+def opposites(word: str) -> frozenset[str]:
+    prefixes = vocab.REVERSING_PREFIXES
+    bare = (word.removeprefix(prefix) for prefix in prefixes)
+    found = {other for one, other in vocab.OPPOSITES if one == word}
+    found |= {prefix + word for prefix in prefixes if len(word) > 3}
+    return frozenset(found | {other for other in bare if other != word and len(other) > 3})
 
 
 def is_cleanup(text: str) -> bool:

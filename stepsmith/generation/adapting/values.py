@@ -14,7 +14,15 @@ from stepsmith import pycode
 from stepsmith.generation import vocabulary as vocab
 from stepsmith.generation.adapting.alignment import Change, Run, align
 from stepsmith.generation.adapting.sites import Site, literal, rewrite, sites_of
-from stepsmith.generation.wording import PARAMETER, Term, identifier, number_of, pieces, read
+from stepsmith.generation.wording import (
+    PARAMETER,
+    Term,
+    identifier,
+    number_of,
+    opposites,
+    pieces,
+    read,
+)
 
 _SYNTAX_IN_TEXT = re.compile(r"""['"`\\;|&$<>{}%*?\n]""")
 _LONGEST_MEMBER = 4
@@ -127,7 +135,7 @@ class _Carrier:
             return False
         if not any(site.kind == "string" and site.value == old.text for site in self.sites):
             return False
-        if (old.key, new.key) in vocab.OPPOSITES:
+        if new.key in opposites(old.key):
             return False
         swaps.append((old, new))
         return old.kind != "word" or new.kind != "word" or self.lookups.varies(old.text)
@@ -140,11 +148,12 @@ class _Carrier:
             owners = pycode.names(self.lookups.constants.get(old[0].text, "")).free
             found = [name for owner in owners if (name := self.member_named(owner, new))]
             return len(found) == 1 and self.fill_hole(old[0].text, found[0])
-        edits = {}
+        edits, spelled = {}, _spelled(old)
         for site in self.sites:
+            if site.kind != "attribute":
+                continue
             owner, _, name = str(site.value).rpartition(".")
-            is_named = site.kind == "attribute" and _names(name, old)
-            if is_named and (replacement := self.member_named(owner, new)):
+            if _names(name, spelled) and (replacement := self.member_named(owner, new)):
                 edits[site] = replacement
         self.edits |= edits
         self.carried += bool(edits)
@@ -153,7 +162,7 @@ class _Carrier:
         return bool(edits)
 
     def member_named(self, owner: str, run: Run) -> str:
-        found = [name for name in self.lookups.members(owner) if _names(name, run)]
+        found = [name for name in self.lookups.members(owner) if _names(name, _spelled(run))]
         return f"{owner}.{found[0]}" if len(found) == 1 else ""
 
     def value(self, old: Term, new: Term) -> None:
@@ -347,9 +356,11 @@ def _share_a_statement(sites: list[Site]) -> bool:
     return len({site.statement for site in sites}) < len(sites)
 
 
-def _names(member: str, run: Run) -> bool:
-    """Whether some words name an enum's member, in full or by their initials."""
-    text = " ".join(term.text for term in run)
-    words = re.findall(r"[^\W_]+", text)
-    initials = "".join(word[0] for word in words).upper()
-    return squeeze(member) == squeeze(text) or (len(words) > 1 and member == initials)
+def _spelled(run: Run) -> tuple[str, str]:
+    """How some words may be spelled as an enum's member: in full, or by their initials."""
+    words = re.findall(r"[^\W_]+", " ".join(term.text for term in run))
+    return "".join(words).lower(), "".join(w[0] for w in words).upper() if len(words) > 1 else ""
+
+
+def _names(member: str, spelled: tuple[str, str]) -> bool:
+    return member.replace("_", "").lower() == spelled[0] or member == spelled[1]

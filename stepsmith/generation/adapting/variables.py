@@ -1,6 +1,6 @@
 """Renaming a known step's variables to the ones that this test has."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from stepsmith import pycode
@@ -17,26 +17,34 @@ class Renaming:
 
 
 def match_variables(
-    code: str, supplied: Collection[str], known_roles: Mapping[str, str], scope: Scope
+    code: str,
+    supplied: Collection[str],
+    known_roles: Mapping[str, str],
+    usual_roles: Callable[[str], Collection[str]],
+    scope: Scope,
 ) -> Renaming:
-    """`supplied` names come with the pair; `known_roles` are from the pair's own test."""
+    """`supplied` names come with the pair. `known_roles` are from the pair's own test, and
+    `usual_roles` gives the roles that a name has anywhere in the suite."""
     used = pycode.names(code)
-    absent = [name for name in used.free if name not in scope and name not in supplied]
+    absent = [n for n in used.free if n not in supplied and not scope.has_value(n)]
     renames: dict[str, str] = {}
     doubts, missing = [], []
     for name in absent:
-        if name == "self":
-            continue
         taken = {*used.free, *used.bound, *renames.values()}
         # The latest variable first: it is the one that a step most likely speaks of.
-        others = [other for other in reversed(list(scope.variables)) if other not in taken]
+        others = {k: role for k, role in reversed(list(scope.variables.items())) if k not in taken}
         role = known_roles.get(name, "")
-        alike = [other for other in others if role and scope.variables[other] == role]
-        if len(alike) == 1 and is_telling(role):
+        alike = [other for other in others if others[other] == role and is_telling(role)]
+        if len(alike) == 1:
             renames[name] = alike[0]
             continue
-        guesses = [other for other in alike or others if _likeness(name, other) > 0]
-        if guesses := guesses or (alike if is_telling(role) else []):
+        guesses = alike or [
+            other
+            for other, its_role in others.items()
+            if _likeness(name, other) > 0
+            and (its_role in usual_roles(name) or role in usual_roles(other))
+        ]
+        if guesses:
             renames[name] = max(guesses, key=lambda other: _likeness(name, other))
             doubts.append(f"`{renames[name]}` is a guess for the known step's `{name}`")
         else:

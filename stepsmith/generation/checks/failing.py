@@ -38,9 +38,9 @@ def _live(node: ast.AST, conditional: bool = False) -> Iterator[tuple[ast.AST, b
     for name, value in ast.iter_fields(node):
         if isinstance(node, ast.Try) and name == "body" and _swallows(node):
             continue
-        if isinstance(node, ast.If) and isinstance(node.test, ast.Constant):
-            if name == ("orelse" if node.test.value else "body"):
-                continue
+        test = node.test if isinstance(node, ast.If) else None
+        if isinstance(test, ast.Constant) and name == ("orelse" if test.value else "body"):
+            continue
         inner = conditional or isinstance(node, ast.ExceptHandler)
         inner |= isinstance(node, ast.If | ast.Try | ast.For | ast.While) and name == "orelse"
         inner |= isinstance(node, ast.If) and name == "body"
@@ -141,9 +141,9 @@ class Failing:
                     return True
             elif call in discarded and _is_library_check(call):
                 return True
-            if call in discarded and idiom_name(call) in self.idioms:
-                if not (symbol and self._returns_verdict(call, symbol)):
-                    return True
+            is_idiom = call in discarded and idiom_name(call) in self.idioms
+            if is_idiom and not (symbol and self._returns_verdict(call, symbol)):
+                return True
         return False
 
     def _body_fails(self, symbol: Symbol, depth: int) -> bool:
@@ -243,7 +243,7 @@ class Failing:
 
     @cached_property
     def reporters(self) -> frozenset[str]:
-        """Calls that report a failure: made when something is amiss, and all that some checks do."""
+        """Calls that report a failure: made under a condition, and all that some checks do."""
         uses, conditional, relying = self._usage
         fewest = _FEWEST_USES if len(self.pairs) > 200 else 1
         return frozenset(
@@ -286,14 +286,19 @@ class Failing:
         return False
 
     def _assertions(self, tree: ast.Module) -> Iterator[tuple[ast.AST, bool]]:
-        for node, conditional in _live(tree):
-            if (isinstance(node, ast.Assert) and not is_vacuous(node.test)) or (isinstance(node, ast.Call) and _is_library_check(node)) or (isinstance(node, ast.If) and any(
-                isinstance(child, ast.Raise)
-                or (isinstance(child, ast.Call) and idiom_name(child) in self.reporters)
-                for statement in node.body
-                for child in ast.walk(statement)
-            )):
-                yield node, conditional
+        return (found for found in _live(tree) if self._is_assertion(found[0]))
+
+    def _is_assertion(self, node: ast.AST) -> bool:
+        if isinstance(node, ast.Assert):
+            return not is_vacuous(node.test)
+        if isinstance(node, ast.Call):
+            return _is_library_check(node)
+        return isinstance(node, ast.If) and any(
+            isinstance(child, ast.Raise)
+            or (isinstance(child, ast.Call) and idiom_name(child) in self.reporters)
+            for statement in node.body
+            for child in ast.walk(statement)
+        )
 
     @staticmethod
     def _strictness(node: ast.AST, conditional: bool) -> tuple[object, ...]:

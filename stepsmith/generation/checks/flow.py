@@ -37,8 +37,8 @@ class Flow:
             found = self.seen.get(node.iter)
             self._bind(node.target, found.element if isinstance(found, Many) else None)
             rest = node.ifs if isinstance(node, ast.comprehension) else [*node.body, *node.orelse]
-            for child in rest:
-                self.walk(child)
+            for part in rest:
+                self.walk(part)
         elif isinstance(node, Function | ast.Lambda | _Comprehension):
             self._inner_scope(node)
         elif isinstance(node, ast.If):

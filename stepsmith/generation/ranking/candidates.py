@@ -168,7 +168,9 @@ class Gatherer:
             carried = replace(carried, code=code, carried=0, doubts=("its values differ",))
         known_roles = self.catalogue.roles_before(index) if index >= 0 else {}
         supplied = {need.name for need in pair.needs if need.kind != "mark"}
-        renaming = match_variables(carried.code, supplied, known_roles, scope)
+        renaming = match_variables(
+            carried.code, supplied, known_roles, self.catalogue.usual_roles, scope
+        )
         if not self.recipe.adapting:
             renaming = Renaming({}, (), (*renaming.missing, *renaming.renames))
         code = rename(carried.code, renaming.renames) if renaming.renames else carried.code

@@ -1,7 +1,7 @@
 """The knowledge base laid out for ranking: each pair beside its neighbours in its test."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -16,6 +16,9 @@ from stepsmith.records import Pair, Progress, no_progress
 from stepsmith.retrieval import LexicalIndex, Vectors
 
 Indices = NDArray[np.intp]
+
+# A suite's naming habits show well within this many steps.
+_MOST_PARSED = 8000
 
 
 class Catalogue:
@@ -85,6 +88,18 @@ class Catalogue:
             if pair.position != self.pairs[index].position:
                 found |= roles(pair.code)
         return found
+
+    def usual_roles(self, name: str) -> Collection[str]:
+        return self._roles_by_name.get(name, ())
+
+    @cached_property
+    def _roles_by_name(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for code in list(dict.fromkeys(pair.code for pair in self.pairs))[:_MOST_PARSED]:
+            for name, role in roles(code).items():
+                if role:
+                    found[name].add(role)
+        return dict(found)
 
     def varies(self, code: str, text: str) -> bool:
         """Whether other pairs have this very code, but for another string in the place of one."""

@@ -115,7 +115,12 @@ def load_or_fit(gatherer: Gatherer, progress: Progress) -> Ranker:
         return _load(path)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         log.info("Fitting the ranker to this knowledge base; later runs reuse it.")
-    ranker = fit(list(lessons(gatherer, progress)))
+    import sklearn.ensemble  # noqa: F401  (its threads can be limited only once it is loaded)
+    from threadpoolctl import threadpool_limits
+
+    # The work comes in small pieces, and on a busy machine waiting threads slow it tenfold.
+    with threadpool_limits(1):
+        ranker = fit(list(lessons(gatherer, progress)))
     _store(ranker, path)
     return ranker
 

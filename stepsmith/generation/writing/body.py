@@ -43,10 +43,12 @@ def body_of(step: Step, draft: Draft, later: Sequence[Draft]) -> str:
     if draft.status != "unresolved":
         return draft.code
     lines = [unresolved_statement(step_text(step))]
-    lines += [comment(f"Problem: {' '.join(problem.split())}") for problem in draft.problems]
+    lines += [comment(f"Problem: {' '.join(problem.split())}") for problem in draft.problems[:2]]
     if draft.code:
         lines.append(comment(f"Best draft:\n{pycode.indent(draft.code)}"))
-    if needs := [need for need in draft.needs if need.kind in ("import", "mark", "parameter")]:
+    named = pycode.names(draft.code).free
+    needs = [n for n in draft.needs if n.kind in ("import", "parameter") and n.name in named]
+    if needs := needs + [need for need in draft.needs if need.kind == "mark"]:
         listed = (f"@{n.code}" if n.kind != "import" else n.code for n in needs)
         lines.append(comment("It needs:\n" + pycode.indent("\n".join(dict.fromkeys(listed)))))
     used = {n for d in later if d.status != "unresolved" for n in pycode.names(d.code).free}

@@ -44,7 +44,10 @@ class Frame:
         used = {*pycode.names(code).free, *pycode.names(module).free}
         used |= {parameter_name(parameter) for parameter in self.shape.parameters}
         needs = [need for need in self.needs if need.name in used or need.kind == "mark"]
-        return Scope().after(code, closure(needs, replace(self.shape, needs=self.needs)))
+        needs = closure(needs, replace(self.shape, needs=self.needs))
+        # The scaffolding defines these for the steps, as setup_module does with `global`.
+        shared = re.findall(r"\w+", " ".join(re.findall(r"(?m)^\s+global (.*)", module)))
+        return Scope().after(code, [*needs, *(Need("definition", name, "") for name in shared)])
 
 
 def parameter_name(parameter: str) -> str:
@@ -62,10 +65,11 @@ def frame_of(
     keywords = tuple(filter(family.fullmatch, markers)) if family.fullmatch(marker) else ()
     supplied = {need.name for need in donor.needs if need.kind == "parameter"}
     preamble = _with_inputs(donor.preamble, donor.footer, is_custom)
-    footer = [code for code in donor.footer if is_custom(code)]
+    footer = [code for code in donor.footer if is_custom(code) and not code.startswith("return")]
     in_steps = {name for pair in pairs for name in pycode.names(pair.code).free}
     available = {need.name for need in donor.needs} - supplied | {"self"}
     available |= set(map(parameter_name, donor.parameters)) - supplied
+    available |= set(re.findall(r"\bglobal (\w+)", "\n".join(donor.scaffolding)))
     preamble = _runnable(_cleared(preamble), available)
     footer = _runnable(_cleared(footer), available)
     around = set(pycode.names("\n".join([*preamble, *footer])).free)
@@ -78,7 +82,6 @@ def frame_of(
         and (name == "self" or name in around or (name not in in_steps and "=" not in parameter))
     ]
     needs = [need for need in closure(donor.needs, donor) if need.kind != "parameter"]
-    strings = "\n".join([*preamble, *footer])
     shape = replace(
         donor,
         parameters=tuple(parameters),
@@ -91,9 +94,9 @@ def frame_of(
         scaffolding=_cleared(donor.scaffolding),
     )
     needs = [
-        replace(need, code="\n".join(_cleared([need.code]))) if need.kind == "definition" else need
+        replace(need, code=_without_skips(need.code)) if need.kind == "definition" else need
         for need in needs
-        if need.kind != "mark" or strings
+        if need.kind != "mark" or preamble or footer
     ]
     return Frame(shape, donor, tuple(pairs), marker, keywords, tuple(needs))
 

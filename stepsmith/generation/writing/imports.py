@@ -33,7 +33,7 @@ class Importer:
             relative = Path(os.path.relpath(target, self.path.parent)).as_posix()
         except ValueError:  # On another drive.
             relative = target.as_posix()
-        return f"str((pathlib.Path(__file__).resolve().parent / {literal(relative)}).resolve())"
+        return f"str(_HERE / {literal(relative)})"
 
     def statements(self, need: Need) -> list[str]:
         tree = pycode.parse(need.code)
@@ -61,7 +61,7 @@ class Importer:
         file = Path(need.file)
         if not need.file or self.tree.locate(node.module or "", self.path, node.level) == file:
             return ast.unparse(node)
-        # For `from . import helpers` the file is the submodule, and the statement names its package.
+        # In `from . import helpers` the file is a submodule, and the statement names its package.
         is_submodule = (
             not node.module and file.stem != "__init__" and file.stem == node.names[0].name
         )
@@ -85,10 +85,11 @@ class Importer:
         borrowed: dict[Path, list[tuple[str, str]]] = {}
         for name in wanted:
             symbol = offered.get(name)
-            if symbol and name not in visible and isinstance(symbol.node, Function):
-                if (name, symbol.name) not in borrowed.setdefault(symbol.module.path, []):
-                    borrowed[symbol.module.path].append((name, symbol.name))
-                    wanted += [arg.arg for arg in symbol.node.args.args]
+            if not (symbol and isinstance(symbol.node, Function)) or name in visible:
+                continue
+            if (name, symbol.name) not in borrowed.setdefault(symbol.module.path, []):
+                borrowed[symbol.module.path].append((name, symbol.name))
+                wanted += [arg.arg for arg in symbol.node.args.args]
         lines = []
         for file, names in borrowed.items():
             self.folders[import_base(file)] = None
@@ -106,7 +107,9 @@ class Importer:
         return lines
 
     def path_edits(self) -> list[str]:
-        return [f"sys.path.insert(0, {self.from_here(folder)})" for folder in self.folders]
+        edits = [f"sys.path.insert(0, {self.from_here(folder)})" for folder in self.folders]
+        here = "_HERE = pathlib.Path(__file__).resolve().parent"
+        return ["import pathlib", "import sys", here, *edits] if edits else []
 
 
 def _base_of(file: Path, dotted: str) -> Path | None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from stepsmith.errors import InputError
 from stepsmith.generation.adapting.sites import rename
 from stepsmith.generation.outline import Draft
 from stepsmith.generation.scope import Scope
-from stepsmith.generation.supplies import Supplies
+from stepsmith.generation.supplies import Supplies, is_set_at_run_time
 from stepsmith.generation.writing.formatting import formatted
 from stepsmith.generation.writing.frame import Frame
 from stepsmith.generation.writing.function import Drafted, write_function
@@ -45,6 +46,7 @@ def write_module(
     frame, tables = _with_tables(frame, tests)
     code = _tests_code(tests, frame, tables)
     needs = [*frame.needs, *(need for test in tests for need in test.needs)]
+    needs = [need for need in needs if not is_set_at_run_time(need)]
     fixtures = [n for n in needs if n.kind == "fixture" and re.search(rf"\b{n.name}\b", code)]
     local = {need.name for need in needs if need.kind == "definition"}
     borrowed = importer.borrowed_fixtures([need for need in fixtures if need.name not in local])
@@ -61,10 +63,9 @@ def write_module(
     )
     imports = [s for need in drawn if need.kind == "import" for s in importer.statements(need)]
     definitions = dict.fromkeys(need.code for need in drawn if need.kind == "definition")
-    opening = list(shape.bootstrap)
-    if edits := importer.path_edits():
-        opening += ["import pathlib", "import sys", *edits]
-    imports += ["import pathlib", "import runpy"] * bool(borrowed)
+    opening = list(dict.fromkeys([*shape.bootstrap, *importer.path_edits()]))
+    opening.sort(key=lambda code: not _is_standard_import(code))
+    imports += ["import runpy"] * bool(borrowed)
     imports = [statement for statement in dict.fromkeys(imports) if statement not in opening]
     head = "\n".join([*opening, "", *imports, "", *borrowed])
     source = "\n\n".join([head.strip(), *definitions, *acting]) + "\n"
@@ -85,6 +86,10 @@ def write_module(
         if supplies.is_assumed(need)
     ]
     return TestFile(f"{ledgers}\n{source}", tests, tuple(notes))
+
+
+def _is_standard_import(code: str) -> bool:
+    return code.removeprefix("import ") in sys.stdlib_module_names
 
 
 def _tests_code(tests: Sequence[Drafted], frame: Frame, tables: Sequence[str]) -> str:
@@ -158,12 +163,16 @@ def _draw(
             ways.append(need)
     drawn: list[Need] = []
     seen = set(given)
+    shared = frame.start.needs
 
     def visit(name: str) -> None:
         if name in seen:
             return
         seen.add(name)
-        found = known.get(name) or supplies.resolve(name, Scope(), [frame.donor]).needs
+        found: Sequence[Need] = known.get(name, ())
+        if not found and name in shared and not shared[name].code:
+            found = [Need("definition", name, f"{name} = None")]
+        found = found or supplies.resolve(name, Scope(), [frame.donor]).needs
         for need in (n for n in found if n.name == name and n.kind in ("import", "definition")):
             words = pycode.names(need.code).free
             # A local fixture asks for other fixtures by its parameters.
@@ -179,9 +188,10 @@ def _draw(
         visit(name)
     # Fixtures that the scaffolding or a mark asks for by name.
     for need in needs:
-        if need.kind == "definition" and "fixture" in need.code.partition("def ")[0]:
-            if re.search(rf"\b{need.name}\b", "\n".join([whole, *(n.code for n in drawn)])):
-                visit(need.name)
+        is_fixture = need.kind == "definition" and "fixture" in need.code.partition("def ")[0]
+        texts = (whole, *(other.code for other in drawn))
+        if is_fixture and any(re.search(rf"\b{need.name}\b", text) for text in texts):
+            visit(need.name)
     return [need for need in drawn if need.code not in codes]
 
 
@@ -198,7 +208,7 @@ def _with_distinct_helpers(tests: Sequence[Drafted], frame: Frame) -> list[Draft
 
 
 def _told_apart(draft: Draft, taken: dict[str, str]) -> Draft:
-    renames = {}
+    renames: dict[str, str] = {}
     for need in draft.needs if draft.status != "unresolved" else ():
         if need.kind in ("import", "definition"):
             name, number = need.name, 1
@@ -242,7 +252,5 @@ def _notes(frame: Frame, path: Path) -> list[str]:
             f"it needs {', '.join(absent)} beside it: copy from {os.path.relpath(folder)} and adjust."
         )
     if shape.registration:
-        notes.append(
-            f"the runner has to be told about it, as about its donor: {shape.registration}"
-        )
+        notes.append(f"register it with the runner, as its donor is: {shape.registration}")
     return notes

@@ -17,9 +17,11 @@ def refill(code: str, known: Collection[str], texts: Sequence[str]) -> str | Non
         template = next((row for row in rows if _describes(row, known)), None)
         if template is None:
             continue
-        filled = [_row(template, number, text) for number, text in enumerate(texts, 1)]
+        filled: list[ast.expr] = [
+            _row(template, number, text) for number, text in enumerate(texts, 1)
+        ]
         if isinstance(node, ast.Dict):
-            node.keys = [ast.Constant(number) for number in range(1, len(texts) + 1)]
+            node.keys = [ast.Constant(number + 1) for number in range(len(texts))]
             node.values = filled
         elif isinstance(node, ast.List | ast.Tuple):
             node.elts = filled

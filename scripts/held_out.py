@@ -1,0 +1,30 @@
+"""The split by file, for the benchmarks."""
+
+import argparse
+import hashlib
+from pathlib import Path
+
+from stepsmith.kb import KnowledgeBase
+from stepsmith.records import Pair
+
+
+def add_split_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("kb", type=Path, help="a knowledge base built from a suite's checkout")
+    parser.add_argument(
+        "--validation",
+        action="store_true",
+        help="for tuning: drop the held-out files, and measure on a quarter of the training files",
+    )
+
+
+def split(arguments: argparse.Namespace) -> tuple[KnowledgeBase, list[Pair], set[Path]]:
+    """The training pairs, the pairs to measure on, and the files that must stay out of sight."""
+    kb = KnowledgeBase.open(arguments.kb)
+    measured = int(arguments.validation)
+
+    def fifth(pair: Pair) -> int:
+        return int(hashlib.sha256(pair.file.encode()).hexdigest(), 16) % 5
+
+    training = kb.subset(pair for pair in kb.pairs if fifth(pair) > measured)
+    hidden = {Path(pair.root, pair.file) for pair in kb.pairs if fifth(pair) <= measured}
+    return training, [pair for pair in kb.pairs if fifth(pair) == measured], hidden
