@@ -1,0 +1,91 @@
+"""Runs pytest as the first request says: once, or in a fork for each further request."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .channel import Channel
+from .forks import serve
+from .measure import Measurement
+from .redirect import redirect_imports
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+def main() -> None:
+    channel = Channel()
+    setup = channel.receive()
+    if setup is None:
+        return
+    _keep_the_tree_together()
+    root = Path(setup["root"])
+    redirect_imports(Path(setup["origin"]), root)
+    measurement = None
+    try:
+        if setup.get("cover"):
+            measurement = Measurement(root, setup["cover"], setup["spare_coverage"])
+        import pytest
+    except ImportError as error:
+        needed = "coverage" if setup.get("cover") and not measurement else "pytest"
+        cure = f"Install {needed} there, or name the project's interpreter with --python."
+        channel.send("unusable", message=f"{sys.executable} cannot run {needed} ({error}). {cure}")
+        return
+    from .probe import Probe
+
+    if setup["mode"] == "imported":
+        if any(_is_under(module, root) for module in list(sys.modules.values())):
+            return  # pytest itself uses the project, so a fork would not import it afresh.
+        _import_pytest_plugins()
+        setup.update(serve(channel, after_fork=_die_with_parent))
+    probe = Probe(channel, setup, measurement, _die_with_parent)
+    arguments = [
+        *("--rootdir", str(root), "--basetemp", setup["basetemp"]),
+        *("--continue-on-collection-errors", "--maxfail=0", "--color=no"),
+        *setup["arguments"],
+    ]
+    sys.argv = ["pytest", *arguments]
+    code = int(pytest.main(arguments, plugins=[probe]))
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    channel.send("done", code=code, **(measurement.finish() if measurement else {}))
+    if setup["mode"] == "once" and os.getpid() == channel.owner:
+        channel.receive()  # Stay, so that whatever the tests left running can be found and ended.
+    os._exit(0)
+
+
+def _is_under(module: Any, root: Path) -> bool:
+    return str(getattr(module, "__file__", "")).startswith(str(root) + os.sep)
+
+
+def _import_pytest_plugins() -> None:
+    """Its own alone: another's may import the project."""
+    from _pytest.config import default_plugins
+
+    for name in default_plugins:
+        with suppress(ImportError):
+            __import__(f"_pytest.{name}")
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+def _die_with_parent() -> None:
+    if sys.platform == "linux":
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _keep_the_tree_together() -> None:
+    """Adopt the daemons that tests start, and do not outlive Stepsmith."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    _die_with_parent()

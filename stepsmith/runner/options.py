@@ -1,0 +1,84 @@
+"""How tests are run: the interpreter, the limits and the environment."""
+
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from stepsmith.errors import InputError
+
+_CREDENTIALS = (
+    "AWS_*",
+    "OPENAI_*",
+    "AZURE_OPENAI_*",
+    "ANTHROPIC_*",
+    "HF_TOKEN*",
+    "HUGGING*TOKEN",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "*_API_KEY",
+)
+# These describe the process that started us, or would keep stale bytecode out of our sight.
+_NOT_INHERITED = (
+    "STEPSMITH_*",
+    "PYTEST_CURRENT_TEST",
+    "PYTEST_XDIST_*",
+    "COV_CORE_*",
+    "COVERAGE_PROCESS_*",
+    "PYTHONPYCACHEPREFIX",
+    "PYTHONDONTWRITEBYTECODE",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    python: str = ""
+    """The project's interpreter or virtual environment. It needs pytest, not Stepsmith."""
+    timeout: float = 300.0
+    """Seconds for one test, and for collection."""
+    memory_mb: int = 4096
+    """Resident memory of the whole process tree."""
+    pass_env: tuple[str, ...] = ()
+    """Names, or patterns such as AWS_*, of credentials that the tests may see."""
+    import_roots: tuple[str, ...] = ()
+    """Folders of the project that come first on the import path. `src` always does."""
+    pytest_args: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.timeout > 0:
+            raise InputError(f"the time limit is {self.timeout}; it must be above 0 seconds.")
+        if self.memory_mb < 64:
+            raise InputError(f"the memory limit is {self.memory_mb} MB; pytest needs 64 or more.")
+
+    def interpreter(self) -> str:
+        if not self.python:
+            return sys.executable
+        named = Path(self.python).expanduser()
+        for candidate in (named, named / "bin" / "python", named / "Scripts" / "python.exe"):
+            if found := shutil.which(str(candidate)):
+                # Not resolved: a virtual environment is known by the link's own place.
+                return str(Path(found).absolute())
+        raise InputError(
+            f"{self.python} is not a Python interpreter. Name one, such as .venv/bin/python."
+        )
+
+    def environment(self) -> dict[str, str]:
+        kept = {
+            name: value
+            for name, value in os.environ.items()
+            if _matches(name, self.pass_env) or not _matches(name, _CREDENTIALS + _NOT_INHERITED)
+        }
+        if not any(name.upper().startswith("AWS") or name == "*" for name in self.pass_env):
+            # boto3 would otherwise find the same credentials in ~/.aws or an instance role.
+            kept["AWS_SHARED_CREDENTIALS_FILE"] = kept["AWS_CONFIG_FILE"] = os.devnull
+            kept["AWS_EC2_METADATA_DISABLED"] = "true"
+        kept.setdefault("PYTHONHASHSEED", "0")
+        kept["PATH"] = os.pathsep.join(
+            [str(Path(self.interpreter()).parent), kept.get("PATH", os.defpath)]
+        )
+        return kept
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name.upper(), pattern.upper()) for pattern in patterns)
