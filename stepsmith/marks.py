@@ -1,10 +1,13 @@
-"""The marks left in a generated file: its ledger, and the statement of an unresolved step.
+"""The marks left in a generated file: its ledger, and the statements that fail until a person acts.
 
-The ledger is a comment block. It names the procedure and holds a fingerprint of each step's
-English and of each line drafted for it, which is enough to tell later who changed what:
+The ledger is a comment block for each test. It names the procedure and holds a fingerprint of each
+step's English and of each line drafted for it, which is enough to tell later who changed what:
 
-    # stepsmith: {"format": 1, "case": "TC-7", "from": "../tc-7.md", "test": "test_tc_7", ...}
-    # stepsmith: 4fQx1b:a9Z0Lm 77PkE2:x1c
+    # stepsmith: {"format": 1, "case": "TC-7", "from": "../tc-7.md", "test": "test_tc_7",
+    # stepsmith: "marker": "with step({text}):", "about": "x81Kqa:Pq2"}
+    # stepsmith: 4fQx1b:a87:a9Z0Lm 77PkE2:r99:x1c
+
+docs/review.md describes the format.
 """
 
 import ast
@@ -15,7 +18,11 @@ import re
 import string
 import textwrap
 import tokenize
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import Any
 
 from stepsmith import pycode
 from stepsmith.errors import InputError
@@ -23,10 +30,22 @@ from stepsmith.files import FORMAT, check_format
 from stepsmith.records import Step
 
 UNRESOLVED = "Unresolved step"
+CONFLICT = f"{UNRESOLVED}, edited here and changed in the procedure"
+COMMENT_MARKER = "# {text}"
+
 _PREFIX = "# stepsmith: "
-_LEDGER_LINE = re.compile(r"^[ \t]*# ?stepsmith: ?(.*?)[ \t]*$\n?", re.MULTILINE)
+_LEDGER_LINE = re.compile(r"^# ?stepsmith: ?(.*?)[ \t]*$\n?", re.MULTILINE)
+_LEDGER_WIDTH = 88 - len(_PREFIX)
 _DIGITS = string.digits + string.ascii_letters
 _LINE_PRINT = 3
+_STATUSES = {status[0]: status for status in ("reused", "adapted", "generated", "unresolved")}
+_ENTRY = re.compile(r"(\w+)(?:\.(\w+))?:([ragu])(\d+)(c?)(\+?):(\w*)(?:\.(\w+))?")
+# What is written beside a statement that fails: a heading, and the indented lines under it.
+_NOTES = re.compile(
+    r"(?m)^[ \t]*# (?:Problem|Conflict|Written for): .*\n?"
+    r"|^[ \t]*# (?:Best draft|It needs):\n(?:[ \t]*#(?: {5}.*)?$\n?)*"
+    r"|^.* = None +# Later steps expect this from here\.$\n?"
+)
 
 
 def step_text(step: Step) -> str:
@@ -39,56 +58,144 @@ def step_text(step: Step) -> str:
     return text
 
 
-def unresolved_statement(text: str) -> str:
-    return f"raise NotImplementedError({f'{UNRESOLVED}: {text}'!r})"
+def unresolved_statement(text: str, *, conflict: bool = False) -> str:
+    return f"raise NotImplementedError({f'{CONFLICT if conflict else UNRESOLVED}: {text}'!r})"
+
+
+def notice_of(node: ast.AST) -> str:
+    """The message of a statement that `unresolved_statement` made, or ""."""
+    match node:
+        case ast.Raise(ast.Call(ast.Name("NotImplementedError"), [ast.Constant(str(message))])):
+            return message if message.startswith(UNRESOLVED) else ""
+    return ""
+
+
+def notices(code: str) -> list[str]:
+    tree = pycode.parse(code) if UNRESOLVED in code else None
+    return list(filter(None, map(notice_of, ast.walk(tree)))) if tree else []
 
 
 def is_unresolved(code: str) -> bool:
-    tree = pycode.parse(code) if UNRESOLVED in code else None
-    return tree is not None and any(
-        isinstance(node, ast.Raise)
-        and ast.unparse(node).startswith("raise NotImplementedError(")
-        and UNRESOLVED in ast.unparse(node)
-        for node in ast.walk(tree)
-    )
+    return bool(notices(code))
+
+
+def without_notices(code: str) -> str:
+    """A step's code without its failing statement and the notes that were written beside that."""
+    tree, lines = pycode.parse(code), code.split("\n")
+    for statement in reversed(tree.body if tree else []):
+        if notice_of(statement) and not statement.col_offset:
+            rest = lines[(statement.end_lineno or 0) - 1].encode()[statement.end_col_offset :]
+            remark = rest.decode().strip(" ;")
+            lines[statement.lineno - 1 : statement.end_lineno] = [remark] if remark else []
+    return _NOTES.sub("", "\n".join(lines)).strip("\n")
 
 
 def _fingerprint(text: str, length: int) -> str:
-    number = int.from_bytes(hashlib.sha256(text.encode("utf-8", "replace")).digest())
+    number = int.from_bytes(hashlib.sha256(text.encode("utf-8", "replace")).digest()[:16])
     return "".join(_DIGITS[number // 62**place % 62] for place in range(length))
 
 
-def text_print(text: str) -> str:
-    return _fingerprint(" ".join(text.split()), 6)
+def text_print(text: str, length: int = 6) -> str:
+    """A fingerprint of English, which is the same in a string and in a comment."""
+    text = " ".join(text.split())
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() else "?" for char in text)
+    return _fingerprint(text, length)
 
 
+def prose_prints(text: str) -> tuple[str, ...]:
+    return tuple(text_print(line, _LINE_PRINT) for line in text.split("\n") if line.strip())
+
+
+@lru_cache(maxsize=8192)
 def line_prints(code: str) -> tuple[str, ...]:
     """A fingerprint of each line of code, which no formatter changes."""
-    lines = pycode.normalise(code).split("\n")
-    return tuple(_fingerprint(line, _LINE_PRINT) for line in lines if line.strip())
+    # Formatters drop the `u` of a string, and re-indent docstrings.
+    lines = re.sub(r"""\bu(?=['"])""", "", pycode.normalise(code)).split("\n")
+    prints, in_docstring = [], False
+    for line in lines:
+        if in_docstring or line.lstrip().startswith('"""'):
+            in_docstring ^= line.count('"""') == 1
+            line = "".join(line.replace('"""', "").split())
+        if line.strip():
+            prints.append(_fingerprint(line, _LINE_PRINT))
+    return tuple(prints)
 
 
-def content_print(source: str) -> str:
-    """A fingerprint of the code and its comments, without the ledger, whatever the layout."""
-    source = without_ledger(source)
+def comments_print(code: str) -> str:
+    """One fingerprint for all the comments in some code, or "" where it has none."""
     try:
-        tokens = list(tokenize.generate_tokens(io.StringIO(source).readline))
+        tokens = list(tokenize.generate_tokens(io.StringIO(code).readline)) if "#" in code else []
     except (tokenize.TokenError, SyntaxError):
         tokens = []
     comments = "".join(token.string for token in tokens if token.type == tokenize.COMMENT)
-    return _fingerprint(pycode.normalise(source) + "".join(comments.split()), 8)
+    return _fingerprint("".join(comments.split()), _LINE_PRINT) if comments else ""
 
 
-@dataclass(frozen=True)
+def pair_up(old: Sequence[Hashable], new: Sequence[Hashable]) -> dict[int, int]:
+    """For places in `new`, the place of the same item in `old`. Neighbours tell twins apart."""
+    blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+    paired = {b + n: a + n for a, b, size in blocks for n in range(size)}
+    spare: dict[Hashable, list[int]] = {}
+    for place in sorted(set(range(len(old))) - set(paired.values())):
+        spare.setdefault(old[place], []).append(place)
+    for place, item in enumerate(new):
+        if place not in paired and spare.get(item):
+            paired[place] = spare[item].pop(0)
+    return paired
+
+
+@dataclass(frozen=True, kw_only=True)
 class Entry:
     """One step as it was drafted."""
 
     text: str
-    lines: tuple[str, ...]
+    context: str = ""
+    """A fingerprint of what else its code follows from, such as the steps that it repeats."""
+    status: str = "reused"
+    confidence: float = 0.0
+    cleanup: bool = False
+    accepted: bool = False
+    """Whether `kb learn` has taken it."""
+    lines: tuple[str, ...] = ()
+    comments: str = ""
 
     @classmethod
-    def of(cls, text: str, code: str) -> "Entry":
-        return cls(text_print(text), line_prints(code))
+    def of(cls, text: str, code: str) -> "Entry":  # INTERIM
+        return cls(text=text_print(text)).with_code(code)
+
+    def with_code(self, code: str) -> "Entry":
+        return replace(self, lines=line_prints(code), comments=comments_print(code))
+
+    def is_code(self, code: str) -> bool:
+        """Whether some code is the draft, comments and all, in whatever layout."""
+        return line_prints(code) == self.lines and comments_print(code) == self.comments
+
+    def render(self) -> str:
+        state = f"{self.status[0]}{round(100 * self.confidence)}"
+        state += "c" * self.cleanup + "+" * self.accepted
+        text = ".".join(filter(None, [self.text, self.context]))
+        return f"{text}:{state}:{''.join(self.lines)}{f'.{self.comments}' * bool(self.comments)}"
+
+
+@dataclass(frozen=True)
+class Part:
+    """Something around the steps: a fingerprint of what the procedure said, and of each line."""
+
+    text: str = ""
+    lines: tuple[str, ...] = ()
+
+    def render(self) -> str:
+        return f"{self.text}:{''.join(self.lines)}" if self.text else ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How a document is read."""
+
+    encoding: str | None = None
+    columns: tuple[str, ...] = ()
+    unvalidated: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,54 +205,124 @@ class Ledger:
     source: str
     """The procedure's document, relative to the test file's folder."""
     test: str
-    content: str
-    """The whole file's `content_print` as it was written."""
     entries: tuple[Entry, ...]
+    content: str = ""  # INTERIM
+    marker: str = ""
+    reading: Reading = Reading()
+    about: Part = Part()
+    """The title, description, preconditions and requirements, which became the docstring."""
+    parameters: str = ""
+    """The Python names of the parameter columns: `user, role`."""
+    rows: Part = Part()
+    footer: tuple[str, ...] = ()
+    """The lines after the last step, where nothing else shows that they are not part of it."""
 
     def render(self) -> str:
-        head = {
-            "format": FORMAT,
-            "case": self.case,
-            "from": self.source,
-            "test": self.test,
+        head = {"format": FORMAT, "case": self.case, "from": self.source, "test": self.test}
+        optional = {
+            "marker": self.marker,
             "content": self.content,
+            **vars(self.reading),
+            "about": self.about.render(),
+            "parameters": self.parameters,
+            "rows": self.rows.render(),
+            "footer": "".join(self.footer),
         }
-        steps = " ".join(f"{entry.text}:{''.join(entry.lines)}" for entry in self.entries)
-        lines = [json.dumps(head), *textwrap.wrap(steps, 74, break_long_words=False)]
+        fields = head | {key: value for key, value in optional.items() if value}
+        lines: list[str] = []
+        for key, value in fields.items():
+            item = f'"{key}": {json.dumps(value)},'
+            if lines and len(lines[-1]) + len(item) < _LEDGER_WIDTH:
+                lines[-1] += f" {item}"
+            else:
+                lines.append(item if lines else f"{{{item}")
+        lines[-1] = f"{lines[-1][:-1]}}}"
+        steps = " ".join(entry.render() for entry in self.entries)
+        lines += textwrap.wrap(steps, _LEDGER_WIDTH, break_long_words=False)
         return "".join(f"{_PREFIX}{line}\n" for line in lines)
 
 
 def read_ledgers(source: str, name: str) -> list[Ledger]:
     """The ledger of each generated test in a file's text; none for a file written by hand."""
     blocks: list[list[str]] = []
-    for line in _LEDGER_LINE.findall(source):
+    for line in _LEDGER_LINE.findall(source) if "stepsmith:" in source else ():
         if line.startswith("{") or not blocks:
             blocks.append([])
         blocks[-1].append(line)
     try:
-        return [_ledger(head, " ".join(rest), name) for head, *rest in blocks]
-    except (ValueError, KeyError, TypeError, AttributeError):
+        return [_ledger(" ".join(block), name) for block in blocks]
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise InputError(
             f'{name}: the "{_PREFIX.strip()}" comments are damaged. Restore them from version '
             "control, or delete them to keep the file as one written by hand."
         ) from None
 
 
-def _ledger(head: str, steps: str, name: str) -> Ledger:
-    fields = json.loads(head)
+def _ledger(block: str, name: str) -> Ledger:
+    fields, end = json.JSONDecoder().raw_decode(block)
     check_format(fields, name)
-    entries = []
-    for item in steps.split():
-        text, lines = item.split(":")
-        entries.append(Entry(text, tuple(textwrap.wrap(lines, _LINE_PRINT))))
     return Ledger(
-        case=fields["case"],
-        source=fields["from"],
-        test=fields["test"],
-        content=fields["content"],
-        entries=tuple(entries),
+        case=_text(fields["case"]),
+        source=_text(fields["from"]),
+        test=_text(fields["test"]),
+        entries=tuple(map(_entry, block[end:].split())),
+        content=fields.get("content", ""),
+        marker=_text(fields.get("marker", "")),
+        reading=Reading(
+            encoding=_text(fields.get("encoding", "")) or None,
+            columns=tuple(map(_text, fields.get("columns", ()))),
+            unvalidated=bool(fields.get("unvalidated")),
+        ),
+        about=_part(fields.get("about", "")),
+        parameters=_text(fields.get("parameters", "")),
+        rows=_part(fields.get("rows", "")),
+        footer=_prints(fields.get("footer", "")),
+    )
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError
+    return value
+
+
+def _prints(joined: str) -> tuple[str, ...]:
+    return tuple(re.findall(rf"\w{{{_LINE_PRINT}}}", joined))
+
+
+def _part(written: str) -> Part:
+    text, _, lines = written.partition(":")
+    return Part(text, _prints(lines))
+
+
+def _entry(written: str) -> Entry:
+    if not (match := _ENTRY.fullmatch(written)):
+        raise ValueError(written)
+    text, context, status, percent, cleanup, accepted, lines, comments = match.groups("")
+    return Entry(
+        text=text,
+        context=context,
+        status=_STATUSES[status],
+        confidence=min(100, int(percent)) / 100,
+        cleanup=bool(cleanup),
+        accepted=bool(accepted),
+        lines=_prints(lines),
+        comments=comments,
     )
 
 
 def without_ledger(source: str) -> str:
     return _LEDGER_LINE.sub("", source)
+
+
+def with_ledgers(source: str, ledgers: Sequence[Ledger]) -> str:
+    """The text with these ledgers where it had its own, or else at the top."""
+    rendered = "".join(ledger.render() for ledger in ledgers)
+    if first := _LEDGER_LINE.search(source):
+        return source[: first.start()] + rendered + without_ledger(source[first.start() :])
+    return f"{rendered}\n{source}"
+
+
+def content_print(source: str) -> str:  # INTERIM
+    source = without_ledger(source)
+    return _fingerprint(pycode.normalise(source) + comments_print(source), 8)

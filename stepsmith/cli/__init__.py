@@ -12,7 +12,7 @@ from stepsmith.cli.console import MessageHandler, say
 from stepsmith.errors import StepsmithError
 
 # In the order of --help. Each has `register(app)`, and imports heavy packages inside its commands.
-_COMMAND_MODULES = ("kb", "steps", "generate", "evaluate")
+_COMMAND_MODULES = ("kb", "steps", "generate", "check", "evaluate")
 
 
 def _show_version(wanted: bool) -> None:

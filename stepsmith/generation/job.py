@@ -15,9 +15,10 @@ from stepsmith.generation.schedule import draft_all, first_requests
 from stepsmith.generation.writing.donors import Donors
 from stepsmith.generation.writing.frame import Frame
 from stepsmith.generation.writing.function import Drafted
+from stepsmith.generation.writing.ledger import blank_entries, entry_of
 from stepsmith.generation.writing.module import write_module
 from stepsmith.llm import Request, Usage
-from stepsmith.marks import content_print, read_ledgers, step_text
+from stepsmith.marks import COMMENT_MARKER, content_print, read_ledgers, step_text, with_ledgers
 from stepsmith.procedures import read_document
 from stepsmith.records import Procedure
 
@@ -134,7 +135,15 @@ class Job:
         file = write_module(drafted, target.frame, target.path, self.drafter.checker.supplies)
         # Drafting can take long enough for someone to have edited the file meanwhile.
         self._refuse_to_overwrite(target.path)
-        write_atomic(target.path, file.source)
+        ledgers = [
+            replace(
+                ledger,
+                marker=target.frame.marker if "# Step 1:" not in file.source else COMMENT_MARKER,
+                entries=tuple(map(entry_of, blank_entries(t.plan.procedure), t.drafts, t.bodies)),
+            )
+            for ledger, t in zip(read_ledgers(file.source, ""), file.tests, strict=True)
+        ]
+        write_atomic(target.path, with_ledgers(file.source, ledgers))
         donor = target.frame.donor
         return [
             GeneratedTest(

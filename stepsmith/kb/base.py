@@ -74,6 +74,15 @@ class KnowledgeBase:
         return cls(folder, manifest, store.read_pairs(folder), model)
 
     @classmethod
+    def empty(cls, framework: Iterable[Path] = (), markers: Iterable[str] = ()) -> "KnowledgeBase":
+        """One that is stored nowhere and holds no pairs, for checking code without any."""
+        paths = tuple(path.resolve() for path in framework)
+        manifest = Manifest(embedder="", framework=paths, markers=tuple(markers))
+        empty = cls(Path.cwd(), manifest, [], open_embedder())
+        empty._shape_rows = []
+        return empty
+
+    @classmethod
     def build(
         cls,
         sources: Iterable[PathLike],

@@ -109,24 +109,34 @@ def body_of(node: Definition | ast.Module) -> list[ast.stmt]:
 def outlines(module: Module, markers: Markers, style: Style) -> list[Outline]:
     """The functions of a file that have steps, in order."""
 
-    def divide(comments: bool) -> list[Outline]:
-        found = list(_functions(module.tree.body, "", None, None))
+    def divided(comments: bool) -> list[Outline]:
+        found = functions_of(module)
         for outline in found:
             if outline.is_test or not comments:
                 _Divider(module, markers, style, outline, comments).divide()
         return found
 
-    marked = [outline for outline in divide(comments=False) if outline.sections]
+    marked = [outline for outline in divided(comments=False) if outline.sections]
     if any(marker.label.text for o in marked for s in o.sections for marker in s.markers):
         if not markers.comments:
             return marked
     else:
         marked = []
     taken = {outline.node for outline in marked}
-    tests = [o for o in divide(comments=True) if o.is_test and o.node not in taken]
+    tests = [o for o in divided(comments=True) if o.is_test and o.node not in taken]
     if style.has_markers and not markers.comments and not _narrated(tests):
         tests = [test for test in tests if _numbers_steps(test.node, module)]
     return sorted(marked + [o for o in tests if o.sections], key=lambda o: o.node.lineno)
+
+
+def functions_of(module: Module) -> list[Outline]:
+    """Every function of a file, not yet divided."""
+    return list(_functions(module.tree.body, "", None, None))
+
+
+def divide(outline: Outline, module: Module, markers: Markers) -> None:
+    """Divide one function at its marker calls, without regard to the habits of its suite."""
+    _Divider(module, markers, Style(), outline, comments=False).divide()
 
 
 def _numbers_steps(node: Function, module: Module) -> bool:

@@ -1,0 +1,68 @@
+"""`stepsmith check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from stepsmith.cli import options
+from stepsmith.cli.console import counted, progress_display, say, show, show_json
+from stepsmith.files import write_atomic
+from stepsmith.settings import load_settings
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(check)
+
+
+def check(
+    tests: Annotated[
+        list[Path], Argument(metavar="TEST...", help="Test files, or folders of them.")
+    ],
+    kb: options.Kb = None,
+    junit: Annotated[
+        Path | None, Option("--junit", metavar="FILE", help="Write the result as JUnit XML.")
+    ] = None,
+    trace: Annotated[
+        Path | None, Option("--trace", metavar="FILE.csv", help="Write a traceability table.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find drift from the procedure, unresolved steps and faults in the code. Runs nothing.
+
+    Example: stepsmith check tests/ --junit stepsmith.xml
+    """
+    from stepsmith.generation.review.checking import check_tests
+    from stepsmith.generation.review.outputs import check_output
+    from stepsmith.kb import KnowledgeBase
+
+    settings = load_settings(kb=kb)
+    check_output(junit, "--junit", ".xml")
+    check_output(trace, "--trace", ".csv")
+    base = KnowledgeBase.open(settings.kb) if kb or settings.kb.exists() else None
+    with progress_display() as progress:
+        report = check_tests(
+            tests, base, framework=settings.framework, markers=settings.markers, progress=progress
+        )
+    if junit:
+        write_atomic(junit, report.to_junit())
+    if trace:
+        table = report.to_trace()
+        # Without the mark, Excel reads UTF-8 as the local code page.
+        write_atomic(trace, table if table.isascii() else f"\ufeff{table}")
+    if base is None:
+        say(f"There is no knowledge base at {settings.kb}, so your suite's own idioms are unknown.")
+    findings = [(test, finding) for test in report.tests for finding in test.findings]
+    if as_json:
+        show_json(report.to_json())
+    else:
+        for test, finding in findings:
+            show(test.describe(finding))
+    checked = f"{counted(len(report.tests), 'test')} in {counted(report.files, 'file')}"
+    outcome = counted(len(findings), "problem") if findings else "no problems"
+    (say if as_json else show)(f"Checked {checked}: {outcome}.")
+    if any(finding.kind == "drift" for _, finding in findings):
+        say("To follow a changed procedure, run `stepsmith generate` again. It keeps hand edits.")
+    if findings:
+        raise typer.Exit(1)

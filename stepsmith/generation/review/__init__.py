@@ -1,0 +1,1 @@
+"""The loop around a generated test: checking it, revising it, and reporting on it."""

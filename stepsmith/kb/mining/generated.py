@@ -1,0 +1,236 @@
+"""Finding a generated test and its steps again, whatever people and formatters have done since."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from stepsmith import pycode
+from stepsmith.kb.mining.markers import Marker, Markers, Table, With
+from stepsmith.kb.mining.outline import Outline, Section, divide, functions_of
+from stepsmith.kb.symbols.module import Definition, Module, blocks_of, callee, first_line
+from stepsmith.marks import COMMENT_MARKER, Ledger, line_prints, pair_up, text_print
+
+COMMENT_STEP = re.compile(r"([ \t]*#+ *Step +)(\w+)( *: *)(.*)")
+# A comment marker is read as a call to this, which no real code can name.
+_STAND_IN = "#.step"
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """A marked step as it stands in the file. Lines count from 1."""
+
+    text: str
+    marker: Marker
+    section: Section
+    node: ast.stmt
+    """The marker's statement."""
+    body: Sequence[ast.stmt]
+    header: str
+    """The marker as written, dedented."""
+    code: str
+    """All that stands under the marker, comments included, dedented."""
+    line: int
+    last_line: int
+
+    def holds(self, other: "Placed") -> bool:
+        return self.line < other.line <= self.last_line
+
+
+@dataclass(frozen=True)
+class FoundTest:
+    ledger: Ledger
+    outline: Outline
+    steps: Sequence[Placed]
+    """In the file's order, with those that a person added."""
+    of_entry: dict[int, Placed]
+    """The step of each of the ledger's entries, unless a person deleted it."""
+
+
+def find_tests(
+    module: Module, ledgers: Sequence[Ledger], named: Sequence[str] = ()
+) -> list[FoundTest | None]:
+    """The test of each ledger, or None where it is gone. It adds to the module's tree."""
+    functions = [outline for outline in functions_of(module) if outline.parent is None]
+    by_name = {outline.node.name: outline for outline in functions}
+    claimed = {ledger.test for ledger in ledgers}
+    found: list[FoundTest | None] = []
+    for ledger in ledgers:
+        if ledger.test in by_name:
+            found.append(_read(module, by_name[ledger.test], ledger, named))
+            continue
+        # A test that was renamed still has most of its steps.
+        others = [_read(module, o, ledger, named) for o in functions if o.node.name not in claimed]
+        best = max(others, key=_shared_steps, default=None)
+        if best and 2 * _shared_steps(best) >= max(1, len(ledger.entries)):
+            claimed.add(best.outline.node.name)
+            found.append(best)
+        else:
+            found.append(None)
+    return found
+
+
+def _shared_steps(test: FoundTest) -> int:
+    texts = {entry.text for entry in test.ledger.entries}
+    return sum(text_print(step.text) in texts for step in test.steps)
+
+
+class _OwnMarkers(Markers):
+    """Only the test's own kind of marker counts, so that no step's code is taken for one."""
+
+    def __init__(self, template: str, named: Sequence[str]) -> None:
+        super().__init__([*named, template] if template else named)
+        self.template = template
+
+    def of_item(self, item: ast.withitem, node: With, table: Table) -> Marker | None:
+        is_own = not self.template or self.template.endswith(":")
+        return super().of_item(item, node, table) if is_own else None
+
+    def of_statement(self, statement: ast.stmt, table: Table) -> Marker | None:
+        marker = super().of_statement(statement, table)
+        if marker and marker.template.startswith(_STAND_IN):
+            return replace(marker, template=COMMENT_MARKER)
+        called = self.template.partition("(")[0]
+        return marker if marker and called in ("", marker.template.partition("(")[0]) else None
+
+
+def _read(module: Module, function: Outline, ledger: Ledger, named: Sequence[str]) -> FoundTest:
+    outline = Outline(function.node, function.name, function.owner, None)
+    if ledger.marker == COMMENT_MARKER:
+        _stand_in_for_comments(outline.node.body, module, outline.node.lineno)
+    divide(outline, module, _OwnMarkers(ledger.marker, named))
+    if outline.sections and not ledger.marker.endswith(":"):
+        _cut_footer(outline, module, ledger.footer)
+    nodes = _marker_nodes(outline.node.body)
+    steps = [
+        _placed(module, marker, section, nodes[marker.line])
+        for section in outline.sections
+        for marker in section.markers
+    ]
+    return FoundTest(ledger, outline, steps, _of_entries(ledger, steps))
+
+
+def _stand_in_for_comments(block: list[ast.stmt], module: Module, floor: int) -> None:
+    statements = [statement for statement in block if not _is_stand_in(statement)]
+    block.clear()
+    for statement in statements:
+        line = first_line(statement)
+        opens_line = not module.lines[line - 1].encode()[: statement.col_offset].strip()
+        for number in range(top_of_comments(module, line, floor), line) if opens_line else ():
+            if match := COMMENT_STEP.fullmatch(module.lines[number - 1]):
+                call = ast.Call(ast.Name(_STAND_IN, ast.Load()), [ast.Constant(match[4])], [])
+                node = ast.Expr(call, lineno=number, end_lineno=number)
+                node.col_offset = node.end_col_offset = statement.col_offset
+                block.append(ast.fix_missing_locations(node))
+        block.append(statement)
+        inner_floor = statement.lineno
+        for inner in [] if isinstance(statement, Definition) else blocks_of(statement):
+            _stand_in_for_comments(inner, module, inner_floor)
+            inner_floor = inner[-1].end_lineno or 0
+        floor = statement.end_lineno or 0
+
+
+def _is_stand_in(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and callee(statement.value) == _STAND_IN
+
+
+def top_of_comments(module: Module, line: int, floor: int) -> int:
+    """The first of the blank and comment lines directly above a line, and below `floor`."""
+    while line - 1 > floor and module.lines[line - 2].strip()[:1] in ("", "#"):
+        line -= 1
+    return line
+
+
+def _cut_footer(outline: Outline, module: Module, footer: Sequence[str]) -> None:
+    last = outline.sections[-1]
+    for place, statement in enumerate(last.body if footer and not last.enclosing else []):
+        is_apart = top_of_comments(module, statement.lineno, 0) < statement.lineno
+        is_footer = set(line_prints(module.code([statement]))) <= set(footer)
+        if place and is_footer and (is_apart or len(last.body) - place <= len(footer)):
+            outline.footer[:0], last.body = last.body[place:], last.body[:place]
+            return
+
+
+def _marker_nodes(block: Sequence[ast.stmt]) -> dict[int, ast.stmt]:
+    """The statements that may be markers, by the line that a `Marker` gives."""
+    nodes: dict[int, ast.stmt] = {}
+    for statement in block:
+        if isinstance(statement, With):
+            nodes |= {item.context_expr.lineno: statement for item in statement.items}
+        nodes.setdefault(statement.lineno, statement)
+        for inner in blocks_of(statement):
+            nodes = _marker_nodes(inner) | nodes
+    return nodes
+
+
+def _placed(module: Module, marker: Marker, section: Section, node: ast.stmt) -> Placed:
+    is_block = isinstance(node, With)
+    body = section.body if is_block or marker is section.markers[-1] else []
+    header_end = node.end_lineno or node.lineno
+    last_line = _end_of_comments(module, (body[-1] if body else node).end_lineno or 0, node)
+    column = body[0].col_offset if body else 0
+    before_body = module.lines[body[0].lineno - 1].encode()[:column].decode() if body else ""
+    if before_body.strip():
+        # The body starts on the marker's own line.
+        opening = [*module.lines[node.lineno - 1 : body[0].lineno - 1], before_body.rstrip(" ;")]
+        rest = module.lines[body[0].lineno - 1 : last_line]
+        rest[0] = module.lines[node.lineno - 1][: node.col_offset] + rest[0][len(before_body) :]
+    else:
+        if is_block:
+            header_end = top_of_comments(module, first_line(body[0]), node.lineno) - 1
+        opening = module.lines[node.lineno - 1 : header_end]
+        rest = module.lines[header_end:last_line]
+    return Placed(
+        text=marker.label.text,
+        marker=marker,
+        section=section,
+        node=node,
+        body=body,
+        header=pycode.dedent("\n".join(opening)),
+        code=pycode.dedent("\n".join(rest)).rstrip(),
+        line=node.lineno,
+        last_line=last_line,
+    )
+
+
+def _end_of_comments(module: Module, last: int, marker: ast.stmt) -> int:
+    """A step ends with the comments that are inside its block, or that directly follow its code."""
+    is_block = isinstance(marker, With)
+    for number, line in enumerate(module.lines[last:], last + 1):
+        if not line.strip() and is_block:
+            continue
+        is_inside = (
+            line.lstrip().startswith("#") and line.index("#") >= marker.col_offset + is_block
+        )
+        if not is_inside or (_is_stand_in(marker) and COMMENT_STEP.fullmatch(line)):
+            break
+        last = number
+    return last
+
+
+def _of_entries(ledger: Ledger, steps: Sequence[Placed]) -> dict[int, Placed]:
+    """By their English; and where a person reworded a marker, by their code or their place."""
+    entries = ledger.entries
+    paired = pair_up([text_print(step.text) for step in steps], [entry.text for entry in entries])
+    for place, entry in enumerate(entries):
+        if place not in paired:
+            spare = sorted(set(range(len(steps))) - set(paired.values()))
+            same = [n for n in spare if line_prints(steps[n].code) == entry.lines]
+            paired |= {place: same[0]} if same else {}
+    fill_gaps(paired, len(steps), len(entries))
+    return {place: steps[paired[place]] for place in sorted(paired)}
+
+
+def fill_gaps(paired: dict[int, int], old_count: int, new_count: int) -> None:
+    """Pair the rest where as many old as new stand together after the same neighbour."""
+    taken = set(paired.values())
+    start = 0
+    for place in range(new_count + 1):
+        if place < new_count and place not in paired:
+            continue
+        first = end = paired[start - 1] + 1 if start else 0
+        while end < old_count and end not in taken:
+            end += 1
+        if end - first == place - start:
+            paired |= zip(range(start, place), range(first, end), strict=True)
+        start = place + 1
