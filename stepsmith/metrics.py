@@ -1,8 +1,9 @@
 """The four measures of how close a piece of code is to its reference. Each runs from 0 to 1."""
 
+from collections import Counter
 from collections.abc import Iterable
-from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq, Levenshtein
 
@@ -33,8 +34,7 @@ def score(prediction: str, reference: str) -> Scores:
         0.0,
         LCSseq.normalized_similarity(ours, theirs),
         Levenshtein.normalized_similarity(ours, theirs),
-        # Rounding inside sacrebleu can exceed 100.
-        min(1.0, _bleu().sentence_score(ours, [theirs]).score / 100),
+        _char_bleu(ours, theirs),
     )
 
 
@@ -44,8 +44,29 @@ def best_scores(candidates: Iterable[str], reference: str) -> Scores:
     return Scores(*map(max, zip(ZERO, *scored, strict=True)))
 
 
-@cache
-def _bleu() -> Any:
+def _char_bleu(ours: str, theirs: str) -> float:
+    """sacrebleu's sentence score with `tokenize="char"`. Counting here lets texts be reused."""
     from sacrebleu.metrics.bleu import BLEU
 
-    return BLEU(tokenize="char", effective_order=True)
+    found, wanted = _grams(ours), _grams(theirs)
+    bleu = BLEU.compute_bleu(
+        correct=[len(a & b) for a, b in zip(found, wanted, strict=True)],
+        total=[len(grams) for grams in found],
+        sys_len=len(found[0]),
+        ref_len=len(wanted[0]),
+        smooth_method="exp",
+        effective_order=True,
+    )
+    return min(1.0, bleu.score / 100)  # Its rounding can exceed 100.
+
+
+@lru_cache(maxsize=512)
+def _grams(text: str) -> list[set[str]]:
+    """The n-grams of each order. A repeat is numbered, so that an intersection clips counts."""
+    text = "".join(text.split())
+    orders = []
+    for order in range(1, 5):
+        counts = Counter(text[start : start + order] for start in range(len(text) - order + 1))
+        repeats = (f"{gram}{n}" for gram, count in counts.items() for n in range(1, count))
+        orders.append({*counts, *repeats})
+    return orders

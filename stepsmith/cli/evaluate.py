@@ -35,6 +35,7 @@ DryRun = Annotated[bool, Option("--dry-run", help="Count the model calls and tok
 def register(app: typer.Typer) -> None:
     app.command()(score)
     app.command("eval")(evaluate)
+    app.command()(ablate)
 
 
 def score(
@@ -124,6 +125,83 @@ def evaluate(
     (show_json if as_json else _show_result)(result)
 
 
+def ablate(
+    preset: Annotated[
+        str | None,
+        Option("--preset", help="k, threshold, model, chunks, size, retrieval or parts."),
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        Option("--vary", metavar="NAME=A,B", help="An axis, such as k=1,3,5. May be repeated."),
+    ] = None,
+    kb: options.Kb = None,
+    split: Split = "file",
+    recipe: options.RecipeName = None,
+    model: options.ModelSpec = None,
+    without: options.Without = None,
+    k: options.TopK = None,
+    threshold: options.Threshold = None,
+    retrieval: Retrieval = "dense",
+    embedder: options.Embedder = None,
+    context: Context = "reference",
+    limit: Limit = None,
+    max_lines: MaxLines = 20,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    out: Annotated[
+        Path | None,
+        Option("--out", help="A folder for tables, plots and runs.", show_default="the cache"),
+    ] = None,
+    dry_run: DryRun = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run `eval` over a grid of settings, and write tables and plots.
+
+    Example: stepsmith ablate --preset k --limit 50 --out results/k
+    """
+    from stepsmith.eval import reports
+    from stepsmith.eval.ablation import check_folder, run_grid
+    from stepsmith.eval.cells import Bench, Cell
+    from stepsmith.eval.costs import cost_of
+    from stepsmith.eval.grid import make_grid, preset_named, with_defaults_of
+    from stepsmith.files import digest
+
+    settings = load_settings(
+        kb=kb, model=model, recipe=recipe, k=k, threshold=threshold, jobs=jobs, embedder=embedder
+    )
+    base = Cell(
+        settings=settings,
+        without=tuple(without or ()),
+        retrieval=retrieval,  # type: ignore[arg-type]
+        split=split,
+        context=context,
+        limit=limit,
+        seed=seed,
+        max_lines=max_lines,
+    )
+    if chosen := None if preset is None else preset_named(preset):
+        base = with_defaults_of(chosen, base, has_recipe=recipe is not None, has_k=k is not None)
+    if out:
+        check_folder(out)
+    with progress_display() as progress:
+        bench = Bench(progress)
+        grid = make_grid(base, chosen, vary or (), bench)
+        if dry_run:
+            (show_json if as_json else _show_cost)(cost_of(grid.cells, bench))
+            return
+        ablation = run_grid(grid, bench)
+    name = f"{preset or 'grid'}-{digest([run.header['settings'] for run in ablation.runs])[:8]}"
+    folder = out or bench.kb(base).cache / "ablations" / name
+    result = reports.write_reports(ablation, folder)
+    if as_json:
+        show_json(result | {"folder": str(folder)})
+    else:
+        show(reports.heading(ablation))
+        show_table(*reports.table(ablation))
+        show(reports.footnote(ablation))
+    say(f"Saved the results in {folder}.")
+
+
 def _show_cost(cost: "Json") -> None:
     show(
         f"Would score {counted(cost['steps'], 'step')} in {counted(cost['cells'], 'cell')}, with "
@@ -133,7 +211,7 @@ def _show_cost(cost: "Json") -> None:
 
 
 def _show_result(result: "Json") -> None:
-    from stepsmith.eval.tables import describe, with_interval
+    from stepsmith.eval.wording import describe, with_interval
     from stepsmith.metrics import METRICS, TITLES
 
     def row(title: str, part: Mapping[str, Any], sign: str = "") -> list[str]:

@@ -1,14 +1,18 @@
 """One evaluation: a cell says what to measure, and a bench holds what cells can share."""
 
+import logging
 import platform
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from importlib.metadata import version
+from typing import get_args
 
 from stepsmith.errors import InputError
+from stepsmith.eval.chunks import chunk_pairs
 from stepsmith.eval.runs import Json, Prediction, Run
+from stepsmith.files import digest
 from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.outline import Draft, Outline, outline_of, tests_of
 from stepsmith.generation.recipe import PARTS, Recipe, choose_recipe
@@ -20,9 +24,13 @@ from stepsmith.llm import Model, Request, Usage, open_model
 from stepsmith.metrics import best_scores
 from stepsmith.records import Pair, Progress, no_progress
 from stepsmith.retrieval import CachedEmbedder, Method, embedder_name, open_embedder
+from stepsmith.retrieval.finetune import base_of, has_seen, tune
 from stepsmith.settings import Settings
 
+log = logging.getLogger(__name__)
+
 CONTEXTS = ("reference", "generated")
+SOURCES = ("pairs", "chunks")
 _UNSEEN = Draft(code="", status="reused")
 
 
@@ -45,6 +53,7 @@ class Cell:
     source: str = "pairs"
     """Or "chunks", for pieces of the framework's source in place of the pairs."""
     tuned: bool = False
+    """Whether the embedder is first tuned on the training pairs."""
 
     @property
     def recipe(self) -> Recipe:
@@ -92,28 +101,59 @@ class Bench:
             self._models[spec] = open_model(replace(cell.settings, model=spec), replies)
         return self._models[spec]
 
+    def check(self, cell: Cell) -> None:
+        """Raise now what the cell would raise at its start."""
+        if cell.context not in CONTEXTS:
+            raise InputError(f"there is no context {cell.context!r}. Use reference or generated.")
+        if cell.retrieval not in get_args(Method):
+            raise InputError(
+                f"there is no retrieval {cell.retrieval!r}. Use dense, bm25 or hybrid."
+            )
+        name, model = cell.recipe.name, self.model(cell)
+        if name == "paper" and model is None:
+            raise InputError("the paper recipe needs a model. Name one, or use --recipe nearest.")
+        self.split(cell)
+
     def embedder(self, cell: Cell) -> CachedEmbedder:
-        kb = self.kb(cell)
+        """One that has not been tuned on any held-out pair."""
+        kb, split = self.kb(cell), self.split(cell)
         name = embedder_name(cell.settings.embedder or kb.embedder.name)
+        if cell.tuned:
+            base = self._embedder(base_of(name), kb.cache)
+            key = digest(base.fingerprint, [(p.file, p.step, p.code) for p in split.training])
+            folder = kb.cache / "tuned" / key[:16]
+            if not folder.is_dir():
+                tune(base.name, split.training, folder, progress=self.progress)
+            name = str(folder)
+        elif has_seen(name, split.held_out):
+            log.warning("%s was tuned on held-out pairs, so its base model stands in.", name)
+            name = base_of(name)
         return kb.embedder if name == kb.embedder.name else self._embedder(name, kb.cache)
+
+    def sources(self, cell: Cell) -> list[Pair]:
+        split = self.split(cell)
+        return (
+            split.training if cell.source == "pairs" else chunk_pairs(self.kb(cell), split.hidden)
+        )
 
     def training(self, cell: Cell) -> KnowledgeBase:
         """All that the pipeline may learn from."""
-        known = self.kb(cell).subset(self.split(cell).training)
-        embedder = known.embedder = self.embedder(cell)
+        known = self.kb(cell).subset(self.sources(cell))
+        known.embedder = self.embedder(cell)
         if cell.size is not None:
             known = known.subset(select(known, cell.size, cell.selection, cell.selection_seed))
-        known.embedder = embedder
         known.prepare(progress=self.progress)
         return known
 
     def drafter(self, cell: Cell) -> Drafter:
         recipe, model, hidden = cell.recipe, self.model(cell), self.split(cell).hidden
+        if recipe.name == "nearest":
+            # It copies the first pair whatever k is, and need not look at the others.
+            recipe = replace(recipe, k=1)
         return Drafter(self.training(cell), recipe, model, hidden=hidden, progress=self.progress)
 
     def questions(self, cell: Cell) -> list[Question]:
-        if cell.context not in CONTEXTS:
-            raise InputError(f"there is no context {cell.context!r}. Use reference or generated.")
+        self.check(cell)
         split = self.split(cell)
         sample = {id(pair) for pair in shuffled(split.held_out, cell.seed)[: cell.limit]}
         questions = []
@@ -147,7 +187,7 @@ def requests_of(cell: Cell, bench: Bench) -> list[Request]:
 def run_cell(cell: Cell, bench: Bench | None = None) -> Run:
     bench = bench or Bench()
     questions, drafter = bench.questions(cell), bench.drafter(cell)
-    known, recipe = drafter.kb, drafter.recipe
+    known, recipe = drafter.kb, cell.recipe
     pairs = [pair for question in questions for pair in question.scored.values()]
     steps = [pair.step for pair in pairs]
     retrieved = known.search_many(steps, recipe.k, recipe.threshold, recipe.retrieval)
@@ -189,7 +229,7 @@ def run_cell(cell: Cell, bench: Bench | None = None) -> Run:
 
 
 def _settings(cell: Cell, drafter: Drafter, bench: Bench) -> Json:
-    recipe, is_pruned = drafter.recipe, cell.size is not None
+    recipe, is_pruned = cell.recipe, cell.size is not None
     return {
         "recipe": recipe.name,
         "without": [part for part in PARTS if recipe.name == "full" and not getattr(recipe, part)],

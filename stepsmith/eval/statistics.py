@@ -41,7 +41,7 @@ def intervals(values: ArrayLike, units: Units) -> Floats:
     repeats = np.array(values, dtype=np.float64, ndmin=3)
     sizes = np.bincount(units.of_step)
     sums = np.zeros((len(repeats), len(sizes), repeats.shape[2]))
-    np.add.at(sums, (slice(None), units.of_step), repeats)
+    np.add.at(sums.swapaxes(0, 1), units.of_step, repeats.swapaxes(0, 1))
     generator = np.random.default_rng(0)
 
     def draw(count: int) -> Floats:

@@ -39,13 +39,20 @@ class Example:
     step: str
     code: str
 
+    @property
+    def is_chunk(self) -> bool:
+        """A raw piece of the framework, which has no English of its own."""
+        return self.step == self.code
+
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
 def _shown(examples: Sequence[Example]) -> str:
-    return "\n\n".join(f"{STEP_HEADING} {one_line(e.step)}\n{e.code}" for e in examples)
+    return "\n\n".join(
+        e.code if e.is_chunk else f"{STEP_HEADING} {one_line(e.step)}\n{e.code}" for e in examples
+    )
 
 
 def _fenced(code: str) -> str:
@@ -68,8 +75,11 @@ def _earlier(situation: Situation) -> list[Example]:
 
 def paper_request(text: str, examples: Sequence[Example], recipe: Recipe) -> Request:
     """The published structure: reference pairs, the new step, and a demand for code alone."""
+    opening = "Below are steps from test procedures, each with the Python code that performs it."
+    if examples and examples[0].is_chunk:
+        opening = "Below are pieces of the source of a test framework."
     prompt = (
-        f"Below are steps from test procedures, each with the Python code that performs it.\n"
+        f"{opening}\n"
         f"{_fenced(_shown(examples))}\n\n"
         f"Using them as your guide, write the Python code for this step:\n{text}\n\n"
         f"Give the code alone, with no explanation, in a block like this one:\n{_fenced('<code>')}"

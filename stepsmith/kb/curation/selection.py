@@ -30,11 +30,7 @@ class Pool:
 def select(kb: KnowledgeBase, size: int, method: str, seed: int = 0) -> list[Pair]:
     """Exactly `size` pairs, in their stored order. None repeats another while any is left."""
     check_method(method)
-    if not 1 <= size <= len(kb):
-        raise InputError(
-            f"the size is {size:,}, and there are {len(kb):,} pairs to choose from. "
-            f"Give a size from 1 to {len(kb):,}."
-        )
+    check_size(size, len(kb))
     groups: dict[tuple[str, str], list[int]] = {}
     for place, pair in enumerate(kb.pairs):
         groups.setdefault((pair.step, pycode.normalise(pair.code)), []).append(place)
@@ -52,6 +48,14 @@ def select(kb: KnowledgeBase, size: int, method: str, seed: int = 0) -> list[Pai
             wanted |= dict.fromkeys(_at_random(pool, size, seed))
         kept = [firsts[place] for place in list(wanted)[:size]]
     return [kb.pairs[place] for place in sorted(kept)]
+
+
+def check_size(size: int, available: int) -> None:
+    if not 1 <= size <= available:
+        raise InputError(
+            f"the size is {size:,}, and there are {available:,} pairs to choose from. "
+            f"Give a size from 1 to {available:,}."
+        )
 
 
 def check_method(method: str) -> None:
@@ -89,7 +93,8 @@ def representatives(
         # Steps that differ only in case have one vector, which may leave clusters empty.
         warnings.simplefilter("ignore", ConvergenceWarning)
         fitted = KMeans(count, n_init=1, random_state=seed % 2**32)
-        fitted.fit(vectors, sample_weight=weights)
+        # Given single precision, it converts every row again for each centre that it seeds.
+        fitted.fit(vectors.astype(np.float64), sample_weight=weights)
     distances = np.linalg.norm(vectors - fitted.cluster_centers_[fitted.labels_], axis=1).round(5)
     order = np.lexsort((-np.asarray(weights), distances))
     labels, firsts = np.unique(fitted.labels_[order], return_index=True)

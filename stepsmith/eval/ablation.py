@@ -1,0 +1,108 @@
+"""Running a grid, and setting its results side by side."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stepsmith.errors import InputError, UnfinishedError
+from stepsmith.eval.cells import Bench, Cell, run_cell
+from stepsmith.eval.grid import REPEATS, Grid, value_of
+from stepsmith.eval.runs import Json, Run, estimate, paired
+from stepsmith.eval.statistics import Floats
+
+log = logging.getLogger(__name__)
+
+RESULTS = "results.json"
+
+
+@dataclass(frozen=True)
+class Ablation:
+    grid: Grid
+    runs: Sequence[Run]
+    """One for each cell."""
+
+    @cached_property
+    def axes(self) -> list[str]:
+        """What tells the lines of a table apart."""
+        return [name for name in self.grid.axes if name != REPEATS]
+
+    @cached_property
+    def lines(self) -> list[Json]:
+        """A result for each setting, averaged over its repeats.
+
+        Its `difference` is from the line that has the last axis's first value and is else the same.
+        """
+        groups: dict[tuple[Any, ...], list[Run]] = {}
+        for cell, run in zip(self.grid.cells, self.runs, strict=True):
+            groups.setdefault(tuple(value_of(cell, name) for name in self.axes), []).append(run)
+        lines = []
+        for values, runs in groups.items():
+            first = runs[0]
+            best = np.array([[each.best_of_k for each in run.predictions] for run in runs])
+            resolved = [each.status != "unresolved" for run in runs for each in run.predictions]
+            baseline = groups[(*values[:-1], self.grid.axes[self.axes[-1]][0])]
+            lines.append(
+                {
+                    "varied": dict(zip(self.axes, values, strict=True)),
+                    "n": len(first.predictions),
+                    "repeats": len(runs),
+                    **estimate(_scores(runs), first.units),
+                    "resampled": first.units.name,
+                    "resolved": float(np.mean(resolved)),
+                    "best_of_k": estimate(best, first.units),
+                    "difference": None if baseline is runs else _difference(runs, baseline),
+                }
+            )
+        return lines
+
+    def to_json(self) -> Json:
+        rows = [
+            {"varied": {name: value_of(cell, name) for name in self.grid.axes}, **run.summary()}
+            for cell, run in zip(self.grid.cells, self.runs, strict=True)
+        ]
+        return {"rows": rows, "table": self.lines}
+
+
+def _scores(runs: Sequence[Run]) -> Floats:
+    return np.array([run.scores for run in runs])
+
+
+def _difference(runs: Sequence[Run], baseline: Sequence[Run]) -> Json | None:
+    """Nothing where the steps differ, as between two splits."""
+    ours, theirs = paired(runs[0], baseline[0])
+    if not len(ours) == len(runs[0].predictions) == len(baseline[0].predictions):
+        return None
+    return estimate(_scores(runs) - _scores(baseline)[:, theirs], runs[0].units)
+
+
+def run_grid(grid: Grid, bench: Bench) -> Ablation:
+    """With a batch, every cell has its say before the round ends."""
+    runs = []
+    waiting: dict[str, UnfinishedError] = {}
+    for number, cell in enumerate(grid.cells):
+        bench.progress("Cells", number, len(grid.cells))
+        try:
+            runs.append(run_cell(cell, bench))
+        except UnfinishedError as error:
+            if not _is_batch(cell, bench):
+                raise
+            waiting[cell.settings.model] = error
+    if waiting:
+        raise UnfinishedError("\n".join(map(str, waiting.values())))
+    return Ablation(grid, runs)
+
+
+def _is_batch(cell: Cell, bench: Bench) -> bool:
+    return (model := bench.model(cell)) is not None and model.delivery == "deferred"
+
+
+def check_folder(folder: Path) -> None:
+    """The results of an earlier grid may be written over, and nothing else."""
+    is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    if not is_free and not ((folder / RESULTS).is_file() and (folder / "runs").is_dir()):
+        raise InputError(f"{folder} holds something other than an ablation. Name a new folder.")
