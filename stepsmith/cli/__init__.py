@@ -1,5 +1,6 @@
 """The command line: each module parses its flags, calls the library and prints."""
 
+import gc
 import logging
 import os
 import sys
@@ -40,6 +41,8 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Syntax trees are millions of long-lived objects; frequent collection rescans them all.
+    gc.set_threshold(100_000, 20, 100)
     logger = logging.getLogger("stepsmith")
     logger.handlers = [MessageHandler()]
     logger.setLevel(logging.INFO)

@@ -11,6 +11,7 @@ from stepsmith import pycode
 from stepsmith.errors import InputError
 from stepsmith.generation import prompts
 from stepsmith.generation.checks import Checker, syntax_problem
+from stepsmith.generation.misreadings import misreadings, unsupported
 from stepsmith.generation.outline import Draft, Situation, Status
 from stepsmith.generation.prompts import Example
 from stepsmith.generation.ranking.candidates import Affinity, Candidate, Gatherer, comparable
@@ -20,6 +21,7 @@ from stepsmith.generation.ranking.ranker import FixedRanker, Ranker, load_or_fit
 from stepsmith.generation.recipe import Recipe
 from stepsmith.generation.replies import Written, read_reply
 from stepsmith.generation.signatures import Signatures
+from stepsmith.generation.vocabulary import NEGATIONS, RELATIONS
 from stepsmith.kb import KnowledgeBase
 from stepsmith.llm import Model, Reply, Request
 from stepsmith.records import Pair, Progress, no_progress
@@ -166,7 +168,7 @@ class Drafter:
         """The best that can be done with no model."""
         if not ranked:
             return Outcome(Draft(code="", status="unresolved", problems=(_NOTHING_NEAR,)))
-        sure = [c for c in ranked if c.means_the_same and not c.doubts]
+        sure = [c for c in ranked if self._means_the_same(c) and not c.doubts]
         sure.sort(key=lambda candidate: candidate.pair.origin != "learned")
         for candidate in sure[:_MOST_CHECKED]:
             draft = self._adapted(situation, candidate, examples)
@@ -180,13 +182,28 @@ class Drafter:
         }
         return Outcome(self._adapted(situation, ranked[0], examples), wants=wants)
 
+    def _means_the_same(self, candidate: Candidate) -> bool:
+        """The steps differ in values alone, or by words that the team uses for this very code."""
+        changes = candidate.carried.differences
+        if not changes or candidate.conflict or any(change.old for change in changes):
+            return not changes
+        added = {term.key for change in changes for term in change.new}
+        usual = self.catalogue.words_for(candidate.pair.code)
+        return not added & (RELATIONS | NEGATIONS | {"verify"}) and added.issubset(usual)
+
     def _adapted(
         self, situation: Situation, ranked: Candidate, examples: tuple[Pair, ...]
     ) -> Draft:
         pair = ranked.pair
         found = self.gatherer.adapt(pair, ranked.index, ranked.cosine, situation, as_written=True)
+        if ranked.is_analogy:
+            found = self.gatherer.analogous(found, situation) or found
         problems = list(found.doubts)
-        if not found.means_the_same:
+        if found.is_analogy:
+            problems.insert(0, f'the draft is a guess by analogy with "{pair.step}"')
+        elif found.opposite:
+            problems.insert(0, f'the draft turns round the assertion of "{pair.step}"')
+        elif not self._means_the_same(found):
             why = found.conflict or "; ".join(map(str, found.carried.differences[:3]))
             problems.insert(0, f'the draft is for another step, "{pair.step}": {why}')
         status: Status = "reused" if found.code == pair.code else "adapted"
@@ -212,19 +229,15 @@ class Drafter:
         code = comparable(pycode.normalise(written.code))
         twin = next((candidate for candidate in ranked if candidate.code == code), None)
         if self.recipe.checks:
-            problems += self._misreadings(twin)
+            assert self.model
+            problems += misreadings(code, ranked)
+            if self.model.continues and not problems:
+                problems += unsupported(situation.task.text, code, ranked, self.signatures.names)
             flow = self.checker.flow(situation.scope, (), self.checker.place_of(examples))
             if any(self.checker.failing.weakens(a.code, written.code, flow) for a in attempts):
                 problems.append("the repair removed or weakened an assertion")
         confidence = _confidence(written, twin, ranked)
         return self._finish(situation, written.code, "generated", confidence, examples, problems)
-
-    def _misreadings(self, twin: Candidate | None) -> list[str]:
-        """Signs that a model copied the code of a step that asks for something else."""
-        assert self.model
-        if twin and twin.conflict:
-            return [f'this is the code of "{twin.pair.step}", and {twin.conflict}']
-        return []
 
     def _finish(
         self,

@@ -11,6 +11,7 @@ from stepsmith.generation.checks import Checker
 from stepsmith.generation.checks.api import describe, signature_of
 from stepsmith.generation.checks.types import Instance, Named
 from stepsmith.generation.outline import Situation
+from stepsmith.generation.wording import pieces
 from stepsmith.kb.symbols import Symbol
 from stepsmith.records import Pair
 from stepsmith.retrieval import LexicalIndex
@@ -53,6 +54,11 @@ class Signatures:
             scores[place] *= 1 + (self._functions[place].name.partition(".")[0] in at_hand)
         best = [n for n in np.argsort(-scores, kind="stable")[:_BY_WORDS] if scores[n] > 0]
         return list(dict.fromkeys([*used, *(describe(self._functions[n]) for n in best)]))
+
+    @cached_property
+    def names(self) -> dict[frozenset[str], str]:
+        """The framework's functions, by the stems of their names."""
+        return {pieces(symbol.name.rpartition(".")[2]): symbol.name for symbol in self._functions}
 
     @cached_property
     def _functions(self) -> list[Symbol]:

@@ -6,7 +6,7 @@ def _words(text: str) -> frozenset[str]:
 
 
 # Leaving one of these out never changes what a step asks for.
-FILLERS = _words("a an the that please then now i we you just also finally successfully")
+FILLERS = _words("a an the that please then now i we you just also still finally successfully")
 
 # Phrases that mean the same, each with the wording that stands for them.
 PHRASES = {
@@ -22,6 +22,10 @@ PHRASES = {
     "sign in": "login",
     "sign out": "logout",
     "click on": "click",
+    "go back to": "go to",
+    "return to": "go to",
+    "navigate to": "go to",
+    "switch back to": "switch to",
     "should be": "is",
     "must be": "is",
     "shall be": "is",
@@ -38,7 +42,8 @@ PHRASES = {
 }
 
 _SYNONYM_GROUPS = (
-    "is are equals",
+    "is are was were equals",
+    "last latest",
     "has have",
     "exists exist",
     "contains contain includes include",

@@ -29,6 +29,10 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_FRONTED = re.compile(
+    r"""(?is)((?:in|on|from|at) (?:[^,"'`]|"[^"]*"){1,40}), ((?:(?! and )[^,;])*)"""
+)
+FILE_NAME = re.compile(r"[\w./~-]*\w\.[A-Za-z]\w{0,4}")
 _PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _LONGEST_PHRASE = max(len(phrase.split()) for phrase in vocab.PHRASES)
 
@@ -85,7 +89,9 @@ def stem(word: str) -> str:
 
 @lru_cache(maxsize=131072)
 def read(text: str) -> Wording:
-    raw = _scan(text)
+    # "On the router, add a route" says what "Add a route on the router" does.
+    fronted = _FRONTED.fullmatch(text)
+    raw = [*_scan(fronted[2]), *_scan(fronted[1])] if fronted else _scan(text)
     obliged = any(term.key in vocab.OBLIGING for term in raw)
     terms = _standardise(raw)
     if obliged and terms and terms[0].key != "verify":
@@ -161,13 +167,26 @@ def _standardise(raw: list[Term]) -> list[Term]:
             terms.append(replace(term, key=_counted_noun(term.text, key)))
         else:
             terms.append(replace(term, key=key))
-    # `branch named "x"` says no more than `branch "x"`.
     following = [*terms[1:], None]
-    return [
-        term
-        for term, after in zip(terms, following, strict=False)
-        if not (term.key == "named" and after and after.kind != "word")
-    ]
+    kept = [t for t, after in zip(terms, following, strict=False) if not _only_announces(t, after)]
+    return _with_owners_first(kept)
+
+
+def _only_announces(term: Term, value: Term | None) -> bool:
+    """`branch named "x"` says no more than `branch "x"`, nor `file "a.txt"` than `"a.txt"`."""
+    if value is None or value.kind == "word":
+        return False
+    return term.key == "named" or (term.key == "file" and bool(FILE_NAME.fullmatch(value.text)))
+
+
+def _with_owners_first(terms: list[Term]) -> list[Term]:
+    """Puts "verify the size of the cache is" in the form "verify the cache size is"."""
+    keys = [term.key for term in terms]
+    if keys[:1] == ["verify"] and keys[2:3] == ["of"] and keys[1] != VALUE and "is" in keys:
+        end = keys.index("is")
+        if end > 3 and not vocab.RELATIONS.intersection(keys[3:end]):
+            return [terms[0], *terms[3:end], terms[1], *terms[end:]]
+    return terms
 
 
 def _follows_number(terms: list[Term]) -> bool:
@@ -216,6 +235,11 @@ def conflict(new: Wording, known: Wording) -> str:
         if others := opposites(word) & lost:
             return f'"{word}" is not "{min(others)}"'
     return ""
+
+
+def only_negates(new: Wording, known: Wording) -> bool:
+    first, second = ([stem(key) for key in side.keys if key != "not"] for side in (new, known))
+    return first == second and new.negations + known.negations == 1
 
 
 @lru_cache(maxsize=65536)

@@ -1,12 +1,13 @@
 """Lining up a new step with a known one, to see what changed between them."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 
 from rapidfuzz.distance import Levenshtein
 
 from stepsmith.generation import vocabulary as vocab
-from stepsmith.generation.wording import VALUE, Term, Wording, read
+from stepsmith.generation.wording import FILE_NAME, VALUE, Term, Wording, read
 
 Run = tuple[Term, ...]
 
@@ -54,9 +55,37 @@ def align(known_text: str, new_text: str) -> Alignment:
         values += [pair for pair in zip(old_terms, new_terms, strict=True) if pair[0].key == VALUE]
     if old_run or new_run:
         changes.append(Change(tuple(old_run), tuple(new_run)))
-    if len(known.values) == len(new.values):
-        values = list(zip(known.values, new.values, strict=True))
+    if any(VALUE in (term.key for term in (*c.old, *c.new)) for c in changes) or any(
+        _looks(old) != _looks(other) and old.kind == other.kind for old, other in values
+    ):
+        values = _paired_by_looks(known, new, values)
     return Alignment(tuple(values), tuple(changes))
+
+
+def _paired_by_looks(
+    known: Wording, new: Wording, aligned: list[tuple[Term, Term]]
+) -> list[tuple[Term, Term]]:
+    """Another sentence may name its values in another order, but a file stays a file."""
+    pairs = []
+    for looks in dict.fromkeys(map(_looks, known.values)):
+        old, other = (
+            [*dict.fromkeys(v for v in side.values if _looks(v) == looks)] for side in (known, new)
+        )
+        if len(old) == len(other):
+            pairs += zip(old, other, strict=True)
+    placed = {term for pair in pairs for term in pair}
+    rest = [pair for pair in aligned if placed.isdisjoint(pair)]
+    return pairs + [(a, b) for a, b in rest if _looks(a) == _looks(b) or a.kind != "label"]
+
+
+def _looks(value: Term) -> str:
+    if value.kind == "number":
+        return "number"
+    if re.fullmatch(r"[\d.:a-f]+[.:][\d:a-f]*(/\d+)?", value.text):
+        return "address"
+    if FILE_NAME.fullmatch(value.text):
+        return "file"
+    return re.sub(r"\d+", "0", value.text.lower()) if value.kind == "label" else "other"
 
 
 def _same_sentence(known: Wording, new: Wording) -> bool:
@@ -64,6 +93,8 @@ def _same_sentence(known: Wording, new: Wording) -> bool:
         return True
     if len(known.keys) != len(new.keys) or known.words != new.words:
         return False
+    if _mirrored(known.keys) == new.keys and len(known.values) < 2:
+        return True
     # `branch "x"` is `the "x" branch`, but a value may not cross a verb or a preposition.
     keys = list(known.keys)
     for place in range(len(keys) - 1):
@@ -71,6 +102,15 @@ def _same_sentence(known: Wording, new: Wording) -> bool:
         if here != there and here == there[::-1] and VALUE in here and _is_noun(max(here)):
             keys[place : place + 2] = there
     return tuple(keys) == new.keys
+
+
+def _mirrored(keys: tuple[str, ...]) -> tuple[str, ...]:
+    """ "A is B" the other way round, where nothing else relates the two."""
+    structure = [key for key in keys if key in vocab.RELATIONS or key in vocab.NEGATIONS]
+    if keys[:1] != ("verify",) or structure != ["is"]:
+        return keys
+    middle = keys.index("is")
+    return ("verify", *keys[middle + 1 :], "is", *keys[1:middle])
 
 
 def _is_noun(key: str) -> bool:

@@ -5,6 +5,7 @@ doubt. Code with a doubt never counts as resolved.
 """
 
 import ast
+import keyword
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
@@ -47,6 +48,7 @@ class Carried:
     """Values that may not have reached their place."""
     differences: tuple[Change, ...]
     """Words that differ and are no values: the steps may mean different things."""
+    names_changed: bool = False
 
 
 def carry_values(known: str, code: str, new: str, lookups: Lookups) -> Carried:
@@ -61,7 +63,9 @@ def carry_values(known: str, code: str, new: str, lookups: Lookups) -> Carried:
         carrier.value(old_term, new_term)
     if not carrier.carried:
         return Carried(code, 0, tuple(carrier.doubts), tuple(differences))
-    return Carried(carrier.result(), carrier.carried, tuple(carrier.doubts), tuple(differences))
+    code = carrier.result()
+    names_changed = bool(carrier.holes) or "{" in new
+    return Carried(code, carrier.carried, tuple(carrier.doubts), tuple(differences), names_changed)
 
 
 def squeeze(text: str) -> str:
@@ -119,6 +123,7 @@ class _Carrier:
         # Strings are rewritten in one pass at the end, so that two values can trade places.
         self.texts: dict[str, Term] = {}
         self.holes: dict[str, str] = {}
+        self.renamed: set[str] = set()
         self.doubts: list[str] = []
         self.carried = 0
 
@@ -142,9 +147,14 @@ class _Carrier:
 
     def member(self, old: Run, new: Run) -> bool:
         """Swap one member of an enum for another, where both steps name theirs."""
-        if max(len(old), len(new)) > _LONGEST_MEMBER or any(term.kind == "hole" for term in new):
+        holes = [term for term in new if term.kind == "hole"]
+        # A variable may hold a member, but a parameter row holds only text.
+        variable = holes[0].text if len(new) == 1 and holes and not holes[0].is_parameter else ""
+        if max(len(old), len(new)) > _LONGEST_MEMBER or (holes and not variable):
             return False
         if len(old) == 1 and old[0].kind == "hole":
+            if variable:
+                return False
             owners = pycode.names(self.lookups.constants.get(old[0].text, "")).free
             found = [name for owner in owners if (name := self.member_named(owner, new))]
             return len(found) == 1 and self.fill_hole(old[0].text, found[0])
@@ -153,11 +163,12 @@ class _Carrier:
             if site.kind != "attribute":
                 continue
             owner, _, name = str(site.value).rpartition(".")
-            if _names(name, spelled) and (replacement := self.member_named(owner, new)):
+            is_member = _names(name, spelled) and name in self.lookups.members(owner)
+            if is_member and (replacement := variable or self.member_named(owner, new)):
                 edits[site] = replacement
         self.edits |= edits
         self.carried += bool(edits)
-        if edits and len(old) == len(new) == 1:
+        if edits and len(old) == len(new) == 1 and not variable:
             self.texts.setdefault(old[0].text, new[0])
         return bool(edits)
 
@@ -261,9 +272,10 @@ class _Carrier:
     def rename_after(self, old: str, new: Term) -> None:
         """A variable named after a label follows it: `r1 = gears["r1"]`."""
         if new.kind == "label" and new.text.isidentifier():
+            own = {*pycode.names(self.code).bound, old}
             for site in self.sites:
-                if site.kind == "name" and site.value == old:
-                    self.edits[site] = self.holes[old] = new.text
+                if site.kind == "name" and site.value in own and old in str(site.value):
+                    self.renamed.add(str(site.value))
 
     def constant(self, old: Term, new: Term) -> bool:
         """The known value may reach its code through a constant, which the new one replaces."""
@@ -285,8 +297,14 @@ class _Carrier:
     def result(self) -> str:
         ordered = sorted(filter(str.strip, self.texts), key=len, reverse=True)
         pattern = re.compile("(" + ("|".join(map(_whole, ordered)) or "(?!)") + ")")
+        for name in self.renamed:
+            other = pattern.sub(lambda found: self.texts[found[0]].text, name)
+            if other.isidentifier() and not keyword.iskeyword(other):
+                self.holes.setdefault(name, other)
         for site in self.sites:
-            if site.kind == "string" and site not in self.edits:
+            if site.kind == "name" and site.value in self.renamed & self.holes.keys():
+                self.edits.setdefault(site, self.holes[str(site.value)])
+            elif site.kind == "string" and site not in self.edits:
                 if pattern.search(str(site.value)):
                     self.edits[site] = _joined(self.substitute(str(site.value), pattern))
             elif site.kind == "template":

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from stepsmith import pycode
 from stepsmith.generation.scope import Scope, is_telling
 from stepsmith.generation.wording import pieces
+from stepsmith.pycode import Names
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +17,7 @@ class Renaming:
 
 
 def match_variables(
-    code: str,
+    used: Names,
     supplied: Collection[str],
     known_roles: Mapping[str, str],
     usual_roles: Callable[[str], Collection[str]],
@@ -25,7 +25,6 @@ def match_variables(
 ) -> Renaming:
     """`supplied` names come with the pair. `known_roles` are from the pair's own test, and
     `usual_roles` gives the roles that a name has anywhere in the suite."""
-    used = pycode.names(code)
     absent = [n for n in used.free if n not in supplied and not scope.has_value(n)]
     renames: dict[str, str] = {}
     doubts, missing = [], []

@@ -1,14 +1,17 @@
 """The pool of known code for one step, each piece adapted to the step and its test."""
 
+import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stepsmith import pycode
 from stepsmith.generation import wording
+from stepsmith.generation.adapting.analogy import by_analogy
+from stepsmith.generation.adapting.negation import negated
 from stepsmith.generation.adapting.sites import rename
 from stepsmith.generation.adapting.values import Carried, Lookups, carry_values
 from stepsmith.generation.adapting.variables import Renaming, match_variables
@@ -16,11 +19,15 @@ from stepsmith.generation.outline import Outline, Situation
 from stepsmith.generation.ranking.catalogue import Catalogue, Indices
 from stepsmith.generation.recipe import Recipe
 from stepsmith.generation.scope import Scope
+from stepsmith.kb.symbols.paths import python_files, text_or_nothing
 from stepsmith.records import Pair
 
 Scores = NDArray[np.float32]
 
 _DENSE, _LEXICAL, _SAME_WORDS, _OWN = 32, 8, 12, 8
+_ANALOGIES = 10
+# Longer code is seldom right for a step that says something else, and is slow to adapt.
+_LONGEST_GUESS = 1500
 _NEIGHBOURHOOD = 200
 # How quickly a pair's vote for its code fades as its step gets less similar.
 _VOTE_SHARPNESS = 12.0
@@ -37,6 +44,9 @@ class Candidate:
     code: str
     """Adapted, and normalised for comparison."""
     conflict: str
+    opposite: str = ""
+    """If the step is the known one negated, and `code` is turned round: the code before that."""
+    is_analogy: bool = False
     votes: float = 0.0
     copies: int = 0
     score: float = 0.0
@@ -119,24 +129,45 @@ class Gatherer:
         pool: dict[str, Candidate] = {}
         seen: dict[tuple[str, str], Candidate] = {}
 
-        def admit(indices: Iterable[int], room: int) -> None:
+        def admit(indices: Iterable[int], room: int, longest: float = _LONGEST_GUESS) -> None:
             full = len(pool) + room
             for index in indices:
                 pair = catalogue.pairs[index]
-                if len(pool) < full and (key := _key(pair)) not in seen and pycode.parse(key[1]):
+                if len(pool) >= full:
+                    break
+                if (key := _key(pair)) not in seen and (len(key[1]) <= longest or not pool):
                     found = self.adapt(pair, index, float(cosines[index]), situation)
                     seen[key] = _merge(pool, found)
 
-        admit(same_words[:_NEIGHBOURHOOD], _SAME_WORDS)
+        admit(same_words[:_NEIGHBOURHOOD], _SAME_WORDS, longest=np.inf)
         admit(near[:100].tolist(), _DENSE)
         admit(by_words.tolist(), _LEXICAL)
         for found in self._own_steps(situation, affinity):
             _merge(pool, found).votes += np.exp(_VOTE_SHARPNESS * (found.cosine - 1))
+        seen_steps = {step for step, _ in seen}
+        closest = sorted(pool.values(), key=lambda candidate: -candidate.cosine)[:_ANALOGIES]
         for index in near.tolist():
-            if voted := seen.get(_key(catalogue.pairs[index])):
+            pair = catalogue.pairs[index]
+            if pair.step in seen_steps and (voted := seen.get(_key(pair))):
                 pool[voted.code].votes += np.exp(_VOTE_SHARPNESS * (cosines[index] - 1))
                 pool[voted.code].copies += 1
+        for candidate in closest if self.recipe.adapting else ():
+            if guess := self.analogous(candidate, situation):
+                pool.setdefault(guess.code, guess)
         return Pool(list(pool.values()), lexical)
+
+    def analogous(self, candidate: Candidate, situation: Situation) -> Candidate | None:
+        def exists(name: str) -> bool:
+            return name in situation.scope or name in self.framework_names
+
+        code = by_analogy(candidate.code, candidate.carried.differences, exists)
+        return replace(candidate, code=code, conflict="", is_analogy=True) if code else None
+
+    @cached_property
+    def framework_names(self) -> frozenset[str]:
+        files = (path for root in self.catalogue.kb.framework for path in python_files(root))
+        definition = re.compile(r"(?m)^\s*(?:(?:async )?def |class |self\.|(?=\w+ ?[:=]))(\w+)")
+        return frozenset(n for path in files for n in definition.findall(text_or_nothing(path)))
 
     def _own_steps(self, situation: Situation, affinity: Affinity) -> list[Candidate]:
         """A test repeats itself more than it repeats any other."""
@@ -168,22 +199,19 @@ class Gatherer:
             carried = replace(carried, code=code, carried=0, doubts=("its values differ",))
         known_roles = self.catalogue.roles_before(index) if index >= 0 else {}
         supplied = {need.name for need in pair.needs if need.kind != "mark"}
-        renaming = match_variables(
-            carried.code, supplied, known_roles, self.catalogue.usual_roles, scope
-        )
+        used = pycode.names(carried.code if carried.names_changed else code)
+        renaming = match_variables(used, supplied, known_roles, self.catalogue.usual_roles, scope)
         if not self.recipe.adapting:
             renaming = Renaming({}, (), (*renaming.missing, *renaming.renames))
         code = rename(carried.code, renaming.renames) if renaming.renames else carried.code
-        conflict = wording.conflict(wording.read(text), wording.read(pair.step))
-        return Candidate(
-            pair,
-            index,
-            cosine,
-            carried,
-            renaming,
-            code if as_written else comparable(code),
-            conflict if carried.differences else "",
-        )
+        new, known = wording.read(text), wording.read(pair.step)
+        conflict = wording.conflict(new, known) if carried.differences else ""
+        opposite = ""
+        is_negation = conflict and self.recipe.adapting and wording.only_negates(new, known)
+        if is_negation and (turned := negated(code)):
+            opposite, code, conflict = code, turned, ""
+        code = code if as_written else comparable(code)
+        return Candidate(pair, index, cosine, carried, renaming, code, conflict, opposite)
 
 
 def comparable(normalised: str) -> str:

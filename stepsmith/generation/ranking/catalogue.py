@@ -1,5 +1,6 @@
 """The knowledge base laid out for ranking: each pair beside its neighbours in its test."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cached_property, lru_cache
@@ -101,6 +102,17 @@ class Catalogue:
                     found[name].add(role)
         return dict(found)
 
+    def words_for(self, code: str) -> Collection[str]:
+        """Every word that the team has used for this code, whatever its values."""
+        return self._words_by_template.get(masked(code), ())
+
+    @cached_property
+    def _words_by_template(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = defaultdict(set)
+        for pair in self.pairs:
+            found[masked(pair.code)] |= wording.read(pair.step).words
+        return dict(found)
+
     def varies(self, code: str, text: str) -> bool:
         """Whether other pairs have this very code, but for another string in the place of one."""
         template = _template(code, text)
@@ -112,6 +124,11 @@ class Catalogue:
             for site in sites_of(pair.code)
             if site.kind == "string" and site.value != text
         )
+
+
+def masked(code: str) -> str:
+    """The code without its strings, numbers and spaces."""
+    return re.sub(r"\s", "", re.sub(r"""("[^"\n]*"|'[^'\n]*'|\b\d[\d.]*)""", "_", code))
 
 
 def _template(code: str, text: str) -> str:

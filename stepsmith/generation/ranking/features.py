@@ -15,7 +15,7 @@ from stepsmith.generation.ranking.candidates import Affinity, Candidate, Pool, S
 from stepsmith.generation.ranking.catalogue import Catalogue
 
 # Comparing is quadratic, and the start of a long step says enough about it.
-_COMPARED_CHARACTERS = 700
+_COMPARED_CHARACTERS = 512
 _RECENT_STEPS = 8
 _FROM_CONTEXT = (
     "missing",
@@ -93,6 +93,8 @@ def _against_step(
         "same_meaning": candidate.means_the_same,
         "differences": sum(len(c.old) + len(c.new) for c in candidate.carried.differences),
         "conflict": bool(candidate.conflict),
+        "turned": bool(candidate.opposite),
+        "analogy": candidate.is_analogy,
         "carried": candidate.carried.carried,
         "doubts": len(candidate.carried.doubts),
         "words_in_code": weight(asked & in_code) / max(1e-6, weight(asked)),
@@ -113,10 +115,13 @@ def _against_scope(candidate: Candidate, situation: Situation) -> dict[str, floa
     used = pycode.names(candidate.pair.code)
     free = [renaming.renames.get(name, name) for name in used.free]
     local = [need for need in candidate.pair.needs if need.name in free and need.name not in scope]
+    values = wording.read(situation.task.text).values
+    holes = {value.text for value in values if value.kind == "hole"}
     recent = pycode.names(scope.code[-1]).bound if scope.code else ()
     in_code = wording.pieces(candidate.code)
     return {
-        "missing": len(renaming.missing),
+        "missing": len(set(renaming.missing) - holes),
+        "unused_holes": sum(hole not in candidate.code for hole in holes),
         "renamed": len(renaming.renames),
         "guessed": len(renaming.doubts),
         "uses_variables": sum(name in scope.variables for name in free),

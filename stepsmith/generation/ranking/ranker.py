@@ -63,11 +63,13 @@ class FixedRanker:
             + 0.2 * columns["words_in_code"]
             + 0.15 * columns["consensus"]
             + 0.05 * columns["test_cover"].clip(0)
+            + 0.4 * columns["turned"]
+            + 0.05 * columns["analogy"]
             - 0.3 * columns["conflict"]
             - 0.3 * columns["framework"]
             - 0.3 * (columns["values_in_code"] >= 0) * (1 - columns["values_in_code"])
             - 0.15 * np.minimum(2, columns["missing"] + columns["doubts"] + columns["guessed"])
-            - 0.1 * np.isin(columns["verifies"], (1, 2))
+            - 0.3 * np.isin(columns["verifies"], (1, 2))
         ).astype(np.float64)
         return merit, sigmoid(4 * (merit - 1.35))
 
