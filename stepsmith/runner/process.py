@@ -11,6 +11,7 @@ import threading
 import time
 import uuid
 from collections.abc import Mapping
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ class Child:
 
     def __init__(self, workspace: Workspace, options: RunOptions, setup: Mapping[str, Any]) -> None:
         self._memory_limit = options.memory_mb * 2**20
+        self._cancelled = workspace.cancelled
         name = uuid.uuid4().hex[:8]
         self._log = workspace.scratch / f"{name}.log"
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
@@ -77,6 +79,8 @@ class Child:
     def receive(self, deadline: float) -> Event:
         """The next event; `timeout`, `memory` and `gone` are made up here."""
         while True:
+            if self._cancelled.is_set():
+                raise CancelledError
             if time.monotonic() >= self._next_check:
                 over = self._resident_bytes() > self._memory_limit
                 self._next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS

@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -65,6 +66,8 @@ class Workspace:
         """Where the user keeps the project. Imports from there are turned to the copy."""
         self.root = folder / "copy" / (origin.name or "project")
         self.scratch = folder / "tmp"
+        self.cancelled = threading.Event()
+        """Set from any thread, this ends the runs in this copy and in the copies made of it."""
         self._source = source
         self._written: dict[str, bytes] = {}
         self._state: dict[str, tuple[int, ...]] = {}
@@ -188,6 +191,8 @@ def copy_project(project: Path | Workspace) -> Iterator[Workspace]:
         raise InputError(f"{project} is not a folder. Name the project's folder.")
     with tempfile.TemporaryDirectory(prefix="stepsmith-", ignore_cleanup_errors=True) as folder:
         workspace = Workspace(source, origin, Path(folder).resolve())
+        if isinstance(project, Workspace):
+            workspace.cancelled = project.cancelled
         try:
             workspace._fill()
         except OSError as error:

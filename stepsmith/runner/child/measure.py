@@ -22,6 +22,7 @@ class Measurement:
         self._root = root
         self._opened: set[str] = set()
         self._spawned = False
+        self._processes = 0
         coverage = _import_coverage(spare_coverage)
         # The newest tracer cannot tell one test from the next.
         os.environ["COVERAGE_CORE"] = "ctrace" if "coverage.tracer" in sys.modules else "pytrace"
