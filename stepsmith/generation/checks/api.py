@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from stepsmith.generation.checks.flow import Flow
 from stepsmith.generation.checks.types import Instance, Named, Type, Types, decorators_of
 from stepsmith.kb.symbols import Symbol
-from stepsmith.kb.symbols.module import Function
+from stepsmith.kb.symbols.module import Function, callee, strings_in
 
 _KEEP_SIGNATURES = frozenset(
     {"staticmethod", "classmethod", "abstractmethod", "contextmanager", "asynccontextmanager"}
@@ -30,7 +30,7 @@ def api_problems(
         elif isinstance(node, ast.Call) and (
             target := signature_of(flow.seen.get(node.func), flow.types)
         ):
-            yield from _argument_problems(node, target)
+            yield from _argument_problems(node, target, flow.types)
 
 
 def _attribute_problems(
@@ -70,10 +70,24 @@ def signature_of(target: Type | None, types: Types) -> Named | None:
     return target
 
 
-def _argument_problems(call: ast.Call, target: Named) -> Iterator[str]:
+def _wrapper_keywords(symbol: Symbol, types: Types) -> set[str] | None:
+    """The keywords that a function's decorators may take for themselves; None if unknown."""
+    keywords: set[str] = set()
+    for decorator in getattr(symbol.node, "decorator_list", ()):
+        if callee(decorator).rpartition(".")[2] not in _KEEP_SIGNATURES:
+            name = decorator.func if isinstance(decorator, ast.Call) else decorator
+            wrapper = types.of(name, {}, symbol.module)
+            if not isinstance(wrapper, Named) or wrapper.symbol.kind != "function":
+                return None
+            keywords.update(strings_in(wrapper.symbol.node))
+            keywords.update(n.arg for n in ast.walk(wrapper.symbol.node) if isinstance(n, ast.arg))
+    return keywords
+
+
+def _argument_problems(call: ast.Call, target: Named, types: Types) -> Iterator[str]:
     function = target.symbol.node
     assert isinstance(function, Function)
-    if decorators_of(function) - _KEEP_SIGNATURES:
+    if (extra := _wrapper_keywords(target.symbol, types)) is None:
         return
     args, name = function.args, target.symbol.name.removesuffix(".__init__")
     positional = [arg.arg for arg in (*args.posonlyargs, *args.args)]
@@ -82,10 +96,13 @@ def _argument_problems(call: ast.Call, target: Named) -> Iterator[str]:
     required += [a.arg for a, d in zip(args.kwonlyargs, args.kw_defaults, strict=True) if d is None]
     accepted = [*positional, *(arg.arg for arg in args.kwonlyargs)]
     keywords = [keyword.arg for keyword in call.keywords]
-    is_open = None in keywords or any(isinstance(arg, ast.Starred) for arg in call.args)
+    # A wrapper may supply arguments of its own.
+    is_open = (
+        bool(extra) or None in keywords or any(isinstance(arg, ast.Starred) for arg in call.args)
+    )
     given = positional[: len(call.args)]
     for keyword in filter(None, keywords):
-        if keyword not in accepted and not args.kwarg:
+        if keyword not in accepted and keyword not in extra and not args.kwarg:
             yield f"{name}() takes no `{keyword}`; it takes {', '.join(accepted) or 'nothing'}"
         elif keyword in given and not is_open:
             yield f"{name}() gets `{keyword}` twice"

@@ -10,11 +10,11 @@ from pathlib import Path
 from stepsmith import pycode
 from stepsmith.generation import wording
 from stepsmith.generation.checks.api import api_problems
-from stepsmith.generation.checks.coverage import dropped_values
 from stepsmith.generation.checks.failing import Failing
 from stepsmith.generation.checks.flow import Flow, Flows
 from stepsmith.generation.checks.hazards import hazards
 from stepsmith.generation.checks.types import Named, Types
+from stepsmith.generation.checks.values import Values
 from stepsmith.generation.scope import Scope
 from stepsmith.generation.supplies import Supplies
 from stepsmith.kb import KnowledgeBase
@@ -59,6 +59,7 @@ class Checker:
         self.types = Types(self.tree, kb.framework or kb.roots)
         self.supplies = Supplies(kb, self.tree)
         self.failing = Failing(kb.pairs, self.types)
+        self._values = Values(kb.pairs)
         self._flows = Flows(self.types)
 
     def check(
@@ -88,7 +89,7 @@ class Checker:
         every_need = (*scope.needs.values(), *(n for n in needs if n.name not in scope))
         flow = self.flow(scope, needs, near or self.place_of(examples)).run(code)
         problems += api_problems(tree, flow, self._may_be_extra)
-        problems += dropped_values(text, code, _definitions(scope, every_need))
+        problems += self._values.problems(text, code, _definitions(scope, every_need))
         problems += self.failing.problems(tree, flow, verifies or wording.read(text).verifies)
         imports = {need.name: need.code for need in every_need if need.kind == "import"}
         problems += hazards(text, code, imports, (pair.code for pair in examples))

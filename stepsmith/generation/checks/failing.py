@@ -44,9 +44,10 @@ def _live(node: ast.AST, conditional: bool = False) -> Iterator[tuple[ast.AST, b
         inner = conditional or isinstance(node, ast.ExceptHandler)
         inner |= isinstance(node, ast.If | ast.Try | ast.For | ast.While) and name == "orelse"
         inner |= isinstance(node, ast.If) and name == "body"
-        for child in value if isinstance(value, list) else [value]:
+        for place, child in enumerate(value if isinstance(value, list) else [value]):
             if isinstance(child, ast.AST):
-                yield from _live(child, inner)
+                # In `try: act(); fail()` the second is reached only if the first did not raise.
+                yield from _live(child, inner or (isinstance(node, ast.Try) and place > 0))
             if isinstance(child, ast.Return):
                 break
 
@@ -123,6 +124,9 @@ class Failing:
         nodes = list(_live(tree))
         always_true = dict(self.empty_assertions(tree, flow))
         yield from always_true.values()
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare):
+                yield f"`{ast.unparse(node)}` is compared, and the result is thrown away"
         nodes = [(node, conditional) for node, conditional in nodes if node not in always_true]
         if verifies and not always_true and not self._can_fail(nodes, flow):
             yield "the step verifies something, but nothing in the code fails when it is not so"
@@ -155,9 +159,9 @@ class Failing:
         ):
             return True
         local = self.types.locals_of(symbol)
-        for call, conditional in _discarded_calls(nodes):
+        for call, _ in _discarded_calls(nodes):
             target = self.types.of(call.func, local, symbol.module)
-            if conditional and idiom_name(call) in self.reporters:
+            if idiom_name(call) in self.reporters:
                 return True
             if not (isinstance(target, Named) and target.symbol.kind == "function"):
                 if _is_library_check(call):

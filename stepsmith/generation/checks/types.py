@@ -310,10 +310,8 @@ class Types:
         holder = owner.of if isinstance(owner, Instance) else owner.symbol
         if holder.kind == "module":
             module = holder.module
-            is_open = (
-                module.stars or "__getattr__" in module.bindings or "globals()" in module.source
-            )
-            return None if is_open else set(module.bindings)
+            is_open = "__getattr__" in module.bindings or "globals()" in module.source
+            return None if is_open or self.tree.unresolved_stars(module) else set(module.bindings)
         if holder.kind != "class":
             return None
         classes, outside = self.lineage(holder)
@@ -333,7 +331,9 @@ class Types:
     @cached_property
     def patched(self) -> frozenset[tuple[str, str]]:
         """Attributes that the framework sets from outside, as (owner's name, attribute)."""
-        texts = (text_or_nothing(p) for root in self.framework for p in python_files(root))
+        files = [path for root in self.framework for path in python_files(root)]
+        files += (p for root in self.tree.roots for p in python_files(root) if p.stem == "conftest")
+        texts = map(text_or_nothing, dict.fromkeys(files))
         return frozenset(
             (owner, name)
             for text in texts
