@@ -17,6 +17,7 @@ from stepsmith.errors import InputError
 from stepsmith.kb.codec import Record, from_json, to_json
 
 _CONFLICT_MARKS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
+_CONFLICT = "a git conflict is unresolved, which `stepsmith kb sync` mends"
 _decode = json.JSONDecoder().decode
 
 
@@ -102,14 +103,17 @@ def _join(root: str, file: str) -> str:
 
 
 def read_rows(
-    kind: type[Record], path: Path, known: Iterable[Row[Record]] = ()
+    kind: type[Record],
+    path: Path,
+    known: Iterable[Row[Record]] = (),
+    lines: Iterable[tuple[int, bytes]] | None = None,
 ) -> list[Row[Record]]:
-    """The file's rows. A line that one of the `known` rows holds is not parsed again."""
+    """The rows of a file, or of some of its `lines`. `known` rows are not parsed again."""
     unchanged = {row.line: row for row in known}
     is_pair = hasattr(kind, "step")
     folder = path.parent
     rows = []
-    for number, line in _numbered_lines(path):
+    for number, line in numbered_lines(path) if lines is None else lines:
         if same := unchanged.pop(line, None):
             same._number = number
             rows.append(same)
@@ -118,7 +122,7 @@ def read_rows(
             data = _decode(line.decode())
         except (ValueError, RecursionError):
             conflict = line.startswith(_CONFLICT_MARKS)
-            cause = "a git conflict is unresolved" if conflict else "it is not valid JSON"
+            cause = _CONFLICT if conflict else "it is not valid JSON"
             raise _damaged(path, number, cause) from None
         if type(data) is not dict:
             raise _damaged(path, number, "it is not a JSON object")
@@ -140,7 +144,7 @@ def read_rows(
     return rows
 
 
-def _numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+def numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
     try:
         with path.open("rb", buffering=2**20) as stream:
             for number, written in enumerate(stream, 1):
@@ -166,13 +170,17 @@ def _damaged(path: Path, number: int, cause: str) -> InputError:
 
 
 def in_stored_order(rows: Iterable[Row[Record]], folder: Path) -> list[Row[Record]]:
-    """By the file that each came from, then as they stand there; the same in every clone."""
+    """By the file that each came from, then as they stand there; the same in every clone.
+
+    Learned pairs come first, and so win every tie.
+    """
     places: dict[str, str] = {}
 
-    def key(row: Row[Record]) -> tuple[bool, str, str]:
+    def key(row: Row[Record]) -> tuple[int, str, str]:
         origin = row.source or row.root
         if origin not in places:
             places[origin] = relative(origin, folder)
-        return row.origin == "framework", places[origin], "" if row.source else row.file
+        rank = {"learned": 0, "framework": 2}.get(row.origin, 1)
+        return rank, places[origin], "" if row.source else row.file
 
     return sorted(rows, key=key)

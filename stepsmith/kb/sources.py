@@ -12,7 +12,7 @@ from stepsmith.errors import InputError
 from stepsmith.kb import store
 from stepsmith.kb.rows import Row
 from stepsmith.kb.store import Contents, Source
-from stepsmith.records import Pair, Progress
+from stepsmith.records import Pair, Progress, Shape
 
 if TYPE_CHECKING:
     from stepsmith.kb.mining import Mined
@@ -61,22 +61,39 @@ def add_sources(
     manifest = contents.manifest
     contents.manifest = replace(
         manifest,
-        framework=tuple(dict.fromkeys([*manifest.framework, *map(_resolved, framework)])),
+        framework=tuple(dict.fromkeys([*manifest.framework, *map(resolved, framework)])),
         markers=tuple(dict.fromkeys([*manifest.markers, *markers])),
     )
     before = list(contents.pairs)
     reader = _Reader(contents, progress)
-    for path in {_resolved(path): path for path in pair_files}.values():
+    for path in {resolved(path): path for path in pair_files}.values():
         reader.import_pairs(path)
-    reader.mine_tests([_resolved(path) for path in tests])
+    reader.mine_tests([resolved(path) for path in tests])
     origins = {row.origin for row in contents.pairs}
     only_framework = origins <= {"framework"} and contents.manifest.framework
     if framework_pairs or only_framework or (framework and "framework" in origins):
         reader.mine_framework()
-    change = _change(before, contents, files=reader.files, skipped=tuple(reader.skipped))
+    change = change_of(before, contents, files=reader.files, skipped=tuple(reader.skipped))
     if not (reader.found or change.removed or (before and not sources)):
         raise InputError(_nothing_found([*sources, *framework], reader))
     return change
+
+
+def mine_again(contents: Contents, progress: Progress) -> tuple[int, tuple[tuple[str, str], ...]]:
+    """Read every mined source as it is now. Returns how many files were read, and the skipped."""
+    manifest = contents.manifest
+    reader = _Reader(contents, progress)
+    gone = [source.path for source in manifest.sources if not source.path.exists()]
+    for path in gone:
+        log.warning("%s is gone. If it has moved, add it with `stepsmith kb add`.", shown(path))
+    reader.drop_mined(_under(gone))
+    reader.mine_tests([source.path for source in manifest.sources if source.path not in gone])
+    has_framework_pairs = any(
+        row.origin == "framework" and not row.source for row in contents.pairs
+    )
+    if has_framework_pairs and manifest.framework and all(map(Path.exists, manifest.framework)):
+        reader.mine_framework()
+    return reader.files, tuple(reader.skipped)
 
 
 class _Reader:
@@ -85,12 +102,13 @@ class _Reader:
         self.progress = progress
         self.found = 0
         self.files = 0
+        self.drafts = 0
         self.skipped: list[tuple[str, str]] = []
 
     def import_pairs(self, path: Path) -> None:
         from stepsmith.kb.pairfiles import read_pair_file
 
-        contents, source = self.contents, str(_resolved(path))
+        contents, source = self.contents, str(resolved(path))
         if Path(source) == contents.folder / store.PAIRS:
             raise InputError(f"{path} is this knowledge base's own file. Name another --kb.")
         pairs = read_pair_file(path)
@@ -146,10 +164,31 @@ class _Reader:
         # A file that is broken just now keeps the pairs that it had.
         broken = _under([root / file for file, _ in mined.skipped])
         read = _under(paths)
+        self.drop_mined(lambda row: read(row) and not broken(row))
+        # What was learned of a test stands until it is learned again.
+        taught = self._taught()
+
+        def is_new(record: Pair | Shape) -> bool:
+            return not taught or (os.path.normpath(root / record.file), record.test) not in taught
+
+        self.found += sum(not is_new(pair) for pair in mined.pairs)
+        pairs, shapes = list(filter(is_new, mined.pairs)), list(filter(is_new, mined.shapes))
+        self._take(replace(mined, pairs=pairs, shapes=shapes), root)
+
+    def _taught(self) -> set[tuple[str, str]]:
+        return {(row.location, row.test) for row in self.contents.pairs if row.origin == "learned"}
+
+    def drop_mined(self, chosen: Callable[[Row[Any]], bool]) -> None:
+        taught = self._taught()
         self.contents.drop(
-            lambda row: row.origin == "mined" and not row.source and read(row) and not broken(row)
+            lambda row: (
+                row.origin == "mined"
+                and not row.source
+                and chosen(row)
+                # The shape of a learned test stays with its pairs.
+                and (bool(row.step) or (row.location, row.test) not in taught)
+            )
         )
-        self._take(mined, root)
 
     def mine_framework(self) -> None:
         from stepsmith.kb.mining import mine_framework
@@ -166,8 +205,9 @@ class _Reader:
         self.contents.add(mined.pairs, mined.shapes)
         self.found += len(mined.pairs)
         self.files += len(mined.files)
+        self.drafts += mined.drafts
         for file, reason in mined.skipped:
-            name = _shown(root / file) if root else file
+            name = shown(root / file) if root else file
             log.warning("skipped %s: %s", name, reason)
             self.skipped.append((name, reason))
 
@@ -176,6 +216,11 @@ def _nothing_found(paths: Sequence[Path], reader: _Reader) -> str:
     where = ", ".join(map(str, paths[:3])) + (", …" if len(paths) > 3 else "")
     if reader.skipped and not reader.files:
         return f"found no steps in {where}: no file could be read. Mend {reader.skipped[0][0]}."
+    if reader.drafts:
+        return (
+            f"found only drafts that no one has accepted in {where}. "
+            "Review them, and take them in with `stepsmith kb learn`."
+        )
     if not reader.files:
         return f"found no Python files in {where}. Name a folder of tests, or each pair file."
     return (
@@ -189,7 +234,7 @@ def remove_sources(contents: Contents, sources: Sequence[Path], steps: Sequence[
         raise InputError("there is nothing to remove. Name files or folders, or use --step TEXT.")
     before = list(contents.pairs)
     manifest = contents.manifest
-    paths = [_resolved(path) for path in sources]
+    paths = [resolved(path) for path in sources]
     listed = [*manifest.framework, *(source.path for source in manifest.sources)]
     for given, path in zip(sources, paths, strict=True):
         is_listed = any(known.is_relative_to(path) for known in listed)
@@ -221,7 +266,7 @@ def remove_sources(contents: Contents, sources: Sequence[Path], steps: Sequence[
     return Change(removed=len(before) - len(contents.pairs))
 
 
-def _change(before: list[Row[Pair]], contents: Contents, **report: Any) -> Change:
+def change_of(before: list[Row[Pair]], contents: Contents, **report: Any) -> Change:
     old, new = set(before), set(contents.pairs)
     gone = Counter(row.line for row in before if row not in new)
     come = Counter(row.line for row in contents.pairs if row not in old)
@@ -236,12 +281,12 @@ def _under(paths: Iterable[Path]) -> Callable[[Row[Any]], bool]:
     )
 
 
-def _resolved(path: Path) -> Path:
+def resolved(path: Path) -> Path:
     # A linked file belongs to the folder that holds the link, as it does when that is mined.
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
-def _shown(path: Path) -> str:
+def shown(path: Path) -> str:
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
 

@@ -65,7 +65,8 @@ class Contents:
         self.shapes = [row for row in self.shapes if not unwanted(row)]
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path, text: str | None = None) -> Manifest:
+    """`text` stands in for the file's content."""
     path = folder / MANIFEST
     restore = "Restore it from version control"
     if not path.is_file():
@@ -79,7 +80,7 @@ def read_manifest(folder: Path) -> Manifest:
             "Build one with `stepsmith kb build TESTS`, or name its folder with --kb."
         )
     try:
-        data = json.loads(read_text(path))
+        data = json.loads(read_text(path) if text is None else text)
         check_format(data, path)
         data.pop("format", None)
         embedder = _text(data.pop("embedder"))
@@ -91,6 +92,8 @@ def read_manifest(folder: Path) -> Manifest:
             other=data,
         )
     except json.JSONDecodeError as error:
+        if "\n<<<<<<<" in f"\n{error.doc}":
+            raise InputError(f"{path} holds a git conflict. Run `stepsmith kb sync`.") from None
         cause = f", line {error.lineno}, is damaged: it is not valid JSON"
     except KeyError as error:
         cause = f' is damaged: "{error.args[0]}" is missing'

@@ -18,6 +18,7 @@ from stepsmith.kb.mining.generated import FoundTest, find_tests
 from stepsmith.kb.mining.markers import Markers
 from stepsmith.kb.mining.outline import Outline, divide, functions_of, outlines
 from stepsmith.kb.mining.style import Style, learn_style, suite_folder
+from stepsmith.kb.sources import shown
 from stepsmith.kb.symbols import Module, python_files, read_module
 from stepsmith.kb.symbols.module import parse_module
 from stepsmith.kb.symbols.paths import absolute, text_or_nothing
@@ -165,12 +166,6 @@ class FileChecker:
     def _static(self, outline: Outline, module: Module, claims: dict[int, Claim]) -> list[Finding]:
         problems = code_problems(outline, module, self.checker, claims)
         return [Finding(kind="code", line=line, message=problem) for line, problem in problems]
-
-
-def shown(path: Path) -> str:
-    """A path from the current folder, where it is below that."""
-    here = Path.cwd()
-    return str(path.relative_to(here) if path.is_relative_to(here) else path)
 
 
 def claims_of(comparison: Comparison) -> dict[int, Claim]:

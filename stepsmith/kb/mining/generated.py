@@ -9,7 +9,15 @@ from stepsmith import pycode
 from stepsmith.kb.mining.markers import Marker, Markers, Table, With
 from stepsmith.kb.mining.outline import Outline, Section, divide, functions_of
 from stepsmith.kb.symbols.module import Definition, Module, blocks_of, callee, first_line
-from stepsmith.marks import COMMENT_MARKER, Ledger, line_prints, pair_up, text_print
+from stepsmith.marks import (
+    COMMENT_MARKER,
+    Ledger,
+    is_unresolved,
+    line_prints,
+    pair_up,
+    text_print,
+    without_notices,
+)
 
 COMMENT_STEP = re.compile(r"([ \t]*#+ *Step +)(\w+)( *: *)(.*)")
 # A comment marker is read as a call to this, which no real code can name.
@@ -68,6 +76,21 @@ def find_tests(
         else:
             found.append(None)
     return found
+
+
+def accepted_steps(test: FoundTest, module: Module, *, reviewed: bool) -> dict[Section, str]:
+    """The code of the steps that may become pairs, without any notes that were left in it."""
+    entries = {step: test.ledger.entries[place] for place, step in test.of_entry.items()}
+    was_reviewed = reviewed or any(entry.accepted for entry in entries.values())
+    accepted = {}
+    for step in test.steps:
+        entry = entries.get(step)
+        # "Repeat steps 2 to 4" means something else in every procedure.
+        counts = (reviewed or entry.accepted) and not entry.context if entry else was_reviewed
+        if counts and step.body and not is_unresolved(step.code):
+            code = step.section.code(module) if step.section.wrapper else step.code
+            accepted[step.section] = without_notices(code)
+    return accepted
 
 
 def _shared_steps(test: FoundTest) -> int:

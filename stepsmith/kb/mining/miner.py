@@ -8,17 +8,19 @@ from pathlib import Path
 from stepsmith.errors import InputError
 from stepsmith.kb.mining.decorators import KeyFinder
 from stepsmith.kb.mining.framework import framework_pairs
+from stepsmith.kb.mining.generated import accepted_steps, find_tests
 from stepsmith.kb.mining.markers import Markers
 from stepsmith.kb.mining.module_needs import ModuleNeeds, relative
 from stepsmith.kb.mining.needs import FunctionNeeds
-from stepsmith.kb.mining.outline import outlines
+from stepsmith.kb.mining.outline import Outline, Section, outlines
 from stepsmith.kb.mining.shapes import FileShapes
 from stepsmith.kb.mining.style import learn_style, suite_folder
 from stepsmith.kb.mining.surroundings import Registry
-from stepsmith.kb.symbols import SourceTree, python_files, read_module
+from stepsmith.kb.symbols import Module, SourceTree, python_files, read_module
 from stepsmith.kb.symbols.module import parse_module
 from stepsmith.kb.symbols.paths import absolute, text_or_nothing
-from stepsmith.records import Pair, Progress, Shape, no_progress
+from stepsmith.marks import is_unresolved, read_ledgers
+from stepsmith.records import Origin, Pair, Progress, Shape, no_progress
 
 _UNREADABLE = (InputError, SyntaxError, RecursionError)
 
@@ -32,6 +34,8 @@ class Mined:
     """Each file that could not be read, and why. Files are named as in `Pair.file`."""
     files: list[str] = field(default_factory=list)
     """The files that were read, with or without pairs."""
+    drafts: int = 0
+    """How many generated steps were left out, since no one has accepted them."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -57,17 +61,19 @@ def mine(
     *,
     markers: Sequence[str] = (),
     framework: Sequence[Path] = (),
+    reviewed: bool = False,
     progress: Progress = no_progress,
 ) -> Mined:
     """The pairs in `files`, or in every Python file under `root`.
 
-    A relative path in `files` is looked for under `root` first.
+    A relative path in `files` is looked for under `root` first. A generated step counts once a
+    person has accepted it, or with `reviewed`; either makes it a learned pair.
     """
     root = _existing(root)
     if not root.is_dir():
         root, files = root.parent, [root]
     paths = python_files(root) if files is None else _listed(root, files)
-    miner = _Miner(root, paths, Markers(markers), framework)
+    miner = _Miner(root, paths, markers, framework, reviewed)
     mined = Mined()
     for done, path in enumerate(paths):
         progress("Mining tests", done, len(paths))
@@ -81,6 +87,7 @@ def mine(
             mined.pairs += pairs
             mined.shapes.append(shape)
     progress("Mining tests", len(paths), len(paths))
+    mined.drafts = miner.drafts
     return mined
 
 
@@ -125,16 +132,26 @@ def steps_of(source: str, markers: Sequence[str] = ()) -> list[MarkedStep]:
 
 class _Miner:
     def __init__(
-        self, root: Path, paths: Sequence[Path], markers: Markers, framework: Sequence[Path]
+        self,
+        root: Path,
+        paths: Sequence[Path],
+        markers: Sequence[str],
+        framework: Sequence[Path],
+        reviewed: bool,
     ) -> None:
         suite = suite_folder(root)
         self.root = root
-        self.markers = markers
+        self.named = markers
+        self.markers = Markers(markers)
+        self.reviewed = reviewed
+        self.drafts = 0
         self.tree = SourceTree([suite, *framework])
         self.finder = KeyFinder(self.tree)
         self.registry = Registry(root)
         surveyed = dict.fromkeys([*python_files(suite), *paths])
-        self.style = learn_style(map(text_or_nothing, surveyed), markers)
+        # Drafts show nothing of the team's habits.
+        texts = (text for text in map(text_or_nothing, surveyed) if "# stepsmith: {" not in text)
+        self.style = learn_style(texts, self.markers)
 
     def functions(self, path: Path) -> Iterator[tuple[list[Pair], Shape]]:
         # Not through the tree, which would keep every test's syntax in memory.
@@ -143,24 +160,44 @@ class _Miner:
         shapes = FileShapes(outer, self.registry)
         # Python keeps the last of two functions with one name, but both show how steps are done.
         taken: dict[str, int] = {}
-        for outline in outlines(module, self.markers, self.style):
+        for outline, accepted in self._outlines(module):
             repeat = taken[outline.name] = taken.get(outline.name, 0) + 1
             outline.name += f"#{repeat}" if repeat > 1 else ""
             scope = FunctionNeeds(outline, outer, self.finder)
-            if pairs := list(self._pairs(scope, relative(path, self.root))):
+            if pairs := list(self._pairs(scope, relative(path, self.root), accepted)):
                 yield pairs, shapes.of(scope)
 
-    def _pairs(self, scope: FunctionNeeds, file: str) -> Iterator[Pair]:
+    def _outlines(self, module: Module) -> list[tuple[Outline, dict[Section, str] | None]]:
+        """Each function with steps. For a generated one, also the code of the steps that count."""
+        found: dict[object, tuple[Outline, dict[Section, str] | None]] = {
+            outline.node: (outline, None) for outline in outlines(module, self.markers, self.style)
+        }
+        ledgers = read_ledgers(module.source, module.path.name)
+        for test in filter(None, find_tests(module, ledgers, self.named) if ledgers else ()):
+            accepted = accepted_steps(test, module, reviewed=self.reviewed)
+            self.drafts += len(test.steps) - len(accepted)
+            found[test.outline.node] = test.outline, accepted
+        return list(found.values())
+
+    def _pairs(
+        self, scope: FunctionNeeds, file: str, accepted: dict[Section, str] | None
+    ) -> Iterator[Pair]:
+        origin: Origin = "learned" if self.reviewed or accepted is not None else "mined"
         for position, section in enumerate(scope.outline.sections):
             markers = [marker for marker in section.markers if marker.label.has_words]
             if section.is_empty or not markers:
                 continue
-            code, needs = section.code(scope.module), scope.of_section(section)
+            code = section.code(scope.module) if accepted is None else accepted.get(section, "")
+            if not code or is_unresolved(code):
+                continue
+            needs = scope.of_section(section)
+            # In a generated test, a marker that another follows is a step that lost its code.
+            markers = markers if accepted is None else markers[-1:]
             for marker in markers:
                 yield Pair(
                     step=marker.label.text,
                     code=code,
-                    origin="mined",
+                    origin=origin,
                     root=str(self.root),
                     file=file,
                     test=scope.outline.name,

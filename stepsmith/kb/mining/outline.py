@@ -31,7 +31,7 @@ class Header:
     """The name of a caught exception, which no node holds."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Section:
     """The body of one step, or of several whose markers directly follow each other."""
 

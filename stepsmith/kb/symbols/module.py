@@ -112,6 +112,16 @@ def read_module(path: Path, name: str = "") -> Module:
     return parse_module(text, path, name or path.stem)
 
 
+def saved_like(original: bytes, source: str) -> bytes:
+    """A file's new text, with the encoding and the line ends that it had."""
+    coding = _CODING.match(original)
+    codec = coding[1].decode() if coding and _is_codec(coding[1].decode()) else "utf-8"
+    if 2 * original.count(b"\r\n") > original.count(b"\n"):
+        source = source.replace("\n", "\r\n")
+    mark = codecs.BOM_UTF8 if original.startswith(codecs.BOM_UTF8) else b""
+    return mark + source.encode(codec, "backslashreplace")
+
+
 def _is_codec(name: str) -> bool:
     try:
         codecs.lookup(name)

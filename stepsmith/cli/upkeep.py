@@ -1,0 +1,106 @@
+"""`stepsmith kb learn` and `stepsmith kb sync`: keeping the knowledge base up with the tests."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from stepsmith.cli import options
+from stepsmith.cli.console import counted, progress_display, say, show, show_json
+from stepsmith.settings import load_settings
+
+if TYPE_CHECKING:
+    from stepsmith.kb.sources import Change
+
+_MOST_LISTED = 30
+
+
+def learn(
+    tests: Annotated[
+        list[Path], Argument(metavar="TEST...", help="Reviewed test files, or folders of them.")
+    ],
+    kb: options.Kb = None,
+    as_json: options.Json = False,
+) -> None:
+    """Take in tests that you have reviewed, so that a corrected step comes out right next time.
+
+    Example: stepsmith kb learn tests/test_login.py
+    """
+    from stepsmith.kb import KnowledgeBase, learning
+
+    settings = load_settings(kb=kb)
+    known = KnowledgeBase.open(settings.kb, embedder=settings.embedder)
+    with progress_display() as progress:
+        lesson = learning.learn(known, tests, progress=progress)
+    change, kept = lesson.change, lesson.acceptance
+    for file, reason in change.skipped:
+        say(f"warning: skipped {file}: {reason}")
+    _list("Not learned, since it is unresolved: ", lesson.unresolved)
+    if as_json:
+        more = {"learned": lesson.learned, "unresolved": lesson.unresolved}
+        show_json(_json(known.path, len(known), change) | more | {"accepted": kept.to_json()})
+    else:
+        show(
+            f"Learned {counted(lesson.learned, 'step')} from {counted(change.files, 'file')}; "
+            f"{settings.kb} holds {counted(len(known), 'pair')}."
+        )
+    if kept.steps and not as_json:
+        show(
+            f"Accepted with no edit: {_share(kept.steps_accepted, kept.steps, 'step')} and "
+            f"{_share(kept.lines_accepted, kept.lines, 'line')}."
+        )
+    if change.skipped:
+        raise typer.Exit(1)
+
+
+def sync(
+    kb: options.Kb = None,
+    check: Annotated[
+        bool, Option("--check", help="Change nothing, and exit 1 if a sync would.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Follow the mined tests as they change, and mend a git conflict in the knowledge base."""
+    from stepsmith.kb import syncing
+
+    settings = load_settings(kb=kb)
+    with progress_display() as progress:
+        done = syncing.sync(settings.kb, check=check, progress=progress)
+    change = done.change
+    _list("In conflict: " if check else "Mended: ", list(done.mended))
+    _list("Changed: ", list(done.changed))
+    counts = f"{counted(change.added, 'pair')} added and {change.removed:,} removed"
+    if as_json:
+        more = {"in_sync": done.was_current, "changed": done.changed, "mended": done.mended}
+        show_json(_json(settings.kb.resolve(), done.pairs, change) | more)
+    elif done.was_current:
+        show(f"{settings.kb} is up to date with {counted(change.files, 'file')}.")
+    elif check:
+        show(f"{settings.kb} is out of date, with {counts} since. Run `stepsmith kb sync`.")
+    else:
+        show(f"Synced {settings.kb}, with {counts}; it holds {counted(done.pairs, 'pair')}.")
+    if check and not done.was_current:
+        raise typer.Exit(1)
+
+
+def _json(folder: Path, pairs: int, change: "Change") -> dict[str, Any]:
+    return {
+        "kb": str(folder),
+        "pairs": pairs,
+        "added": change.added,
+        "removed": change.removed,
+        "files": change.files,
+        "skipped": [{"file": file, "reason": reason} for file, reason in change.skipped],
+    }
+
+
+def _list(heading: str, items: list[str]) -> None:
+    for item in items[:_MOST_LISTED]:
+        say(heading + item)
+    if len(items) > _MOST_LISTED:
+        say(f"And {len(items) - _MOST_LISTED:,} more.")
+
+
+def _share(part: int, whole: int, noun: str) -> str:
+    return f"{part:,} of {counted(whole, noun)} ({part / max(1, whole):.1%})"

@@ -1,0 +1,127 @@
+"""`kb sync`: following the mined sources as they change, and mending what a git merge left."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from stepsmith.files import read_bytes
+from stepsmith.kb import store
+from stepsmith.kb.codec import Record
+from stepsmith.kb.rows import Row, numbered_lines, read_rows
+from stepsmith.kb.sources import Change, change_of, mine_again, shown
+from stepsmith.kb.store import Contents, Manifest
+from stepsmith.records import Pair, Progress, Shape, no_progress
+
+log = logging.getLogger(__name__)
+
+_Line = tuple[int, bytes]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sync:
+    change: Change
+    pairs: int
+    changed: tuple[str, ...]
+    """The test files whose pairs or shapes are not what was stored."""
+    mended: tuple[str, ...]
+    """The knowledge base's files that held a conflict."""
+
+    @property
+    def was_current(self) -> bool:
+        return not (self.changed or self.mended or self.change.added or self.change.removed)
+
+
+def sync(path: Path, *, check: bool = False, progress: Progress = no_progress) -> Sync:
+    """With `check`, say what would change and leave the folder as it is."""
+    folder = path.resolve()
+    if not (folder / store.MANIFEST).is_file():
+        store.read_manifest(folder)
+    with nullcontext() if check else store.locked(folder):
+        mended: list[str] = []
+        contents = Contents(folder, _manifest(folder, mended))
+        if not (folder / store.PAIRS).exists():
+            store.read_pairs(folder)
+        pairs = _rows(Pair, folder / store.PAIRS, mended)
+        shapes = _rows(Shape, folder / store.SHAPES, mended)
+        contents.pairs, contents.shapes = _distinct(pairs), _distinct(shapes)
+        files, skipped = mine_again(contents, progress)
+        if not check:
+            store.write(contents, folder)
+    changed = {*_changed(pairs, contents.pairs), *_changed(shapes, contents.shapes)}
+    return Sync(
+        change=change_of(pairs, contents, files=files, skipped=skipped),
+        pairs=len(contents.pairs),
+        changed=tuple(sorted(shown(Path(file)) for file in changed if file)),
+        mended=tuple(mended),
+    )
+
+
+def _sided(lines: Iterable[_Line]) -> Iterator[tuple[str, _Line]]:
+    """Each line with its side of a conflict: "ours", "theirs", or "" outside one."""
+    side = ""
+    sides = {b"<<<<<<<": "ours", b"|||||||": "base", b"=======": "theirs", b">>>>>>>": ""}
+    for number, line in lines:
+        if line[:7] in sides:
+            side = sides[line[:7]]
+            yield "mark", (number, line)
+        elif side != "base":
+            yield side, (number, line)
+
+
+def _rows(kind: type[Record], path: Path, mended: list[str]) -> list[Row[Record]]:
+    """Both sides of every conflict. Mining again then settles those that came from tests."""
+    sided = list(_sided(numbered_lines(path))) if path.exists() else []
+    if any(side for side, _ in sided):
+        mended.append(path.name)
+    ours = {line for side, (_, line) in sided if side == "ours"}
+    lines = [
+        item
+        for side, item in sided
+        if side != "mark" and not (side == "theirs" and item[1] in ours)
+    ]
+    return read_rows(kind, path, lines=lines)
+
+
+def _distinct(rows: list[Row[Record]]) -> list[Row[Record]]:
+    """Git keeps a line twice if two branches added it. A pair file may mean its repetitions."""
+    distinct = {id(row) if row.origin == "imported" else row.line: row for row in rows}
+    return list(distinct.values())
+
+
+def _changed(old: list[Row[Record]], new: list[Row[Record]]) -> set[str]:
+    differing = {row.line for row in old} ^ {row.line for row in new}
+    return {row.location for row in (*old, *new) if row.line in differing}
+
+
+def _manifest(folder: Path, mended: list[str]) -> Manifest:
+    lines = read_bytes(folder / store.MANIFEST).splitlines()
+    sided = list(_sided(enumerate(lines)))
+    if not any(side for side, _ in sided):
+        return store.read_manifest(folder)
+    ours, theirs = (
+        store.read_manifest(
+            folder,
+            b"\n".join(line for side, (_, line) in sided if side in ("", wanted)).decode(
+                "utf-8-sig", "replace"
+            ),
+        )
+        for wanted in ("ours", "theirs")
+    )
+    mended.append(store.MANIFEST)
+    if ours.embedder != theirs.embedder:
+        log.warning(
+            "the branches use different embedders. Kept %s; for the other, run: "
+            "stepsmith kb embedder %s",
+            ours.embedder,
+            json.dumps(theirs.embedder),
+        )
+    return replace(
+        ours,
+        sources=tuple(sorted({*ours.sources, *theirs.sources})),
+        framework=tuple(dict.fromkeys([*ours.framework, *theirs.framework])),
+        markers=tuple(dict.fromkeys([*ours.markers, *theirs.markers])),
+        other=theirs.other | ours.other,
+    )
