@@ -9,10 +9,9 @@ from typing import Any
 
 from stepsmith.faults.operators import CONTROL
 from stepsmith.faults.project import Layout
-from stepsmith.faults.stored import read_record, write_record
+from stepsmith.faults.stored import MATRIX, read_record, write_record
 from stepsmith.faults.survey import LeftOut
 
-KIND = "kill matrix"
 STATUSES = ("killed", "survived", "timed_out", "not_reached", "invalid")
 
 _INDEX_LISTS = ("killed_by", "timed_out", "covers")
@@ -95,7 +94,7 @@ def write_matrix(path: Path, matrix: Matrix) -> None:
         "groups": list(matrix.groups),
         "mutants": [plain(mutant) for mutant in matrix.mutants],
     }
-    write_record(path, KIND, record)
+    write_record(path, MATRIX, record)
 
 
 def _compact(record: dict[str, Any]) -> dict[str, Any]:
@@ -107,7 +106,7 @@ def _compact(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_matrix(path: Path, cure: str = "Restore it, or make it again with faults run.") -> Matrix:
-    record = read_record(path, KIND, cure, _compact)
+    record = read_record(path, MATRIX, cure, _compact)
     return Matrix(
         layout=Layout(**{name: tuple(paths) for name, paths in record["layout"].items()}),
         pytest_args=record["pytest_args"],

@@ -15,6 +15,7 @@ from stepsmith.faults.changes import record_of
 from stepsmith.faults.fingerprints import hashes_of_tests
 from stepsmith.faults.matrix import Matrix, TriedMutant, TrustedTest, read_matrix, write_matrix
 from stepsmith.faults.mutants import Mutant, mutants_of
+from stepsmith.faults.operators import CONTROL
 from stepsmith.faults.project import Layout, read_sources
 from stepsmith.faults.stored import DamagedError
 from stepsmith.faults.survey import Survey
@@ -256,9 +257,9 @@ def _judge_all(
 ) -> Generator[tuple[Trial, Verdict], None, None]:
     """Each thread has a bench, and only waits for its child process."""
     waiting = queue.SimpleQueue[list[Trial]]()
-    # Trials of the same tests stay together, as a bench checks each set of tests once.
+    # A bench checks once that a set of tests passes, and a control that goes first shows it free.
     batches: dict[tuple[str, ...], list[Trial]] = {}
-    for trial in trials:
+    for trial in sorted(trials, key=lambda trial: trial.mutant.family != CONTROL):
         batches.setdefault(trial.tests, []).append(trial)
     for batch in sorted(batches.values(), key=lambda batch: -len(batch[0].tests)):
         for start in range(0, len(batch), _BATCH):

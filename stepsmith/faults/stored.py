@@ -10,6 +10,8 @@ from typing import Any
 from stepsmith.errors import InputError
 from stepsmith.files import FORMAT, check_format, decode, read_bytes, write_atomic
 
+MATRIX, SELECTION = "kill matrix", "selection"
+
 _MAX_BYTES = 2 * 2**30
 _CHECKSUM_KEY = '"checksum"'
 
@@ -55,4 +57,4 @@ def read_record(
 def is_of_kind(path: Path, kind: str) -> bool:
     """By its first lines, so that a damaged file is still known as ours."""
     with path.open("rb") as stream:
-        return f'"{kind}"'.encode() in stream.read(200)
+        return f'"kind": "{kind}"'.encode() in stream.read(200)

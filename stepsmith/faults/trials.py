@@ -73,9 +73,10 @@ class Bench:
                 if not self._sound.get(key, True):
                     continue
                 run = rerunner.run(tests, change, reimport=trial.on_import)
-                if not run.passed and key not in self._sound:
-                    self._sound[key] = rerunner.run(tests, reimport=trial.on_import).passed
-                if run.passed or self._sound[key]:
+                if key not in self._sound:
+                    unchanged = run if run.passed else rerunner.run(tests, reimport=trial.on_import)
+                    self._sound[key] = unchanged.passed
+                if self._sound[key]:
                     return _verdict(tests, run)
         raise UnfinishedError(
             "the suite passed at first, and now fails on the unchanged code. If its tests share "

@@ -55,7 +55,8 @@ class RunOptions:
         if not self.python:
             return sys.executable
         named = Path(self.python).expanduser()
-        for candidate in (named, named / "bin" / "python", named / "Scripts" / "python.exe"):
+        # A folder first: one named env would otherwise be taken for the program.
+        for candidate in (named / "bin" / "python", named / "Scripts" / "python.exe", named):
             if found := shutil.which(str(candidate)):
                 # Not resolved: a virtual environment is known by the link's own place.
                 return str(Path(found).absolute())

@@ -142,10 +142,11 @@ def bare_environment(tmp_path):
     return folder, Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
 
 
-def test_an_interpreter_without_pytest_is_named(project, bare_environment):
+def test_an_interpreter_without_pytest_is_named(project, bare_environment, monkeypatch):
     root = project({"test_a.py": ""})
+    monkeypatch.chdir(root)
     with pytest.raises(InputError, match="Install pytest there"):
-        run(root, RunOptions(python=str(bare_environment[0])))
+        run(root, RunOptions(python="env"))
     with pytest.raises(InputError, match="not a Python interpreter"):
         run(root, RunOptions(python="no/such/python"))
 

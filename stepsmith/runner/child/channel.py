@@ -16,15 +16,21 @@ class Channel:
         self._events = os.dup(1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
+        self._held = ""
         self.owner = getpid()
 
     def receive(self) -> dict[str, Any] | None:
         line = self._requests.readline()
         return loads(line) if line else None
 
+    def hold(self, event: str, **fields: object) -> None:
+        """Goes out with the next event, which spares the listener a wake-up."""
+        self._held += f"\n{dumps({'event': event, **fields})}\n"
+
     def send(self, event: str, **fields: object) -> None:
         if getpid() != self.owner:  # A test forked, and its child came back into pytest.
             return
-        data = f"\n{dumps({'event': event, **fields})}\n".encode()
+        self.hold(event, **fields)
+        data, self._held = self._held.encode(), ""
         while data:
             data = data[write(self._events, data) :]

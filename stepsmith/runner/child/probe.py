@@ -73,6 +73,7 @@ class Probe:
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         by_id = {item.nodeid: item for item in session.items}
         if self._brief:
+            _silence_the_terminal(session.config.pluginmanager)
             for item in session.items:
                 # Formatting a traceback takes longer than most tests.
                 item.repr_failure = item._repr_failure_py = _no_traceback  # type: ignore[method-assign,assignment]
@@ -110,7 +111,7 @@ class Probe:
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: object) -> Wrapper:
         self._channel.send("start", id=item.nodeid)
         self._result = {"outcome": "passed"}
         self._out_of_time = False
@@ -129,7 +130,7 @@ class Probe:
             result["outcome"] = "timeout"
             self._setup["hung"] = True
         if outcome.excinfo is None:
-            self._channel.send("test", **result)
+            (self._channel.hold if nextitem else self._channel.send)("test", **result)
         elif self._out_of_time:  # The interruption hit pytest itself, which cannot go on.
             self._channel.send("timeout")
 
@@ -208,3 +209,12 @@ class Probe:
 
 def _no_traceback(*arguments: object, **keywords: object) -> str:
     return "failed"
+
+
+def _silence_the_terminal(plugins: pytest.PytestPluginManager) -> None:
+    """Nobody reads it, and it takes a tenth of a quick test's time. Others still use its writer."""
+    if reporter := plugins.get_plugin("terminalreporter"):
+        plugins.unregister(reporter)
+        for event in ("logstart", "logreport", "logfinish"):
+            setattr(reporter, f"pytest_runtest_{event}", None)
+        plugins.register(reporter, "terminalreporter")
