@@ -1,0 +1,69 @@
+"""Writing the handoff file. `procedures.handoff` reads it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from stepsmith.cat.results import covered_by
+from stepsmith.cat.study import Study
+from stepsmith.errors import InputError
+from stepsmith.files import FORMAT, digest, read_text, write_atomic
+
+
+def handoff_record(study: Study) -> dict[str, Any]:
+    config, suite = study.config, study.best.suite
+    covered = covered_by(suite)
+    record: dict[str, Any] = {
+        "format": FORMAT,
+        "target": config.name or config.path.stem,
+        "budget": config.budget,
+        "taxonomy": list(config.taxonomy),
+        "uncovered": [name for name in config.taxonomy if name not in covered],
+        "labels": study.labels,
+        **({"steps": list(config.steps)} if config.steps else {}),
+        "tests": [
+            {
+                "id": f"cat-{number}",
+                "input": candidate.input,
+                "categories": [name for name in config.taxonomy if name in candidate.categories],
+                "expected_behavior": config.expected_behavior,
+                "validation_status": "validated",
+            }
+            for number, candidate in enumerate(suite, 1)
+        ],
+    }
+    return {**record, "fingerprint": _fingerprint(record)}
+
+
+def refuse_to_overwrite(path: Path, *, force: bool) -> None:
+    """Only a handoff that is still as the search wrote it is replaced unasked."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file with --out.")
+    if force or not path.exists() or not (text := read_text(path)).strip():
+        return
+    try:
+        record = json.loads(text)
+        if record.pop("fingerprint") == _fingerprint(record):
+            return
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        pass
+    raise InputError(
+        f"{path} was written or edited by hand. Choose another --out, or replace it with --force."
+    )
+
+
+def write_handoff(study: Study, path: Path, *, force: bool = False) -> None:
+    run = study.best
+    if not run.suite:
+        counts = ", ".join(f"{name} {count}" for name, count in run.counts.items() if count)
+        raise InputError(
+            f"no input was both {study.config.expected_behavior} and given a category ({counts}). "
+            "Check that the judge answers with the taxonomy's names."
+        )
+    refuse_to_overwrite(path, force=force)
+    # Escapes keep invisible characters visible, and safe from editors.
+    write_atomic(path, json.dumps(handoff_record(study), indent=2) + "\n")
+
+
+def _fingerprint(record: dict[str, Any]) -> str:
+    return digest(record)[:16]

@@ -1,0 +1,80 @@
+"""The report: every figure as JSON, the category-by-test table, and coverage by round."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from stepsmith import plotting
+from stepsmith.cat import measures
+from stepsmith.cat.handoff import handoff_record
+from stepsmith.cat.results import Candidate, Method, Run
+from stepsmith.cat.study import Study
+from stepsmith.files import spreadsheet_cell, write_atomic
+
+
+def category_table(study: Study) -> list[list[str]]:
+    """A heading row, then a row a category, with an x under each test that covers it."""
+    tests = handoff_record(study)["tests"]
+    return [
+        [f"category ({study.labels})", *(test["id"] for test in tests)],
+        *(
+            [name, *("x" if name in test["categories"] else "" for test in tests)]
+            for name in study.config.taxonomy
+        ),
+    ]
+
+
+def write_report(study: Study, folder: Path) -> None:
+    write_atomic(folder / "report.json", json.dumps(measures.summary(study), indent=2) + "\n")
+    table = io.StringIO()
+    csv.writer(table).writerows(map(spreadsheet_cell, row) for row in category_table(study))
+    write_atomic(folder / "categories.csv", table.getvalue())
+    _plot(study, folder / "coverage.png")
+
+
+def _plot(study: Study, path: Path) -> None:
+    config = study.config
+    rounds = range(max(2, *(len(run.history) for run in study.runs)))
+    groups = measures.by_method(study)
+    count = len(study.runs) // len(groups)
+    with plotting.figure(size=(6.4, 3.7)) as (figure, (axes,)):
+        for method, runs in groups.items():
+            style = list(Method).index(method)
+            colour = plotting.COLOURS[style]
+            points = [measures.estimate(_shares(study, runs, number)) for number in rounds]
+            first = 1 if method is Method.ONE_SHOT else 0
+            axes.plot(
+                rounds[first:],
+                [100 * point["mean"] for point in points[first:]],
+                label=f"{method}: {points[-1]['mean']:.0%}",
+                color=colour,
+                marker=plotting.MARKERS[style],
+                markevery=len(rounds) if first else max(1, len(rounds) // 10),
+                linestyle="--" if first else "-",
+            )
+            if count > 1:
+                low, high = ([100 * p["interval"][end] for p in points[first:]] for end in (0, 1))
+                axes.fill_between(rounds[first:], low, high, color=colour, alpha=0.15, linewidth=0)
+        labels = study.labels if study.truth is None else "true labels"
+        spread = f"mean of {count} runs, 95% interval" if count > 1 else "one run"
+        axes.set(
+            title=f"Coverage by a suite of at most {config.budget} tests ({labels}; {spread})",
+            xlabel="Round",
+            ylabel=f"Share of {len(config.taxonomy)} categories (%)",
+            ylim=(0, 102),
+        )
+        axes.xaxis.get_major_locator().set_params(integer=True)
+        figure.legend(loc="outside lower center", ncols=len(groups))
+        plotting.save(figure, path)
+
+
+def _shares(study: Study, runs: Sequence[Run], number: int) -> list[float]:
+    """A run that has ended keeps its last suite."""
+
+    def share(suite: Sequence[Candidate]) -> float:
+        true = measures.true_coverage(study, suite)
+        return measures.coverage(study, suite) if true is None else true
+
+    return [share(run.history[min(number, len(run.history) - 1)]) for run in runs]

@@ -1,0 +1,62 @@
+"""What a search finds."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+Origin = Literal["seed", "generated", "merged"]
+
+
+class Method(StrEnum):
+    CAT = "cat"
+    """Aims at what the budgeted suite misses, merges inputs and selects exactly."""
+    PAPER = "paper"
+    """The published loop: aims at what no input covers, then selects greedily."""
+    ONE_SHOT = "one-shot"
+    """The published baseline: asks once for a whole suite."""
+
+
+COUNTS = (
+    "candidates",
+    "validated",
+    "merged",
+    "refusals",
+    "unparsable",
+    "duplicates",
+    "too_long",
+    "wrong_behavior",
+    "target_errors",
+    "unstable",
+    "unjudged",
+    "unknown_labels",
+)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An input that showed the expected behaviour, with the judge's labels."""
+
+    input: str
+    categories: frozenset[str]
+    origin: Origin = "generated"
+    round: int = 0
+
+
+def covered_by(candidates: Iterable[Candidate]) -> frozenset[str]:
+    return frozenset(name for candidate in candidates for name in candidate.categories)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    method: Method
+    seed: int
+    suite: tuple[Candidate, ...]
+    optimal: bool
+    pool: tuple[Candidate, ...]
+    history: tuple[tuple[Candidate, ...], ...]
+    """The suite after the seeds, and after each round."""
+    stopped: str
+    calls: int
+    """Requests to models, whether or not the cache answered them."""
+    counts: Mapping[str, int]

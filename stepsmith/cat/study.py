@@ -1,0 +1,106 @@
+"""Runs of one or more methods, side by side."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from stepsmith.cat.config import Config
+from stepsmith.cat.functions import Functions, is_function
+from stepsmith.cat.journal import Journal
+from stepsmith.cat.oracles import Labeller, Probe, labeller, sort_labels
+from stepsmith.cat.results import Method, Run, covered_by
+from stepsmith.cat.search import Ask, Parts, Search
+from stepsmith.cat.targets import open_target
+from stepsmith.errors import InputError
+from stepsmith.llm import Model, Reply, Usage, open_model
+from stepsmith.records import Progress, no_progress
+from stepsmith.settings import Settings
+
+
+@dataclass(frozen=True)
+class Study:
+    config: Config
+    runs: tuple[Run, ...]
+    truth: Mapping[str, frozenset[str]] | None
+    """The true labels of every validated input, if the settings name a function for them."""
+    usage: Mapping[str, Usage]
+    """By model."""
+
+    @property
+    def best(self) -> Run:
+        """The first method's best run, by the judge's labels. It is the one handed over."""
+        runs = [run for run in self.runs if run.method is self.runs[0].method]
+        return max(runs, key=lambda run: (len(covered_by(run.suite)), -len(run.suite)))
+
+    @property
+    def labels(self) -> str:
+        return "function-labelled" if is_function(self.config.judge) else "model-labelled"
+
+
+def run_study(
+    config: Config,
+    settings: Settings,
+    cache: Path,
+    *,
+    methods: Sequence[Method] = (Method.CAT,),
+    seeds: Sequence[int] = (0,),
+    progress: Progress = no_progress,
+) -> Study:
+    functions = Functions(config.path)
+    target = open_target(config, functions, settings)
+    models: dict[str, Model] = {}
+
+    def model(spec: str, role: str) -> Model:
+        opened = models.get(spec) or open_model(replace(settings, model=spec), cache / "replies")
+        if opened is None:
+            raise InputError(f"{config.path}: the {role} cannot be none. Name a model.")
+        return models.setdefault(spec, opened)
+
+    generator = model(config.generator, "generator")
+    judge: Model | Labeller
+    if is_function(config.judge):
+        judge = labeller(functions.load(config.judge, "judge"), "judge")
+    else:
+        judge = model(config.judge, "judge")
+    truth = labeller(functions.load(config.truth, "truth"), "truth") if config.truth else None
+
+    journal = Journal(cache, (config.path.resolve(), config.target))
+    parts = Parts(config, Probe(target, journal), generator, judge)
+    searches = [Search(parts, method, seed) for method in dict.fromkeys(methods) for seed in seeds]
+    try:
+        runs = _drive(searches, config, progress)
+    except InputError:
+        journal.discard()  # The cure may well be a change to the target.
+        raise
+    true_labels = None
+    if truth:
+        inputs = {each.input for run in runs for s in (run.pool, *run.history) for each in s}
+        true_labels = {text: sort_labels(truth(text), config.taxonomy)[0] for text in inputs}
+    journal.discard()
+    return Study(config, runs, true_labels, {spec: each.usage for spec, each in models.items()})
+
+
+def _drive(searches: Sequence[Search], config: Config, progress: Progress) -> tuple[Run, ...]:
+    """Advance all the runs together, with one call to a model for everything that waits on it."""
+    running = [search.run() for search in searches]
+    waiting: dict[int, Ask] = {}
+    finished: dict[int, Run] = {}
+
+    def advance(place: int, replies: list[Reply] | None) -> None:
+        try:
+            run = running[place]
+            waiting[place] = next(run) if replies is None else run.send(replies)
+        except StopIteration as stop:
+            finished[place] = stop.value
+
+    for place in range(len(running)):
+        advance(place, None)
+    while waiting:
+        progress("Searching, round", max(each.round for each in searches), config.max_rounds)
+        # The judge goes first, so that every run starts its next round in the same call.
+        first = min(waiting.values(), key=lambda ask: ask.role != "judge")
+        asks = {p: waiting.pop(p) for p in sorted(waiting) if waiting[p].role == first.role}
+        replies = iter(first.model.complete([r for ask in asks.values() for r in ask.requests]))
+        for place, ask in asks.items():
+            advance(place, [next(replies) for _ in ask.requests])
+    return tuple(finished[place] for place in range(len(running)))

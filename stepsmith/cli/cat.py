@@ -1,0 +1,147 @@
+"""`stepsmith cat`."""
+
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from stepsmith.cat.results import Method
+from stepsmith.cli import options
+from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
+from stepsmith.errors import InputError, import_extra
+from stepsmith.settings import load_settings
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(cat)
+
+
+def cat(
+    config_file: Annotated[Path, Argument(metavar="CONFIG", help="The settings, in TOML.")],
+    out: Annotated[Path, Option("--out", help="The handoff file.")] = Path("handoff.json"),
+    methods: Annotated[
+        list[Method] | None,
+        Option(
+            "--method", help="Repeat it to compare; the first is handed over.", show_default="cat"
+        ),
+    ] = None,
+    runs: Annotated[int, Option("--runs", min=1, help="Runs of each method.")] = 1,
+    report: Annotated[
+        Path | None, Option("--report", metavar="DIR", help="Write the figures, table and plot.")
+    ] = None,
+    generator: Annotated[
+        str | None, Option("--generator", "--model", help="The model that writes inputs.")
+    ] = None,
+    judge: Annotated[
+        str | None, Option("--judge", help="A model, or python:MODULE:FUNCTION.")
+    ] = None,
+    taxonomy: Annotated[
+        Path | None, Option("--taxonomy", help="A file of categories, in place of CONFIG's.")
+    ] = None,
+    budget: Annotated[int | None, Option("--budget", min=1, help="The most tests.")] = None,
+    max_rounds: Annotated[
+        int | None, Option("--max-rounds", min=1, help="The most rounds.")
+    ] = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    cache: Annotated[
+        Path | None,
+        Option("--cache", help="Where replies are kept.", show_default=".stepsmith-cat, by --out"),
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace a hand-edited handoff.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Search for a few inputs that cover a taxonomy, and hand them over for `generate`.
+
+    Example: stepsmith cat cat.toml --out handoff.json
+    """
+    from stepsmith.cat.config import load_config
+    from stepsmith.cat.handoff import refuse_to_overwrite, write_handoff
+    from stepsmith.cat.measures import summary
+    from stepsmith.cat.report import category_table, write_report
+    from stepsmith.cat.study import run_study
+
+    settings = load_settings(jobs=jobs)
+    config = load_config(
+        config_file,
+        default_model=settings.model,
+        generator=generator,
+        judge=judge,
+        taxonomy=str(taxonomy.resolve()) if taxonomy else None,
+        budget=budget,
+        max_rounds=max_rounds,
+    )
+    refuse_to_overwrite(out, force=force)
+    if report:
+        import_extra("matplotlib", "plots")
+        if report.is_file():
+            raise InputError(f"--report {report} is a file. Name a folder.")
+    # What the user's own functions print must not land among the results.
+    with progress_display() as progress, redirect_stdout(sys.stderr):
+        study = run_study(
+            config,
+            settings,
+            cache or out.parent / ".stepsmith-cat",
+            methods=methods or [Method.CAT],
+            seeds=range(seed, seed + runs),
+            progress=progress,
+        )
+    write_handoff(study, out, force=force)
+    if report:
+        write_report(study, report)
+    figures = summary(study)
+    if as_json:
+        show_json({"path": str(out), **figures})
+    else:
+        heading, *rows = category_table(study)
+        show_table(heading, rows)
+        _show_methods(figures)
+    _summarise(figures, out, as_json)
+    if study.best.counts["target_errors"]:
+        raise typer.Exit(1)
+
+
+def _show_methods(figures: Mapping[str, Any]) -> None:
+    def percent(estimate: Mapping[str, Any]) -> str:
+        ends = " ({:.1%} to {:.1%})".format(*estimate["interval"]) if estimate["interval"] else ""
+        return f"{estimate['mean']:.1%}{ends}"
+
+    columns = {"coverage": f"coverage, {figures['labels']}"}
+    if figures["truth"] not in (None, figures["judge"]):
+        columns["true_coverage"] = "by true labels"
+    show()
+    show_table(
+        ["method", "runs", *columns.values(), "in any input", "model calls"],
+        [
+            [
+                row["method"],
+                row["runs"],
+                *(percent(row[key]) for key in columns),
+                f"{row['found']:.1%}",
+                f"{row['calls']:.0f}",
+            ]
+            for row in figures["methods"]
+        ],
+    )
+    show()
+
+
+def _summarise(figures: Mapping[str, Any], out: Path, as_json: bool) -> None:
+    run = next(run for run in figures["runs"] if run["handed_over"])
+    counts = ", ".join(f"{name} {count}" for name, count in run["counts"].items() if count)
+    say(f"Stopped after {counted(run['rounds'], 'round')} ({run['stopped']}): {counts or 'none'}.")
+    write = say if as_json else show
+    if agreed := figures["agreement"]:
+        shares = (f"{key} {agreed[key] or 0:.0%}" for key in ("exact", "precision", "recall"))
+        write(f"The judge against the truth, on {agreed['inputs']} inputs: {', '.join(shares)}.")
+    total, missed = len(figures["taxonomy"]), figures["uncovered"]
+    write(
+        f"Wrote {out}: {counted(run['tests'], 'test')} for {total - len(missed)} of {total} "
+        f"categories ({figures['labels']})."
+    )
+    if missed:
+        write(f"Uncovered: {', '.join(missed)}.")
