@@ -46,13 +46,15 @@ class Config:
     judge_temperature: float = 0.1
     selection: str = "exact"
     separator: str = " "
+    guidance: str = ""
+    """Further instructions for the generator."""
     steps: tuple[str, ...] = ()
     examples: tuple[Example, ...] = ()
 
 
 _COUNTS = ("budget", "max_length", "candidates", "max_rounds", "max_calls", "stall", "patience")
 _TEMPERATURES = ("generator_temperature", "judge_temperature")
-_TEXTS = ("generator", "judge", "truth", "name", "expected_behavior", "selection")
+_TEXTS = ("generator", "judge", "truth", "name", "expected_behavior", "guidance")
 _REQUIRED = {
     "target": 'target = "python:MODULE:FUNCTION"',
     "seeds": 'seeds = ["Mail me at jo@example.org"]',

@@ -59,7 +59,10 @@ def generator_requests(
         f"Answer with a JSON list of {len(aims)} strings, and nothing else.",
     ]
     request = Request(
-        messages=(Message("system", _GENERATOR), Message("user", "\n\n".join(parts))),
+        messages=(
+            Message("system", f"{_GENERATOR} {config.guidance}".strip()),
+            Message("user", "\n\n".join(parts)),
+        ),
         temperature=config.generator_temperature,
         max_tokens=min(4096, 256 + len(aims) * config.max_length),
         seed=seed,
@@ -77,6 +80,7 @@ def _continuation(
     lessons = [*_LESSONS, *own]
     blocks = [f"Rule: {rule}\nInput: {_line(text)}" for rule, text in lessons]
     heading = "Test inputs with made-up, realistic data. Each input follows its rule exactly."
+    heading = f"{heading} {_line(config.guidance)}".strip()
     return Request(
         prefix="\n\n".join([heading, *blocks, f"Rule: {wish(aim)}\nInput:"]),
         temperature=config.generator_temperature,
