@@ -1,17 +1,11 @@
-import textwrap
+from functools import partial
 
 import pytest
+
+from tests.runner.projects import write_project
 
 
 @pytest.fixture
 def project(tmp_path):
     """Writes files into a project, and returns its root."""
-
-    def write(files):
-        root = tmp_path / "my projéct"
-        for name, text in files.items():
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
-        return root
-
-    return write
+    return partial(write_project, tmp_path / "my projéct")

@@ -1,0 +1,203 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from stepsmith.faults.matrix import read_matrix
+from stepsmith.faults.project import Layout
+from stepsmith.faults.run import run_matrix
+from stepsmith.runner import RunOptions, project_files
+from tests.runner.projects import write_project
+
+RUN = ("faults", "run", "--source", "src/shop", "--tests", "tests", "--jobs", "1", "--json")
+
+
+def verdicts(path="matrix.json"):
+    """By change: the status, and the short names of the killers."""
+    matrix = read_matrix(Path(path))
+    names = [test.id.partition("::test_")[2] for test in matrix.tests]
+    return {
+        f"{m.before} -> {m.after}": (m.status, *(names[test] for test in m.killed_by))
+        for m in matrix.mutants
+        if m.family != "control"
+    }
+
+
+def edit(path, old, new):
+    text = Path(path).read_text(encoding="utf-8")
+    assert old in text
+    Path(path).write_text(text.replace(old, new), encoding="utf-8")
+
+
+def run_on(cli, files, *flags):
+    write_project(Path(), files)
+    return cli("faults", "run", "--source", "m.py", "--tests", "test_m.py", "--json", *flags)
+
+
+def test_the_matrix_names_every_killer(shop):
+    one, bulk = "total[one [a]]", "total[bulk::\\xe9]"
+    assert verdicts() == {
+        "10 -> 11": ("killed", bulk),
+        "3 -> 4": ("survived",),
+        "count >= BULK -> count < BULK": ("killed", one, bulk),
+        "count >= BULK -> count > BULK": ("killed", bulk),
+        "return count * 2 -> return None": ("killed", bulk),
+        "count * 2 -> count / 2": ("killed", bulk),
+        "2 -> 3": ("killed", bulk),
+        "return count * 5 -> return None": ("killed", one),
+        "count * 5 -> count / 5": ("killed", one),
+        "5 -> 6": ("killed", one),
+        "return name.title() -> return None": ("killed", "label"),
+        "return amount - FEE -> return None": ("not_reached",),
+        "amount - FEE -> amount + FEE": ("not_reached",),
+    }
+    matrix = read_matrix(Path("matrix.json"))
+    assert {m.line: len(matrix.groups[m.ran]) for m in matrix.mutants} == (
+        {1: 3, 2: 3, 5: 2, 6: 1, 7: 1, 10: 1, 13: 0}
+    )
+    assert json.loads(Path("matrix.json").read_text())["format"] == 1
+
+
+def test_a_rerun_does_only_what_changed_and_touches_no_file(shop, cli):
+    edit("src/shop/prices.py", "name.title()", "name.capitalize()")
+    edit("src/shop/prices.py", "BULK = 10", "# A remark moves every line.\nBULK = 10")
+    before = {name: Path(name).stat().st_mtime_ns for name in project_files(shop)}
+    result = cli(*RUN)
+    # Two in label(), and the three at the top of the module, on label's test alone.
+    assert (result.code, result.json["tried"], result.json["reused"]) == (0, 5, 9)
+    assert verdicts()["10 -> 11"] == ("killed", "total[bulk::\\xe9]")
+    after = {name: Path(name).stat().st_mtime_ns for name in project_files(shop)}
+    assert [name for name in after if after[name] != before.get(name)] == ["matrix.json"]
+    assert not list(shop.rglob("__pycache__"))
+
+
+def test_an_interrupted_run_keeps_the_old_matrix_and_resumes(shop, cli):
+    def interrupt(what, done, total):
+        if (what, done) == ("Trying mutants", 4):
+            raise KeyboardInterrupt
+
+    edit("tests/test_total.py", "== price", "is not None")
+    old = Path("matrix.json").read_bytes()
+    layout = Layout(source=("src/shop",), tests=("tests",))
+    with pytest.raises(KeyboardInterrupt):
+        run_matrix(shop, layout, Path("matrix.json"), RunOptions(), jobs=1, progress=interrupt)
+    assert Path("matrix.json").read_bytes() == old
+    assert "unfinished" in cli("faults", "select", "matrix.json.partial").err
+    result = cli(*RUN).json
+    assert (result["tried"], result["reused"], result["killed"]) == (12 - 4, 2 + 4, 3)
+    assert not Path("matrix.json.partial").exists()
+
+
+@pytest.mark.parametrize(
+    ("damage", "said"),
+    [
+        (lambda text: text[:900], "damaged"),
+        (lambda text: text.replace('"survived"', '"killed"'), "checksum"),
+        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade"),
+        (lambda text: '{"name": "my notes"}', "not a kill matrix"),
+    ],
+)
+def test_a_damaged_matrix_is_refused_and_kept(shop, cli, damage, said):
+    text = damage(Path("matrix.json").read_text())
+    Path("matrix.json").write_text(text)
+    for result in (cli(*RUN, "--fresh"), cli("faults", "select", "matrix.json")):
+        assert result.code == 2
+        assert said in result.err
+    assert Path("matrix.json").read_text() == text
+
+
+def test_state_between_tests_gives_the_verdicts_of_a_plain_run(cli):
+    code = """
+        import functools
+        def build():
+            return 10
+        @functools.cache
+        def cached(n):
+            return n + 20
+        def in_child():
+            return 30
+        def after():
+            return 40
+    """
+    tests = """
+        import pytest, subprocess, sys, m
+        @pytest.fixture(scope="module")
+        def built(): return m.build()
+        ready = []
+        def test_first(built): ready.append(m.cached(1))
+        def test_middle(built): assert (built, m.cached(1)) == (10, 21)
+        def test_leaning(): assert ready and m.after()
+        def test_child():
+            subprocess.run([sys.executable, "-Sc", "import m; assert m.in_child() == 30"], check=1)
+        def test_last(built): ready.append(m.cached(1))
+    """
+    result = run_on(cli, {"m.py": code, "test_m.py": tests}, "--jobs", "2")
+    assert (result.code, result.json["false_kills"]) == (0, [])
+    found = verdicts()
+    assert found["10 -> 11"] == found["20 -> 21"] == ("killed", "middle")
+    assert found["30 -> 31"] == ("killed", "child")
+    assert found["40 -> 41"] == ("survived",)
+    assert found["return 40 -> return None"] == ("killed", "leaning")
+
+
+def test_mutants_that_loop_exit_eat_memory_or_break_the_import_end_clearly(cli):
+    code = """
+        import os, time
+        def risky(loop=0, stop=0, eat=0):  # pragma: no mutate
+            while loop: pass  # pragma: no mutate
+            if stop: os._exit(0)  # pragma: no mutate
+            if eat: hoard = b"x" * 400_000_000; time.sleep(60)  # pragma: no mutate
+        def work():
+            a = risky(loop=False)
+            b = risky(stop=0)
+            c = risky(eat="")
+        x = int("1")
+    """
+    tests = "import m\ndef test_a(): m.work()\ndef test_b(): m.work()"
+    assert run_on(cli, {"m.py": code, "test_m.py": tests}, "--memory", "300").code == 0
+    assert verdicts() == {
+        "False -> True": ("timed_out",),
+        "0 -> 1": ("killed", "a", "b"),
+        "'' -> 'XX'": ("timed_out",),
+        "'1' -> 'XX1'": ("invalid",),
+    }
+
+
+def test_failing_flaky_and_prying_tests_earn_no_kills(cli, tmp_path_factory):
+    mark = tmp_path_factory.mktemp("outside") / "mark"
+    tests = f"""
+        import inspect, pytest, m
+        def test_good(): assert m.one()
+        def test_red(): assert m.one() == 2
+        def test_flaky(): m.one(); open({str(mark)!r}, "x").close()
+        def test_skipped(): pytest.skip("no rig")
+        def test_prying(): assert m.one() and "return 1" in inspect.getsource(m)
+    """
+    result = run_on(cli, {"m.py": "def one():\n    return 1", "test_m.py": tests})
+    assert result.code == 1
+    assert {test["id"].partition("::")[2]: test["reason"] for test in result.json["left_out"]} == (
+        {"test_red": "failing", "test_flaky": "flaky", "test_skipped": "skipped"}
+    )
+    assert "a harmless change at m.py:2 broke test_m.py::test_prying" in result.err
+    chosen = cli("faults", "select", "matrix.json", "--json").json
+    assert (chosen["selected"], chosen["killable"]) == (["test_m.py::test_good"], 1)
+
+
+@pytest.mark.parametrize(
+    ("tests", "said"),
+    [
+        ("import m\ndef test_a(): assert m.X == 2", "no test passes"),
+        ("import absent", "No module named 'absent'"),
+        ("", "found no tests"),
+        (
+            "import sys; sys.path.insert(0, {elsewhere!r}); import m\ndef test_a(): pass",
+            "would see no change",
+        ),
+    ],
+)
+def test_a_suite_that_cannot_kill_anything_is_refused(cli, tmp_path_factory, tests, said):
+    elsewhere = write_project(tmp_path_factory.mktemp("installed"), {"m.py": "X = 1"})
+    result = run_on(cli, {"m.py": "X = 1", "test_m.py": tests.format(elsewhere=str(elsewhere))})
+    assert result.code == 2
+    assert said in result.err
+    assert sorted(project_files(Path())) == ["m.py", "test_m.py"]
