@@ -14,10 +14,10 @@ from stepsmith.generation.checks import Checker, syntax_problem
 from stepsmith.generation.misreadings import misreadings, unsupported
 from stepsmith.generation.outline import Draft, Situation, Status
 from stepsmith.generation.prompts import Example
-from stepsmith.generation.ranking.candidates import Affinity, Candidate, Gatherer, comparable
+from stepsmith.generation.ranking.candidates import Affinity, Candidate, Gatherer, Pool, comparable
 from stepsmith.generation.ranking.catalogue import Catalogue
 from stepsmith.generation.ranking.features import describe
-from stepsmith.generation.ranking.ranker import FixedRanker, Ranker, load_or_fit
+from stepsmith.generation.ranking.ranker import Columns, FixedRanker, Ranker, load_or_fit
 from stepsmith.generation.recipe import Recipe
 from stepsmith.generation.replies import Written, read_reply
 from stepsmith.generation.signatures import Signatures
@@ -90,9 +90,12 @@ class Drafter:
         if not pool.candidates:
             return []
         columns = describe(pool, situation, affinity, self.catalogue, self.recipe.context)
+        return self.in_order(pool, columns)
+
+    def in_order(self, pool: Pool, columns: Columns) -> list[Candidate]:
         merit, confidence = self.ranker.score(columns)
-        for candidate, probability in zip(pool.candidates, confidence.tolist(), strict=True):
-            candidate.confidence = probability
+        for place, candidate in enumerate(pool.candidates):
+            candidate.merit, candidate.confidence = float(merit[place]), float(confidence[place])
         return [pool.candidates[place] for place in np.argsort(-merit, kind="stable")]
 
     def _nearest(self, situation: Situation) -> list[Candidate]:
@@ -127,10 +130,7 @@ class Drafter:
             attempts.append(self._written(situation, written, ranked, examples, attempts))
             if attempts[-1].status != "unresolved":
                 return Outcome(attempts[-1])
-        best = min(
-            reversed(attempts),
-            key=lambda d: (not pycode.parse(d.code) or not d.code, len(d.problems)),
-        )
+        best = min(reversed(attempts), key=_badness)
         if fallback.draft.status != "unresolved":
             return fallback
         if fallback.draft.code and (self.model.continues or not best.code):
@@ -195,9 +195,7 @@ class Drafter:
         self, situation: Situation, ranked: Candidate, examples: tuple[Pair, ...]
     ) -> Draft:
         pair = ranked.pair
-        found = self.gatherer.adapt(pair, ranked.index, ranked.cosine, situation, as_written=True)
-        if ranked.is_analogy:
-            found = self.gatherer.analogous(found, situation) or found
+        found = self._as_written(situation, ranked)
         problems = list(found.doubts)
         if found.is_analogy:
             problems.insert(0, f'the draft is a guess by analogy with "{pair.step}"')
@@ -213,6 +211,7 @@ class Drafter:
             # These were variables in the pair's own test, whatever else has the same name.
             lacking = set(pycode.names(pycode.enclosed(found.code, enclosing)).free)
             problems += [f"`{n}` is not defined" for n in found.renaming.missing if n in lacking]
+            problems += self.checker.rival_imports(pair, lacking, situation.scope)
         return self._finish(
             situation, found.code, status, ranked.confidence, examples, problems, enclosing
         )
@@ -233,11 +232,17 @@ class Drafter:
             problems += misreadings(code, ranked)
             if self.model.continues and not problems:
                 problems += unsupported(situation.task.text, code, ranked, self.signatures.names)
-            flow = self.checker.flow(situation.scope, (), self.checker.place_of(examples))
-            if any(self.checker.failing.weakens(a.code, written.code, flow) for a in attempts):
-                problems.append("the repair removed or weakened an assertion")
+        if any(self._weakens(a.code, written.code, situation, examples) for a in attempts):
+            problems.append(_WEAKENED)
         confidence = _confidence(written, twin, ranked)
         return self._finish(situation, written.code, "generated", confidence, examples, problems)
+
+    def _weakens(
+        self, old: str, new: str, situation: Situation, examples: tuple[Pair, ...]
+    ) -> bool:
+        needs = self.checker.supplies.resolve(old, situation.scope, examples).needs
+        flow = self.checker.flow(situation.scope, needs, self.checker.place_of(examples))
+        return self.checker.failing.weakens(old, new, flow)
 
     def _finish(
         self,
@@ -250,13 +255,19 @@ class Drafter:
         enclosing: tuple[str, ...] = (),
     ) -> Draft:
         task, scope, whole = situation.task, situation.scope, pycode.enclosed(code, enclosing)
-        needs = self.checker.supplies.resolve(whole, scope, examples).needs
+        is_copy = status != "generated"
+        needs = self.checker.supplies.resolve(whole, scope, examples, copied=is_copy).needs
         if self.recipe.checks:
             found = self.checker.check(
                 task.text, whole, scope, needs, examples=examples, verifies=task.verifies
             )
         else:
             found = [problem] if (problem := syntax_problem(whole)) else []
+        for broken, error in task.rejected:
+            if broken == pycode.normalise(code):
+                found.append(error)
+            elif self._weakens(broken, code, situation, examples):
+                found.append(_WEAKENED)
         problems = tuple(dict.fromkeys([*problems, *found]))
         if not problems and confidence < self.recipe.min_confidence:
             problems = (f"its confidence, {confidence:.2f}, is below --min-confidence",)
@@ -279,15 +290,35 @@ class Drafter:
         pairs = [c.pair for c in ranked if c.index >= 0 or not recipe.ranking][: recipe.k]
         examples = [Example(pair.step, pair.code) for pair in pairs]
         if self.model.continues:
-            prefix = prompts.continuation(situation, examples, recipe)
-            return prompts.continuation_request(prefix, recipe)
+            return prompts.continuation_request(self.continuation(situation, ranked), recipe)
         if recipe.name == "paper":
             return prompts.paper_request(situation.task.text, examples, recipe)
         signatures = self.signatures.for_step(situation, pairs) if recipe.signatures else []
         return prompts.full_request(situation, examples, signatures, recipe)
 
+    def continuation(self, situation: Situation, ranked: list[Candidate]) -> str:
+        """A small model copies more than it reasons, so it is shown adapted code."""
+        examples = [
+            Example(c.pair.step, pycode.normalise(self._as_written(situation, c).code))
+            if self.recipe.name == "full"
+            else Example(c.pair.step, c.pair.code)
+            for c in ranked[: self.recipe.k]
+        ]
+        return prompts.continuation(situation, examples, self.recipe)
 
+    def _as_written(self, situation: Situation, ranked: Candidate) -> Candidate:
+        """Ranking works on normalised code. This adapts the code with its comments and layout."""
+        found = self.gatherer.adapt(ranked.pair, ranked.index, ranked.cosine, situation, True)
+        return (ranked.is_analogy and self.gatherer.analogous(found, situation)) or found
+
+
+_WEAKENED = "the repair removed or weakened an assertion"
 _NOTHING_NEAR = "no known step is near enough to this one"
+
+
+def _badness(draft: Draft) -> tuple[bool, bool, int]:
+    is_code = bool(draft.code and pycode.parse(draft.code))
+    return not is_code, _WEAKENED in draft.problems, len(draft.problems)
 
 
 def _of_model(draft: Draft) -> list[str]:

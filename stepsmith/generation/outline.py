@@ -36,6 +36,8 @@ class Task:
     """False for a step that is only there as context."""
     known: Draft | None = None
     """Code that the later steps see in place of this step's draft. The step itself never does."""
+    rejected: tuple[tuple[str, str], ...] = ()
+    """Normalised code that broke when the test was run, each with its error."""
 
 
 @dataclass(frozen=True, kw_only=True)

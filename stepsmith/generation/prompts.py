@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from stepsmith import pycode
 from stepsmith.generation.outline import Situation
 from stepsmith.generation.recipe import Recipe
 from stepsmith.llm import Message, Request, estimate_tokens
 
 DECLINED = "# NEEDS A PERSON:"
 STEP_HEADING = "# Step:"
-_SMALL_MODEL_TOKENS = 700
+SMALL_MODEL_REPLY = 200
+_SMALL_MODEL_TOKENS = 480
 _SMALL_MODEL_STEPS = 3
 
 _SYSTEM = f"""\
@@ -90,7 +92,8 @@ def paper_request(text: str, examples: Sequence[Example], recipe: Recipe) -> Req
 def continuation(situation: Situation, examples: Sequence[Example], recipe: Recipe) -> str:
     """The examples, best last; then the latest steps of this test; then the new step's heading."""
     tokens = min(recipe.prompt_tokens, _SMALL_MODEL_TOKENS if recipe.context else 3000)
-    recent = _fitting(_earlier(situation)[::-1][:_SMALL_MODEL_STEPS], tokens // 3)
+    latest = _earlier(situation)[::-1][:_SMALL_MODEL_STEPS]
+    recent = _fitting([Example(e.step, pycode.normalise(e.code)) for e in latest], tokens // 3)
     shown = _fitting(examples, tokens - estimate_tokens(_shown(recent)))
     return _shown([*shown[::-1], *recent[::-1], Example(situation.task.text, "")])
 
@@ -99,7 +102,7 @@ def continuation_request(prefix: str, recipe: Recipe) -> Request:
     return Request(
         prefix=prefix,
         temperature=recipe.temperature,
-        max_tokens=200,
+        max_tokens=SMALL_MODEL_REPLY,
         stop=(f"\n{STEP_HEADING}", "\n\n\n", "\n```"),
         seed=recipe.seed,
         logprobs=recipe.name == "full",

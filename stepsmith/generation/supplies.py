@@ -22,6 +22,11 @@ _USUAL_MODULES = frozenset(
     "re shutil subprocess sys tempfile time unittest uuid".split()
 )
 _PYTEST_FIXTURES = ("tmp_path", "monkeypatch", "capsys", "capfd", "caplog", "request")
+# behave hands its step functions an object to keep things on; a plain test makes its own.
+_BEHAVE_CONTEXT = (
+    Need("import", "SimpleNamespace", "from types import SimpleNamespace"),
+    Need("setup", "context", "context = SimpleNamespace()"),
+)
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
@@ -36,19 +41,29 @@ class Supplies:
         self.kb = kb
         self.tree = tree
 
-    def resolve(self, code: str, scope: Scope, sources: Sequence[Supplier]) -> Supply:
-        """Each name is looked for in the test, then in `sources`, then in the whole suite."""
+    def resolve(
+        self, code: str, scope: Scope, sources: Sequence[Supplier], *, copied: bool = False
+    ) -> Supply:
+        """Each name is looked for in the test, then in `sources`, then in the whole suite.
+
+        Code that is `copied` from the first source keeps that source's helpers and marks.
+        """
         needs: dict[Need, None] = {}
         missing = []
+        helpers = (
+            {need.name: need for need in sources[0].needs if is_helper(need)} if copied else {}
+        )
         for name in pycode.names(code).free:
-            if name not in scope and name != "self":
+            is_rival = name in helpers and scope.needs.get(name, helpers[name]) != helpers[name]
+            if (name not in scope or is_rival) and name != "self":
                 found = self._find(name, scope, sources)
                 needs.update(dict.fromkeys(found))
                 if not found:
                     missing.append(name)
         for source in sources:
             marked = {need.name for need in needs if need.kind == "mark"} | scope.marks
-            is_copy = isinstance(source, Pair) and source is sources[0] and _copies(code, source)
+            # A mark that a helper relies on is invisible in the code.
+            is_copy = copied and source is sources[0]
             for need in source.needs:
                 is_used = is_copy or re.search(rf"""["']{re.escape(need.name)}["']""", code)
                 if need.kind == "mark" and need.name not in marked and is_used:
@@ -58,6 +73,9 @@ class Supplies:
     def _find(self, name: str, scope: Scope, sources: Sequence[Supplier]) -> list[Need]:
         for source in (*sources, self._usual.get(name)):
             own = [n for n in source.needs if n.name == name and n.kind != "mark"] if source else []
+            is_step_function = isinstance(source, Pair) and source.marker.startswith("@")
+            if is_step_function and name == "context" and not any(need.file for need in own):
+                return list(_BEHAVE_CONTEXT)
             if source and own:
                 found = closure(own, source)
                 # A value that another file's setup_module makes cannot be had without that file.
@@ -148,10 +166,8 @@ def is_set_at_run_time(need: Need) -> bool:
     return need.kind == "definition" and bool(re.search(rf"\bglobal .*\b{need.name}\b", need.code))
 
 
-def _copies(code: str, source: Pair) -> bool:
-    """A mark that a helper relies on is invisible in the code, so it follows the helper."""
-    helpers = {need.name for need in source.needs if need.kind != "mark"}
-    return helpers.intersection(pycode.names(source.code).free) <= set(pycode.names(code).free)
+def is_helper(need: Need) -> bool:
+    return need.kind == "definition" and need.code.startswith(("def ", "async def ", "class "))
 
 
 def closure(wanted: Sequence[Need], source: Supplier) -> list[Need]:

@@ -53,7 +53,7 @@ class Carried:
 
 def carry_values(known: str, code: str, new: str, lookups: Lookups) -> Carried:
     alignment = align(known, new)
-    carrier = _Carrier(code, pieces(known), lookups)
+    carrier = _Carrier(code, known, lookups)
     swaps = list(dict.fromkeys(alignment.values))
     differences = [change for change in alignment.changes if not carrier.words(change, swaps)]
     for old, count in Counter(old.text.lower() for old, _ in swaps).items():
@@ -114,10 +114,11 @@ def _is_numeric(term: Term) -> bool:
 
 
 class _Carrier:
-    def __init__(self, code: str, known_words: frozenset[str], lookups: Lookups) -> None:
+    def __init__(self, code: str, known: str, lookups: Lookups) -> None:
         self.code = code
         self.sites = sites_of(code)
-        self.known_words = known_words
+        self.known = read(known)
+        self.known_words = pieces(known)
         self.lookups = lookups
         self.edits: dict[Site, str] = {}
         # Strings are rewritten in one pass at the end, so that two values can trade places.
@@ -250,7 +251,13 @@ class _Carrier:
             return len(exact) == 1
         for spelling, replacement in _spellings(old, new):
             pattern = re.compile(_whole(spelling))
-            found = [site for site in acting if pattern.search(str(site.value))]
+            # Inside a longer value of the step, as "a" is in "a.txt", it is no value of its own.
+            longer = {value.text for value in self.known.values if spelling in value.text}
+            found = [
+                site
+                for site in acting
+                if pattern.search(str(site.value)) and site.value not in longer - {spelling}
+            ]
             if not found and (needed or spelling != old.text):
                 continue
             self.texts[spelling] = replacement

@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from stepsmith.generation.checks.hazards import hazards
 from stepsmith.generation.checks.types import Named, Types
 from stepsmith.generation.checks.values import Values
 from stepsmith.generation.scope import Scope
-from stepsmith.generation.supplies import Supplies
+from stepsmith.generation.supplies import Supplies, is_helper
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.symbols import SourceTree, Symbol, public_api
 from stepsmith.kb.symbols.module import Function
@@ -86,7 +86,7 @@ class Checker:
             for name in pycode.names(code).free
             if name not in scope and name not in supplied
         ]
-        every_need = (*scope.needs.values(), *(n for n in needs if n.name not in scope))
+        every_need = _together(scope, needs)
         flow = self.flow(scope, needs, near or self.place_of(examples)).run(code)
         problems += api_problems(tree, flow, self._may_be_extra)
         problems += self._values.problems(text, code, _definitions(scope, every_need))
@@ -97,8 +97,21 @@ class Checker:
 
     def flow(self, scope: Scope, needs: Sequence[Need], near: Path) -> Flow:
         """The types of a test's variables at one point."""
-        every_need = (*scope.needs.values(), *(n for n in needs if n.name not in scope))
+        every_need = _together(scope, needs)
         return self._flows.at(scope.code, every_need, near)
+
+    def rival_imports(self, pair: Pair, used: Collection[str], scope: Scope) -> Iterator[str]:
+        """Names that a pair imports, and that the test has already as something else."""
+        near = self.place_of([pair])
+        for need in pair.needs:
+            ours = scope.needs.get(need.name)
+            if need.kind == "import" and need.name in used and ours and ours.code != need.code:
+                meant, found = (
+                    self.types.of_need(n, near, self.types.module_of((n,), near))
+                    for n in (need, ours)
+                )
+                if meant and found and meant != found:
+                    yield f"`{need.name}` is something else in this test than in the known step"
 
     def place_of(self, examples: Sequence[Pair]) -> Path:
         pairs = (pair for pair in (*examples, *self.kb.pairs[:1]) if pair.root)
@@ -144,6 +157,10 @@ class Checker:
                 for name in self.types.own_members(symbol):
                     holders.setdefault(name, []).append(symbol)
         return holders
+
+
+def _together(scope: Scope, needs: Sequence[Need]) -> tuple[Need, ...]:
+    return (*scope.needs.values(), *(n for n in needs if n.name not in scope or is_helper(n)))
 
 
 def _definitions(scope: Scope, needs: Sequence[Need]) -> dict[str, str]:

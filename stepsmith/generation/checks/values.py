@@ -136,7 +136,7 @@ def _has_number(term: Term, unit: str, numbers: set[float], nodes: list[ast.AST]
     # "two cores" is as often two statements, and "0 files" an empty list.
     if term.text.isalpha() or unit in ("st", "nd", "rd", "th"):
         return True
-    if value in (0, 1) and not numbers - {0, 1}:
+    if value in (0, 1) and (not numbers or (value == 1 and len(unit) > 3)):
         return True
     if unit.endswith("s") and not _UNITS.match(unit) and value > 1 and value in _counts(nodes):
         return True

@@ -49,7 +49,7 @@ class Candidate:
     is_analogy: bool = False
     votes: float = 0.0
     copies: int = 0
-    score: float = 0.0
+    merit: float = 0.0
     confidence: float = 0.0
 
     @property

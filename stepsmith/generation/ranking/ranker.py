@@ -20,11 +20,11 @@ from numpy.typing import NDArray
 from stepsmith import pycode
 from stepsmith.files import digest, write_atomic
 from stepsmith.generation.outline import Situation, outline_of
-from stepsmith.generation.ranking.candidates import Gatherer, Scores, affinity_of, comparable
+from stepsmith.generation.ranking.candidates import Gatherer, Pool, Scores, affinity_of, comparable
 from stepsmith.generation.ranking.features import describe, likeness
 from stepsmith.generation.ranking.forest import Forest
 from stepsmith.generation.scope import Scope
-from stepsmith.records import Progress
+from stepsmith.records import Pair, Progress
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +136,27 @@ def _code_version() -> str:
     return digest(*(path.read_bytes().hex() for path in sorted(sources)))
 
 
+@dataclass(frozen=True)
+class Rehearsal:
+    """A known step, asked as if it were new."""
+
+    pair: Pair
+    fold: int
+    situation: Situation
+    pool: Pool
+    columns: Columns
+
+
 def lessons(gatherer: Gatherer, progress: Progress) -> Iterator[Lesson]:
+    for rehearsal in rehearsals(gatherer, progress):
+        truth = comparable(pycode.normalise(rehearsal.pair.code))
+        codes = [candidate.code for candidate in rehearsal.pool.candidates]
+        exact = np.array([code == truth for code in codes])
+        closeness = likeness(codes, [truth])[:, 0]
+        yield Lesson(rehearsal.fold, _matrix(rehearsal.columns), closeness, exact)
+
+
+def rehearsals(gatherer: Gatherer, progress: Progress) -> Iterator[Rehearsal]:
     catalogue = gatherer.catalogue
     has_files = len(set(catalogue.file_of.tolist())) >= 2 * _FOLDS
     group_of = catalogue.file_of if has_files else catalogue.test_of
@@ -154,17 +174,11 @@ def lessons(gatherer: Gatherer, progress: Progress) -> Iterator[Lesson]:
             seen = situation if gatherer.recipe.context else situation.alone()
             pool = gatherer.gather(seen, affinity, hidden=group_of == group)
             if pool.candidates:
-                truth = comparable(pycode.normalise(pair.code))
-                codes = [candidate.code for candidate in pool.candidates]
-                yield Lesson(
-                    int(group) % _FOLDS,
-                    _matrix(describe(pool, seen, affinity, catalogue, gatherer.recipe.context)),
-                    likeness(codes, [truth])[:, 0],
-                    np.array([code == truth for code in codes]),
-                )
+                columns = describe(pool, seen, affinity, catalogue, gatherer.recipe.context)
+                yield Rehearsal(pair, int(group) % _FOLDS, seen, pool, columns)
             situation = situation.after(task.known)
             done += 1
-            progress("Fitting the ranker", done, total)
+            progress("Rehearsing known steps", done, total)
 
 
 def fit(taught: list[Lesson]) -> Ranker:

@@ -1,0 +1,198 @@
+"""From documents to the files to write, and what has to be drafted for each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from stepsmith.errors import InputError
+from stepsmith.files import digest
+from stepsmith.generation import wording
+from stepsmith.generation.drafter import Drafter
+from stepsmith.generation.outline import Draft, Outline, Task
+from stepsmith.generation.plan import Plan, plan, steps_to_write
+from stepsmith.generation.review.drift import compare
+from stepsmith.generation.review.existing import ExistingFile, content_of, read_existing
+from stepsmith.generation.review.relearning import apply_lessons
+from stepsmith.generation.review.revision import Revision
+from stepsmith.generation.review.setting import Helpers, Setting
+from stepsmith.generation.scope import Scope
+from stepsmith.generation.writing.donors import Donors
+from stepsmith.generation.writing.frame import Frame
+from stepsmith.generation.writing.ledger import case_of
+from stepsmith.kb.mining.generated import FoundTest
+from stepsmith.marks import Reading, step_text
+from stepsmith.procedures import documents_in, read_document
+from stepsmith.records import Procedure
+
+_LONGEST_NAME = 70
+
+
+@dataclass(frozen=True)
+class Case:
+    """One procedure on its way into a test."""
+
+    name: str
+    plan: Plan
+    revision: Revision | None = None
+    """Where the test is there already."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """One file to write."""
+
+    path: Path
+    frame: Frame
+    cases: Sequence[Case]
+    content: bytes | None
+    """What was at the path when the job began."""
+    existing: ExistingFile | None = None
+    setting: Setting | None = None
+
+
+class Planner:
+    """What cannot be done goes into `failures`. It is an error only if nothing else is left."""
+
+    def __init__(self, drafter: Drafter, reading: Reading, *, like: str, force: bool) -> None:
+        self.drafter = drafter
+        self.reading = reading
+        self.like = like
+        self.force = force
+        self.failures: list[str] = []
+        self.notes: list[str] = []
+        self._helpers = Helpers(drafter.checker.supplies)
+
+    def targets(self, documents: Sequence[Path], out: Path) -> list[Target]:
+        drafter = self.drafter
+        files = _assign_files(self._read(documents), out)
+        donors = Donors(drafter.catalogue, drafter.checker.supplies.shapes)
+        chosen = donors.named(self.like) if self.like else None
+        targets = []
+        for done, (path, procedures) in enumerate(files.items()):
+            drafter.progress("Planning tests", done, len(files))
+            try:
+                frame = chosen or donors.most_like(_english(procedures))
+                targets.append(self._target(path, procedures, frame))
+            except InputError as error:
+                self.failures.append(str(error))
+        if not (targets := [target for target in targets if target.cases]):
+            raise InputError("\n".join(self.failures))
+        revised = [(c.revision, c.plan) for target in targets for c in target.cases if c.revision]
+        if revised and chosen:
+            self.notes.append(
+                "tests that are there already keep their shape, whatever --like says."
+            )
+        apply_lessons(drafter, revised)
+        return [replace(t, cases=[self._narrowed(t, case) for case in t.cases]) for t in targets]
+
+    def _read(self, documents: Sequence[Path]) -> list[Procedure]:
+        procedures, reading = [], self.reading
+        for path in documents_in(documents):
+            try:
+                document = read_document(
+                    path,
+                    encoding=reading.encoding,
+                    columns=reading.columns,
+                    unvalidated=reading.unvalidated,
+                )
+            except InputError as error:
+                self.failures.append(str(error))
+                continue
+            self.notes += [f"{path}: {note}" for note in document.notes]
+            for procedure in document.procedures:
+                if procedure.steps or procedure.expected:
+                    procedures.append(procedure)
+                else:
+                    self.failures.append(f'{path}: "{case_of(procedure)}" has no steps.')
+        if not procedures:
+            raise InputError("\n".join(self.failures) or "name a procedure document.")
+        return procedures
+
+    def _target(self, path: Path, procedures: Sequence[Procedure], frame: Frame) -> Target:
+        content = content_of(path)
+        existing = None if self.force else read_existing(path, content, self.drafter.kb.markers)
+        setting = Setting(existing.module, self._helpers) if existing else None
+        tests = existing.continued_by(procedures) if existing else [None] * len(procedures)
+        cases = []
+        for procedure, test in zip(procedures, tests, strict=True):
+            try:
+                cases.append(self._case(procedure, test, frame, setting))
+            except InputError as error:
+                self.failures.append(f'{procedure.source}: "{case_of(procedure)}": {error}')
+        self.notes += [
+            f'{path}: left {test.outline.name} as it is: "{test.ledger.case}" is not in this run.'
+            for test in (existing.tests if existing else ())
+            if test and test not in tests
+        ]
+        return Target(path, frame, cases, content, existing, setting)
+
+    def _case(
+        self, procedure: Procedure, test: FoundTest | None, frame: Frame, setting: Setting | None
+    ) -> Case:
+        if not (test and setting):
+            start = setting.with_constants(frame.start) if setting else frame.start
+            return Case(name_of(procedure), self._plan(procedure, start))
+        revision = Revision(compare(test, procedure))
+        start = setting.start(test, revision.staying)
+        return Case(test.outline.node.name, self._plan(procedure, start, test), revision)
+
+    def _narrowed(self, target: Target, case: Case) -> Case:
+        """The case with only those steps left to draft that need it."""
+        if not (case.revision and target.setting):
+            return case
+        comparison = case.revision.comparison
+        start = target.setting.start(comparison.test, case.revision.staying)
+        known = case.revision.known()
+        return replace(case, plan=self._plan(comparison.procedure, start, comparison.test, known))
+
+    def _plan(
+        self,
+        procedure: Procedure,
+        start: Scope,
+        test: FoundTest | None = None,
+        known: Mapping[int, Draft] | None = None,
+    ) -> Plan:
+        drafter = self.drafter
+        columns = test.ledger.parameters.split(", ") if test else []
+
+        def as_a_whole(text: str) -> bool:
+            keys = tuple(sorted(wording.read(text).keys))
+            return drafter.recipe.name != "full" or keys in drafter.catalogue.by_wording
+
+        def is_taken(name: str) -> bool:
+            """A parameter keeps the name that the kept steps know it by."""
+            is_known = drafter.checker.supplies.knows(name)
+            return name not in columns and (is_known or f"{name}_value" in columns)
+
+        return plan(procedure, start, is_taken=is_taken, as_a_whole=as_a_whole, known=known)
+
+
+def _english(procedures: Sequence[Procedure]) -> Outline:
+    steps = (step for procedure in procedures for step in steps_to_write(procedure))
+    return Outline(title=procedures[0].title, tasks=tuple(Task(text=step_text(s)) for s in steps))
+
+
+def name_of(procedure: Procedure) -> str:
+    """The name of a procedure's test and file. It follows the id, if there is one."""
+    label = case_of(procedure)
+    name = wording.identifier(f"test {label}").replace("test_test_", "test_", 1)
+    if len(name.encode()) <= _LONGEST_NAME and name != "test":
+        return name
+    return f"{name[: _LONGEST_NAME - 10].rstrip('_')}_{digest(label)[:6]}"
+
+
+def _assign_files(procedures: Sequence[Procedure], out: Path) -> dict[Path, list[Procedure]]:
+    if out.suffix != ".py" and out.is_file():
+        raise InputError(f"--out {out} is neither a .py file nor a folder.")
+    named: dict[str, Procedure] = {}
+    collisions = []
+    for procedure in procedures:
+        rival = named.setdefault(name_of(procedure), procedure)
+        if rival is not procedure:
+            both = " and ".join(f'"{case_of(p)}" in {p.source}' for p in (rival, procedure))
+            collisions.append(f"{both} would both become {name_of(procedure)}.")
+    if collisions:
+        raise InputError("\n".join(collisions) + " Give them different ids.")
+    if out.suffix == ".py":
+        return {out: list(procedures)}
+    return {out / f"{name}.py": [procedure] for name, procedure in named.items()}
