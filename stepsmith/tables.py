@@ -22,8 +22,8 @@ HEADER_SEARCH_ROWS = 50
 
 _DELIMITERS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
-_ZIP = b"PK\x03\x04"
-_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+ZIP = b"PK\x03\x04"
+OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 
 # How many of a row's cells are column names that the caller knows.
 HeaderScore = Callable[[Sequence[str]], int]
@@ -68,7 +68,7 @@ def header_key(cell: str) -> str:
 def read_sheets(path: Path, score: HeaderScore, *, encoding: str | None = None) -> list[Sheet]:
     """Read by content, not by suffix. `score` picks the delimiter that yields known headers."""
     data = read_bytes(path)
-    if data.startswith((_ZIP, _OLD_OFFICE)):
+    if data.startswith((ZIP, OLD_OFFICE)):
         return _workbook(data, path)
     return [_delimited(decode(data, str(path), encoding=encoding), path, score)]
 
@@ -164,7 +164,7 @@ def _workbook(data: bytes, path: Path) -> list[Sheet]:
 
 
 def _check_unpacked_size(data: bytes, path: Path) -> None:
-    if not data.startswith(_ZIP):
+    if not data.startswith(ZIP):
         return
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if (size := sum(entry.file_size for entry in archive.infolist())) > MAX_UNPACKED_BYTES:
@@ -194,6 +194,8 @@ def _extent(sheet_xml: bytes) -> tuple[int, int]:
 def _text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
+    if isinstance(value, float):
+        return f"{value:.15g}"  # A spreadsheet shows 0.1 + 0.2 as 0.3.
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ")
     return re.sub(r"\r+\n|\r", "\n", str(value))

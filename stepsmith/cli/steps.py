@@ -10,28 +10,47 @@ from stepsmith.cli import options
 from stepsmith.cli.console import counted, say, show, show_json
 from stepsmith.records import Procedure
 
+# The JSON output has each note in full.
+_NOTE_LENGTH = 300
+
 
 def register(app: typer.Typer) -> None:
     app.command()(steps)
 
 
 def steps(
-    file: Annotated[Path, typer.Argument(help="A procedure in Markdown, text or JSON.")],
+    file: Annotated[Path, typer.Argument(help="A document, spreadsheet, export or handoff file.")],
     as_json: options.Json = False,
     encoding: Annotated[
         str | None, typer.Option("--encoding", help="The file's encoding, if it is not Unicode.")
     ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--columns",
+            metavar="ROLE=HEADER",
+            help='Say which column is which, as in "action=What to do,expected=Check".',
+        ),
+    ] = None,
+    unvalidated: Annotated[
+        bool, typer.Option("--unvalidated", help="Keep a handoff's entries that are not validated.")
+    ] = False,
 ) -> None:
     """Show how a document is read. The JSON output can be edited and used in its place."""
     from stepsmith.procedures import read_document
 
-    document = read_document(file, encoding=encoding)
+    document = read_document(
+        file, encoding=encoding, columns=columns or (), unvalidated=unvalidated
+    )
     if as_json:
         show_json(document.to_json())
     else:
         show("\n\n".join("\n".join(_lines(procedure)) for procedure in document.procedures))
+    for mapping in document.columns:
+        pairs = (f"{role}={name}" for role, names in mapping.roles.items() for name in names)
+        say(f"columns ({mapping.where}): {', '.join(pairs)}")
     for note in document.notes:
-        say(f"note: {note}")
+        say(f"note: {note[:_NOTE_LENGTH]}{'…' * (len(note) > _NOTE_LENGTH)}")
     total = sum(len(procedure.steps) for procedure in document.procedures)
     say(f"{counted(len(document.procedures), 'procedure')}, {counted(total, 'step')}")
 
@@ -44,7 +63,9 @@ def _lines(procedure: Procedure) -> Iterator[str]:
         yield from _field("  Precondition: ", precondition)
     for row in procedure.parameters:
         yield from _field("  Parameters: ", ", ".join(f"{k}={v}" for k, v in row.items()))
-    width = max(len(step.label) for step in procedure.steps)
+    width = max((len(step.label) for step in procedure.steps), default=0)
+    if not procedure.steps:
+        yield "  (no steps)"
     for step in procedure.steps:
         phase = "" if step.phase == "test" else f"[{step.phase}] "
         yield from _field(f"  {step.label:>{width}}. ", phase + step.action)

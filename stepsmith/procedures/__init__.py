@@ -1,30 +1,25 @@
 """Reading test procedures.
 
-A format's reader reduces a file to blocks (`blocks`), and `assemble` finds the cases and steps in
-the blocks of any format. The names of sections and columns are data, in `names`.
+A document is reduced to blocks (`blocks`), in which `assemble` finds the cases and steps. A table
+(`rows`) or an export (`trees`) yields cases directly. The names of sections and columns are data,
+in `names`. `formats` picks the reader.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from stepsmith.errors import InputError
-from stepsmith.files import read_bytes, read_text
-from stepsmith.procedures.assemble import assemble
-from stepsmith.procedures.document import Document, document_from_json
-from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.text import text_blocks
+from stepsmith.procedures import limits
+from stepsmith.procedures.columns import Choices
+from stepsmith.procedures.document import Document
+from stepsmith.procedures.formats import SUFFIXES, Reader
+from stepsmith.procedures.limits import Unreadable
 from stepsmith.records import Procedure
 
 __all__ = ["Document", "documents_in", "read_document"]
-
-_MARKDOWN = {".md", ".markdown", ".mdown", ".mkd", ".mdx"}
-# Read as text, these would yield wrong steps or a misleading message.
-_UNREAD = {
-    *(".doc", ".docx", ".odt", ".rtf", ".pdf", ".xls", ".xlsx", ".ods", ".csv", ".tsv"),
-    *(".xml", ".html", ".htm", ".yaml", ".yml", ".jsonl", ".feature", ".py"),
-}
 
 
 def documents_in(paths: Iterable[str | PathLike[str]]) -> list[Path]:
@@ -33,17 +28,19 @@ def documents_in(paths: Iterable[str | PathLike[str]]) -> list[Path]:
     for path in map(Path, paths):
         files = [path]
         if path.is_dir():
-            files = sorted(
+            files = [
                 file
-                for file in path.rglob("*")
-                if file.suffix.lower() in {*_MARKDOWN, ".txt", ".json"}
+                for file in sorted(path.rglob("*"), key=lambda file: file.parts)
+                if file.suffix.lower() in SUFFIXES
                 and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
                 and file.is_file()
-            )
+            ]
             if not files:
                 raise InputError(f"{path} holds no documents. Check the path.")
         for file in files:
-            found.setdefault(file.resolve(), file)
+            # A shell's *.xlsx also matches the lock file of a workbook that is open.
+            if not (file.name.startswith("~$") and file.is_file()):
+                found.setdefault(file.resolve(), file)
     return list(found.values())
 
 
@@ -54,33 +51,41 @@ def read_document(
     columns: Sequence[str] = (),
     unvalidated: bool = False,
 ) -> Document:
-    """The procedures in a Markdown, text or JSON file, with notes on whatever else it holds.
+    """The procedures in a file, with notes on whatever else it holds.
 
+    `columns` says which column is which, as in ["action=What to do,expected=Check"].
+    `unvalidated` keeps the entries of a handoff file that are not validated.
     Raises InputError for a file that cannot be read or has no steps.
     """
     file = Path(path)
-    suffix = file.suffix.lower()
-    if suffix in _UNREAD:
-        read_bytes(file)  # A wrong path is the more useful thing to hear of.
-        raise InputError(
-            f"{file}: steps cannot be read from {suffix} files. Save it as Markdown or plain text."
-        )
-    text = read_text(file, encoding=encoding)
-    if not text.strip():
-        raise InputError(f"{file} is empty. Write the steps in it as a numbered list.")
-    if suffix == ".json" or text.lstrip().startswith(('{"', "{\n")):
-        document = document_from_json(text, str(file))
-    else:
-        notes = Notes()
-        procedures = assemble(text_blocks(text, markdown=suffix in _MARKDOWN), notes)
-        document = Document(tuple(procedures), notes.in_order())
-    if not document.procedures:
-        raise InputError(
-            f'{file} has no steps. Write them as a numbered list ("1. Open the valve"), '
-            'under a "Steps" heading, or in a table with an "Action" column.'
-        )
-    return replace(document, procedures=tuple(_from(file, each) for each in document.procedures))
+    try:
+        document = Reader(file, encoding, Choices.parse(columns), unvalidated).read()
+        procedures = document.procedures
+        limits.check(sum(len(each.steps) for each in procedures), limits.STEPS, "steps")
+        if not any(each.steps for each in procedures):
+            raise Unreadable(
+                'has no steps. Write them as a numbered list ("1. Open the valve"), '
+                'under a "Steps" heading, or in a table with an "Action" column.'
+            )
+    except Unreadable as error:
+        raise InputError(f"{file} {error}") from None
+    return replace(document, procedures=tuple(_titled(procedures, file)))
 
 
-def _from(file: Path, procedure: Procedure) -> Procedure:
-    return replace(procedure, source=str(file), title=procedure.title or procedure.id or file.stem)
+def _titled(procedures: Sequence[Procedure], file: Path) -> Iterable[Procedure]:
+    """Give each a title, and tell apart those that have neither an id nor a title of their own."""
+    titles = [
+        each.title or each.id or _summary(each, len(procedures)) or file.stem for each in procedures
+    ]
+    uses = Counter(title for title, each in zip(titles, procedures, strict=True) if not each.id)
+    seen: Counter[str] = Counter()
+    for title, procedure in zip(titles, procedures, strict=True):
+        seen[title] += 1
+        if uses[title] > 1 and not procedure.id and not procedure.title:
+            title = f"{title} {seen[title]}"
+        yield replace(procedure, source=str(file), title=title)
+
+
+def _summary(procedure: Procedure, cases: int) -> str:
+    first = procedure.description.partition("\n")[0]
+    return first if cases > 1 and len(first) <= 120 else ""

@@ -1,42 +1,51 @@
 """From blocks to procedures: the half of reading that every format shares."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stepsmith.procedures.blocks import Block, Item, Paragraph, unwrap
+from stepsmith.procedures.blocks import Block, Item, Paragraph, TableText, unwrap
+from stepsmith.procedures.calls import Calls
+from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.expected import assign_expected
 from stepsmith.procedures.labels import Label, split_case_id, split_step
-from stepsmith.procedures.names import is_filler, section_role
+from stepsmith.procedures.names import fold, is_filler, section_role
 from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.outline import Case, find_cases
-from stepsmith.procedures.sections import Section
+from stepsmith.procedures.outline import find_cases
+from stepsmith.procedures.parameters import with_parameters, with_table
+from stepsmith.procedures.sections import Case, Section
 from stepsmith.procedures.steplist import read_steps
 from stepsmith.records import Phase, Procedure, Step
 
 _PHASES: dict[str, Phase] = {"": "test", "steps": "test", "setup": "setup", "cleanup": "cleanup"}
 _REQUIREMENT_ID = re.compile(r"[\w.#/-]*\d[\w.-]*")
+_ID_IN_PROSE = re.compile(r"(?<![\w-])[A-Z][A-Z0-9_-]*[-_]\d+(?:\.\d+)*(?![\w-])")
 
 
-def assemble(blocks: Sequence[Block], notes: Notes) -> list[Procedure]:
+def assemble(
+    blocks: Sequence[Block], notes: Notes, choices: Choices | None = None
+) -> list[Procedure]:
+    return procedures_of(find_cases(blocks, notes, choices or Choices()), notes)
+
+
+def procedures_of(cases: Sequence[Case], notes: Notes) -> list[Procedure]:
+    written = [_procedure(case, notes) for case in cases]
+    calls = Calls(written)
+    resolved = [calls.resolve(procedure) for procedure in written]
     procedures = []
-    for case in find_cases(blocks, notes):
-        procedure = _procedure(case, notes)
-        if procedure.steps:
+    for case, procedure in zip(cases, resolved, strict=True):
+        if not procedure.steps:
+            name = ": ".join(filter(None, [procedure.id, procedure.title]))
+            notes.add(case.where, f"a case with no steps: {name}".removesuffix(": "))
+        if not (case.is_shared and procedure.id in calls.called):
             procedures.append(procedure)
-        else:
-            text = " ".join([case.id, case.title, *(section.text for section in case.sections)])
-            notes.left_out(case.where, "a case with no steps", text)
-    for case_id, count in Counter(procedure.id for procedure in procedures).items():
-        if case_id and count > 1:
-            notes.add("the document", f"{count} cases have the id {case_id}")
     return procedures
 
 
 def _procedure(case: Case, notes: Notes) -> Procedure:
     steps: list[Step] = []
-    results: list[Item] = []
+    results: list[tuple[Section, list[Item]]] = []
+    data: list[Item] = []
     texts: dict[str, list[str]] = {"description": [], "preconditions": [], "requirements": []}
     names = {"id": case.id, "title": case.title}
     labelled = any(section.role == "steps" and section.tokens for section in case.sections)
@@ -53,22 +62,31 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
         entries = _entries(section)
         values = [entry.text for entry in entries]
         if role == "expected":
-            results.extend(entries)
+            results.append((section, entries))
+        elif role == "data":
+            data.extend(entries)
         elif role == "requirements":
             for value in values:
-                ids = re.split(r"[,;\s]+", value)
-                are_ids = all(_REQUIREMENT_ID.fullmatch(each) for each in ids)
-                # "Requirements" also heads a list of what the test needs.
-                texts[role if are_ids else "preconditions"].extend(ids if are_ids else [value])
+                _requirements(value, section.name, texts)
         elif role in texts:
             texts[role].extend(values)
         elif role in names and values:
+            if role == "title" and names[role] and not case.id and names["id"]:
+                # Beside an "ID:" line, a "Title:" line names the case better than a heading above.
+                notes.left_out(case.where, "a heading above the case", names[role])
+                names[role] = ""
             _name(names, role, entries[0], notes)
             texts["description"].extend(values[1:])
         elif values or not section_role(section.name):
             notes.left_out(section.where, "a section", section.text)
-    steps, general = assign_expected(results, _with_labels(steps), notes)
-    return Procedure(
+    steps, general = _with_labels(steps), []
+    for section, entries in results:
+        # Criteria and postconditions are lists of their own, whatever their length.
+        ordered = not re.search(r"(?i)post-? ?condition|criteria", section.name)
+        steps, rest = assign_expected(entries, steps, notes, ordered=ordered)
+        general.extend(rest)
+    texts["description"].extend(_assign_data(data, steps))
+    procedure = Procedure(
         id=names["id"],
         title=names["title"],
         steps=tuple(steps),
@@ -76,7 +94,31 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
         preconditions=tuple(dict.fromkeys(texts["preconditions"])),
         expected=tuple(general),
         requirements=tuple(dict.fromkeys(texts["requirements"])),
+        parameters=tuple(case.parameters),
     )
+    tables = [t.rows for s in case.sections for t in s.tokens if isinstance(t, TableText)]
+    return with_table(with_parameters(procedure), tables)
+
+
+def _requirements(value: str, name: str, texts: dict[str, list[str]]) -> None:
+    ids = [each for each in re.split(r"[,;\s]+", value) if each]
+    if all(_REQUIREMENT_ID.fullmatch(each) for each in ids):
+        texts["requirements"].extend(ids)
+        return
+    # "Requirements" also heads a list of what the test needs.
+    needs = fold(name) == "requirement" and not _ID_IN_PROSE.match(value)
+    texts["preconditions" if needs else "description"].append(value)
+    texts["requirements"].extend([] if needs else _ID_IN_PROSE.findall(value))
+
+
+def _assign_data(entries: list[Item], steps: list[Step]) -> list[str]:
+    """Give numbered data to the steps of the same numbers. Other data describes the whole case."""
+    labels = [entry.label for entry in entries]
+    if not entries or labels != [step.label for step in steps]:
+        return [f"Test data: {entry.text}" for entry in entries if entry.text]
+    for place, (step, entry) in enumerate(zip(steps, entries, strict=True)):
+        steps[place] = replace(step, data=f"{step.data}\n{entry.text}".strip())
+    return []
 
 
 def _role(section: Section, labelled: bool) -> str:
@@ -119,7 +161,7 @@ def _entries(section: Section) -> list[Item]:
             entries.append(Item(text, block.where, indent, label))
     # "N/A" holds a step's place in a numbered list.
     kept = [replace(entry, text="") if is_filler(entry.text) else entry for entry in entries]
-    holds_places = section.role == "expected" and len(kept) > 1
+    holds_places = section.role in ("expected", "data") and len(kept) > 1
     return [entry for entry in kept if entry.text or holds_places]
 
 

@@ -4,12 +4,16 @@ A format's reader yields these in reading order, with its own markup removed. It
 of cases or steps. `where` is a place that a person can find: "line 12".
 """
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 IMAGE = "[image: {}]"
 """How a picture stands in a block's text."""
 
-MINOR_HEADING = 7
+SHARED = "[shared steps: {}]"
+"""How a call of another case's steps stands in a step's text."""
+
+MINOR_HEADING = 10
 """The level of a line that acts as a heading without being styled as one."""
 
 
@@ -40,10 +44,48 @@ class Item:
     """The number or letter without its punctuation; empty for a bullet."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class FullStep(Item):
+    """A step whose parts a table or an export holds apart. Its line breaks are meant."""
+
+    expected: str = ""
+    data: str = ""
+    role: str = ""
+    """"setup" or "cleanup", where the step itself says so."""
+    problem: str = ""
+
+
 @dataclass(frozen=True)
 class Row:
     cells: tuple[str, ...]
+    """Merged cells have their text in the first, and the others are empty."""
     where: str
+    spans: bool = False
+    """One of its cells is merged across the table, or much of it."""
+    continued: tuple[int, ...] = ()
+    """The columns that are merged with the row above."""
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+    @property
+    def is_banner(self) -> bool:
+        return self.spans and len(self.filled) == 1
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    def with_cell(self, column: int, text: str) -> "Row":
+        columns = range(max(len(self.cells), column + 1))
+        return replace(self, cells=tuple(text if n == column else self.cell(n) for n in columns))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableText(Paragraph):
+    """A table that holds no steps. It may be a step's data, or a case's parameter rows."""
+
+    rows: tuple[Row, ...]
 
 
 @dataclass(frozen=True)
@@ -53,7 +95,7 @@ class Table:
 
     @property
     def text(self) -> str:
-        return "\n".join(" | ".join(row.cells) for row in self.rows)
+        return "\n".join(" | ".join(row.cells).strip(" |") for row in self.rows)
 
 
 @dataclass(frozen=True)
@@ -74,6 +116,23 @@ class Aside:
 
 
 Block = Heading | Paragraph | Item | Table | Properties | Aside
+
+_INVISIBLE = str.maketrans(
+    dict.fromkeys("\u200b\u2060\ufeff\xad\x1a", "") | dict.fromkeys("\xa0\u202f\u2007\f\v", " ")
+)
+
+
+def visible(text: str) -> str:
+    """Without the characters that pasting leaves behind and no one sees."""
+    return text.translate(_INVISIBLE)
+
+
+def tidy(text: str) -> str:
+    """A cell's text with plain line ends, and no empty lines or space around it."""
+    text = visible(text).replace("_x000D_", "\r").strip()
+    if "\n" in text or "\r" in text:
+        return "\n".join(line.rstrip() for line in re.split(r"[\r\n]", text) if line.strip())
+    return text
 
 
 def unwrap(text: str) -> str:

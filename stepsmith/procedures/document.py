@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from stepsmith.errors import InputError
 from stepsmith.files import FORMAT, check_format
+from stepsmith.procedures.notes import ColumnMapping
 from stepsmith.records import Phase, Procedure, Step
 
 _SHAPE = '{"procedures": [{"id": ..., "title": ..., "steps": [{"action": ...}]}]}'
@@ -18,34 +19,47 @@ class Document:
     procedures: tuple[Procedure, ...]
     notes: tuple[str, ...] = ()
     """Text that is in no procedure, and guesses to check. Each begins with its place."""
+    columns: tuple[ColumnMapping, ...] = ()
+    """How the columns of its tables were read."""
 
     def to_json(self) -> dict[str, Any]:
         procedures = [asdict(procedure) for procedure in self.procedures]
         for procedure in procedures:
             del procedure["source"]
-        return {"format": FORMAT, "procedures": procedures, "notes": list(self.notes)}
+        return {
+            "format": FORMAT,
+            "procedures": procedures,
+            "notes": list(self.notes),
+            "columns": [asdict(mapping) for mapping in self.columns],
+        }
 
 
-def document_from_json(text: str, name: str) -> Document:
-    try:
-        # A label such as 1.10 is text, even where its quotes were forgotten.
-        record = json.loads(text, parse_float=str)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{name} is not valid JSON: {error}. Mend it there.") from None
-    if not isinstance(record, dict) or "procedures" not in record:
-        raise InputError(f"{name} holds no procedures. Its form should be {_SHAPE}.")
+def stored_document(record: Mapping[str, Any], name: str) -> Document:
+    """Read what `Document.to_json` wrote, and a person may have edited since."""
     check_format(record, name)
-    notes = list(_texts(record.get("notes"), f"{name}: notes"))
+    earlier = _texts(record.get("notes"), f"{name}: notes")
+    notes = list(earlier)
     reader = _Reader(name, notes)
-    reader.report_unknown(record, ["format", "procedures", "notes"], "the document")
+    reader.report_unknown(record, ["format", "procedures", "notes", "columns"], "the document")
     procedures = []
     for number, entry in enumerate(_list(record["procedures"], f"{name}: procedures"), 1):
         procedure = reader.procedure(entry, f"procedure {number}")
-        if procedure.steps:
-            procedures.append(procedure)
-        else:
-            notes.append(f"procedure {number}: left out a case with no steps: {json.dumps(entry)}")
-    return Document(tuple(procedures), tuple(notes))
+        procedures.append(procedure)
+        # The output of `steps` has said so already.
+        if not procedure.steps and not any("a case with no steps" in note for note in earlier):
+            notes.append(
+                f"procedure {number}: a case with no steps: {procedure.id or procedure.title}"
+            )
+    columns = (_mapping(entry, name) for entry in _list(record.get("columns"), f"{name}: columns"))
+    return Document(tuple(procedures), tuple(notes), tuple(columns))
+
+
+def _mapping(entry: object, name: str) -> ColumnMapping:
+    where = f"{name}: columns"
+    record = _object(entry, where)
+    roles = _object(record.get("roles"), where)
+    headers = {role: list(_texts(names, where)) for role, names in roles.items()}
+    return ColumnMapping(_text(record.get("where"), where), headers)
 
 
 @dataclass
@@ -78,7 +92,7 @@ class _Reader:
         keys = [field.name for field in fields(Step)]
         self.report_unknown(record, keys, place)
         values: dict[str, Any] = {key: _text(record.get(key), f'{where}: "{key}"') for key in keys}
-        if not values["action"].strip():
+        if not values["action"].strip() and not values["problem"]:
             raise InputError(f'{where} has no "action". Add one, or remove the step.')
         values["phase"] = values["phase"].strip().lower()
         defaults = {"label": str(number), "phase": "test", "where": place}

@@ -25,7 +25,7 @@ _REFERENCE = re.compile(
 
 
 def assign_expected(
-    entries: Sequence[Item], steps: Sequence[Step], notes: Notes
+    entries: Sequence[Item], steps: Sequence[Step], notes: Notes, *, ordered: bool = True
 ) -> tuple[list[Step], list[str]]:
     """The steps with their results, and the results that belong to the whole case."""
     steps = list(steps)
@@ -39,7 +39,7 @@ def assign_expected(
         outer = re.match(r"\d+(?=[.a-z])", steps[position].label)
         if outer and (outer[0] not in places or steps[places[outer[0]]].label != outer[0]):
             places[outer[0]] = position
-    paired = _pairing(entries, main, places, notes)
+    paired = _pairing(entries, main, places, notes) if ordered else []
     general = []
     for number, entry in enumerate(entries):
         text, targets = entry.text, paired[number : number + 1]

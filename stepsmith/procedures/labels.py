@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from stepsmith.procedures.blocks import Heading, Item, Paragraph
+from stepsmith.procedures.blocks import FullStep, Heading, Item, Paragraph
 from stepsmith.procedures.names import section_role
 
 _SECTION_NUMBER = re.compile(r"^\d+(?:\.\d+)*[.)]?\s+")
@@ -12,12 +12,18 @@ _STEP = re.compile(
     r"|\s+(?=(?-i:[A-Z])))\s*(.*)",
     re.IGNORECASE | re.DOTALL,
 )
+_STEP_NUMBER = re.compile(
+    r"(?:step\s*)?[#(]?(\d{1,6}(?:[.,]\d{1,6})*[a-z]?|(?-i:[a-z])|[A-Z](?=[.)]))[.):]?",
+    re.IGNORECASE,
+)
+_BEFORE_A_DASH = re.compile(r"(?i)((?:expected|actual)(?: \w+)?|pre-?conditions?) [-–—] ")
 _AFTER_ID = r"(?:\s*$|\s*[:|–—]\s*|\s+-\s+|\.\s+)"
 _ID = r"[A-Z][A-Z0-9]{0,15}(?:[-_][A-Z0-9]{0,16}){0,6}\d(?:\.\d+)*[a-z]?"
 _CASE_TITLES = [
     re.compile(pattern + "(?P<title>.*)")
     for pattern in (
-        rf"(?i:test ?case|test|case|scenario)[\s:#]+(?P<id>\d+(?:[-.]\d+)*|{_ID}){_AFTER_ID}",
+        rf"(?i:(?:test ?case|test|case|scenario)[\s:#]+(?:no\.? ?)?)"
+        rf"(?P<id>\d+(?:[-.]\d+)*|{_ID}){_AFTER_ID}",
         rf"\[(?P<id>{_ID})\][\s:–—-]*",
         rf"(?P<id>{_ID}){_AFTER_ID}",
         # Without punctuation after it, "UTF-8" or "SHA256" must not pass for an id.
@@ -44,6 +50,8 @@ class Label:
         return OUTERMOST if isinstance(self.block, Heading) else self.block.indent
 
 
+Token = Heading | Paragraph | Item | Label
+
 OUTERMOST = -1
 """The indent of a heading, and of a "Step 3" line: whatever follows lies inside it."""
 
@@ -52,6 +60,10 @@ def split_label(text: str) -> tuple[str, str]:
     """The role and the rest of "Expected result: rest", or ("", text)."""
     first, _, later = text.partition("\n")
     name, _, rest = first.partition(":")
+    if dashed := _BEFORE_A_DASH.match(first):
+        name, rest = dashed[1], first[dashed.end() :]
+    elif rest and (remark := re.fullmatch(r"(.{4,30}?) (\([^()]+\))", name)):
+        name, rest = remark[1], f"{remark[2]} {rest.strip()}"
     # "Clean up." and '"name": 1' are content, though they hold a section's name.
     plain = len(name) < 40 and not re.search(r"""["'`<\[{]|[.!?]\s*$""", name)
     if plain and (role := section_role(name)):
@@ -62,11 +74,50 @@ def split_label(text: str) -> tuple[str, str]:
 def as_label(block: Heading | Paragraph | Item) -> Label | None:
     if isinstance(block, Paragraph) and block.verbatim:
         return None
+    if isinstance(block, FullStep):
+        return None
+    if isinstance(block, Item) and block.label.isalpha() and (role := _lettered_part(block.text)):
+        return Label(role, "", Paragraph(block.text, block.where))
     if isinstance(block, Item) and (block.label or ":" not in block.text):
         return None
     text = _SECTION_NUMBER.sub("", block.text) if isinstance(block, Heading) else block.text
     role, rest = split_label(text)
     return Label(role, rest, block) if role else None
+
+
+def _lettered_part(text: str) -> str:
+    """MIL-STD-498 divides a procedure into "a. Test operator actions" and "b. Expected results"."""
+    if re.fullmatch(r"(?i)(test )?operator actions( (and|for|required)\b[^.]*)?[:.]?", text):
+        return "steps"
+    is_results = re.fullmatch(
+        r"(?i)expected results?( (and evaluation|for each)\b[^.]*)?[:.]?", text
+    )
+    return "expected" if is_results else ""
+
+
+def step_number(text: str) -> str:
+    """The label in a cell that holds only that, such as "Step 3" or "3.", or else ""."""
+    match = _STEP_NUMBER.fullmatch(text)
+    return re.sub(r"^(\d+)\.0$", r"\1", match[1].replace(",", ".")) if match else ""
+
+
+def opens_list(text: str, at: str = "") -> bool:
+    """Whether a field's text is a numbered or bulleted list, or has a line numbered `at`."""
+
+    def line(number: str) -> str:
+        return rf"(?im)^\s*(?:step ?{number}\b|\(?{number}(?:\)|\.(?!\d)|: | - ))"
+
+    if at:
+        return re.search(line(at), text) is not None
+    if re.match(line("[01]"), text) or (re.match(r"[-*•] ", text) and re.search(r"\n[-*•] ", text)):
+        return True
+    return "\n" in text and bool(re.search(line("1"), text) and re.search(line("2"), text))
+
+
+def split_section_number(text: str) -> tuple[str, str]:
+    """The number and the rest of "4.1 Title", or ("", text)."""
+    match = _SECTION_NUMBER.match(text)
+    return (match[0].strip(" \t.)"), text[match.end() :]) if match else ("", text)
 
 
 def split_step(text: str) -> tuple[str, str]:

@@ -1,89 +1,164 @@
-"""What people call the sections and columns of a procedure. To teach a new name, add it here."""
+"""What people and tools call the parts of a procedure. To teach a new name, add it here."""
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 _EXPECTED = (
     "expected, expect, expectation, expected result, expected outcome, expected behavior, "
-    "expected behaviour, expected output, expected response, expected test result, result, "
-    "outcome, system response, step expected"
+    "expected behaviour, expected output, expected response, expected test result, "
+    "system response, step expected"
 )
-_DATA = "data, test data, input, test input, input data"
-_ID = "id, key, test id, case id, test case id, tc id, identifier"
-_TITLE = "title, name, test name, test title, case name, test case, test case name, test case title"
+_CRITERIA = "verification, pass criteria, pass fail criteria, success criteria, acceptance criteria"
+_DATA = "data, test data, input, test input, input data, test input data"
+_ID = (
+    "case id, test case id, test id, tc id, test case no, test case number, test case #, test no, "
+    "test number, test #, tc #, tc no, procedure id, key, id, identifier"
+)
+_TITLE = (
+    "title, test case title, test case name, test title, test name, case title, case name, name, "
+    "name summary, test case"
+)
+_DESCRIPTION = (
+    "description, test description, test case description, purpose, objective, test objective, "
+    "goal, summary"
+)
 _PRECONDITIONS = (
-    "precondition, test precondition, prerequisite, prerequisite condition, environment, "
-    "test environment, assumption, initial condition, background, before you begin"
+    "precondition, test precondition, prerequisite, prerequisite condition, initial condition, "
+    "assumption"
 )
-_REQUIREMENTS = "requirement id, requirement tested, requirement addressed, covers, traces to"
+_REQUIREMENTS = (
+    "requirement id, requirement tested, requirement addressed, requirement verified, req id, req, "
+    "related requirement, covers, traces to, requirement"
+)
+_CLEANUP = "cleanup, test cleanup, cleanup step, teardown, test teardown, teardown step"
+_RECORD = (
+    "note, remark, comment, actual, actual result, test result, status, pass fail, priority, "
+    "severity, author, owner, tester, date, tag, initial, signature, created by, executed by"
+)
 
 _SECTIONS = {
     "id": _ID,
     "title": _TITLE,
-    "description": "description, test description, purpose, objective, test objective, goal, "
-    "summary, overview, scope, introduction",
-    "preconditions": _PRECONDITIONS,
-    "requirements": f"{_REQUIREMENTS}, requirement",
+    "description": f"{_DESCRIPTION}, overview, scope, introduction",
+    "preconditions": f"{_PRECONDITIONS}, environment, test environment, background, "
+    "before you begin, assumptions and constraints, test preparation, hardware preparation, "
+    "software preparation, other pre-test preparation, equipment, required equipment",
+    "requirements": _REQUIREMENTS,
     "setup": "setup, test setup, setup step, preparation",
     "steps": "step, test step, procedure, test procedure, procedure step, action, test action, "
     "instruction, steps to reproduce, repro step, reproduction step, steps to execute, "
-    "steps to test, how to test, test script, execution, execution step",
-    "expected": f"{_EXPECTED}, verification, pass criteria, success criteria, "
-    "acceptance criteria, postcondition",
-    "data": _DATA,
-    "cleanup": "cleanup, test cleanup, cleanup step, teardown, test teardown, teardown step",
-    "remark": "note, remark, comment, reference, possible problem, known issue, troubleshooting, "
-    "actual, actual result, test result, status, pass fail, priority, severity, author, owner, "
-    "tester, date, tag, revision history, contents, table of contents",
+    "steps to test, how to test, test script, execution, execution step, operator action, "
+    "test operator action",
+    "expected": f"{_EXPECTED}, result, outcome, {_CRITERIA}, postcondition, evaluation criteria, "
+    "criteria for evaluating results",
+    "data": f"{_DATA}, parameter, test parameter",
+    "cleanup": _CLEANUP,
+    "remark": f"{_RECORD}, reference, referenced document, possible problem, known issue, "
+    "troubleshooting, revision history, contents, table of contents, traceability, "
+    "requirements traceability, approval",
 }
 
+ZEPHYR_STEP = "test script (step-by-step) - step"
+TESTRAIL_STEP = "steps (step)"
+
+# Each role's names in order of preference. A name under several roles takes the first still free.
 _COLUMNS = {
-    "number": "#, no, nr, number, step #, step no, step number, step id, step position, "
-    "test step #, s no",
-    # In order of preference, for a table that has several of them.
-    "action": "action, step action, test action, user action, operator action, instruction, "
-    "step description, test step description, step, test step, procedure, test procedure, "
-    "description, scenario",
-    "expected": f"{_EXPECTED}, test step expected result, verification, pass criteria",
-    "data": _DATA,
-    "id": _ID,
-    "title": _TITLE,
+    "number": "step #, step no, step number, step num, step id, step position, test step #, "
+    "test step no, test step number, step index, label, #, no, nr, number, s no, sr no, sl no, seq",
+    "action": f"{TESTRAIL_STEP}, {ZEPHYR_STEP}, steps_actions, __xray_step_action, action, "
+    "step action, test action, test step action, user action, operator action, instruction, "
+    "step description, test step description, step detail, step text, step, test step, procedure, "
+    "test procedure, procedure step, steps to reproduce, steps to execute, execution step, "
+    "test script, test script (plain text), test script (bdd), xray_gherkin_def, "
+    "gherkin definition, unstructured definition, microsoft.vsts.tcm.steps, "
+    "description, test description, test case description, scenario, test scenario, activity",
+    "expected": "steps (expected result), test script (step-by-step) - expected result, "
+    f"steps_result, __xray_step_result, {_EXPECTED}, test step expected result, "
+    f"step expected result, {_CRITERIA}, result, test result, step result, outcome",
+    "data": f"{_DATA}, test script (step-by-step) - test data, steps_data, __xray_step_data, "
+    "step data, test file location, steps (additional info)",
+    "id": f"{_ID}, v2.id, issue key, issue id, test key, test case key, test case identifier, "
+    "__xray_testid, external id",
+    "title": f"{_TITLE}, test summary, test case summary, summary, scenario, test scenario, test",
+    "description": f"{_DESCRIPTION}, scenario, test scenario, step name, mission",
     "preconditions": _PRECONDITIONS,
-    "requirements": f"{_REQUIREMENTS}, requirement",
+    "postconditions": "postcondition",
+    "requirements": f"{_REQUIREMENTS}, coverage (issues), reference, steps (references)",
+    "parameters": "parameter",
+    "setup": "setup, test setup",
+    "cleanup": _CLEANUP,
+    "phase": "phase",
+    "type": "work item type, issue type",
+    "shared": "steps (shared step id), call test",
+    "ignore": _RECORD,
 }
+COLUMN_ROLES = tuple(_COLUMNS)
 
 _FILLER = {"", "none", "na", "nil", "notapplicable", "notrequired", "noexpectedresult"}
+_LONGEST_NAME = 80
 
 
-def _fold(name: str) -> str:
+@lru_cache(maxsize=4096)
+def fold(name: str) -> str:
     """Make "Pre-Conditions", "precondition(s)" and "PRECONDITION" the same."""
-    return re.sub(r"[^\w#]|_", "", name.casefold()).removesuffix("s")
+    return re.sub(r"[^\w#]|_", "", name.casefold().replace("№", "#")).removesuffix("s")
 
 
-def _index(table: Mapping[str, str]) -> dict[str, tuple[str, int]]:
-    return {
-        _fold(name): (role, rank)
-        for role, names in table.items()
-        for rank, name in enumerate(names.split(", "))
-    }
+def folded(names: str) -> frozenset[str]:
+    return frozenset(map(fold, names.split(", ")))
 
 
-_SECTION_INDEX = _index(_SECTIONS)
-_COLUMN_INDEX = _index(_COLUMNS)
+def index(table: Mapping[str, str]) -> dict[str, dict[str, int]]:
+    """For each name, the roles that it may play and its rank among their names (0 is best)."""
+    found: dict[str, dict[str, int]] = {}
+    for role, names in table.items():
+        for rank, name in enumerate(names.split(", ")):
+            found.setdefault(fold(name), {}).setdefault(role, rank)
+    return found
+
+
+_SECTION_INDEX = index(_SECTIONS)
+_COLUMN_INDEX = index(_COLUMNS)
+
+VAGUE_ACTIONS = folded(
+    "description, test description, test case description, scenario, test scenario, activity"
+)
+"""These head the actions only where no other column does."""
+VAGUE_RESULTS = folded("result, test result, step result, outcome")
+"""These head the expectation in one table, and the verdict of a run in the next."""
 
 
 def section_role(name: str) -> str:
     """The part that a section of this name plays, or "" for an unknown name."""
-    if _fold(name) == "testcase" and name.rstrip(": ").casefold().endswith("s"):
+    if len(name) > _LONGEST_NAME:
+        return ""
+    if fold(name) == "testcase" and name.rstrip(": ").casefold().endswith("s"):
         return ""  # The plural heads a group of cases; only the singular labels a title.
-    return _SECTION_INDEX.get(_fold(name), ("", 0))[0]
+    return next(iter(_SECTION_INDEX.get(fold(name), [""])))
 
 
-def column_role(name: str) -> tuple[str, int]:
-    """The part that a column plays, and its rank among rivals for that part (0 is best)."""
-    return _COLUMN_INDEX.get(_fold(name), ("", 0))
+@lru_cache(maxsize=4096)
+def column_roles(name: str) -> Mapping[str, int]:
+    """The parts that a column may play, each with its rank among rivals (0 is best)."""
+    if len(name) > _LONGEST_NAME:
+        return {}
+    name = re.sub(r"(?i)^custom field \((.*)\)$", r"\1", name)
+    # "Action (what to do)" and "Action / Input" are known by how they begin.
+    for candidate in (name, re.split(r"[(\[/]", name)[0]):
+        if roles := _COLUMN_INDEX.get(fold(candidate)):
+            return roles
+    if re.match(
+        r"(?i)expected\s+(result|outcome|behavio|output|response|value|system)[^:]*$", name
+    ):
+        return _COLUMN_INDEX["expected"]
+    return _COLUMN_INDEX["actual"] if re.match(r"(?i)actual\s+\w", name) else {}
 
 
 def is_filler(text: str) -> bool:
     """Whether the text only says that there is nothing to say: "N/A", "None", a dash."""
+    if len(text) > _LONGEST_NAME:
+        return False
+    if re.fullmatch(r"(?i)no expected results?( (for|in|at) this [\w ]+)?\.?", text):
+        return True
     return re.sub(r"[\s./–—-]", "", text.casefold()) in _FILLER

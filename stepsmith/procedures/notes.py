@@ -1,11 +1,26 @@
 """The record of what a document holds that its procedures do not."""
 
 import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ColumnMapping:
+    where: str
+    """The place of the header."""
+    roles: dict[str, list[str]]
+    """For each role, the headers of the columns that played it."""
 
 
 class Notes:
     def __init__(self) -> None:
         self._notes: dict[str, None] = {}
+        self.mappings: list[ColumnMapping] = []
+
+    def mapped(self, where: str, roles: dict[str, list[str]]) -> None:
+        """Record how a table's columns were read, unless an earlier table's were read alike."""
+        if all(mapping.roles != roles for mapping in self.mappings):
+            self.mappings.append(ColumnMapping(where, roles))
 
     def add(self, where: str, message: str) -> None:
         self._notes[f"{where}: {message}"] = None
@@ -16,6 +31,6 @@ class Notes:
 
     def in_order(self) -> tuple[str, ...]:
         def place(note: str) -> list[int]:
-            return [int(number) for number in re.findall(r"\d+", note.partition(":")[0])]
+            return [int(number) for number in re.findall(r"\d{1,9}", note.partition(":")[0])]
 
         return tuple(sorted(self._notes, key=place))

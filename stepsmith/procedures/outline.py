@@ -4,42 +4,34 @@ A heading with a known name ("Steps") opens a section. Any other heading may be 
 of cases, a part of one case or mere commentary, and what lies under it decides which.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from stepsmith.procedures.blocks import (
     MINOR_HEADING,
-    Aside,
     Block,
+    FullStep,
     Heading,
     Item,
-    Paragraph,
     Properties,
-    Table,
 )
+from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.labels import (
     OUTERMOST,
     Label,
-    as_label,
+    Token,
     follows,
     split_case_id,
+    split_section_number,
     split_step,
 )
 from stepsmith.procedures.names import section_role
 from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.sections import Section, split_sections
-from stepsmith.procedures.tables import Token, expand_table
+from stepsmith.procedures.sections import Case, Section, split_sections, written
+from stepsmith.procedures.tables import TableCase
+from stepsmith.procedures.titles import tokens_of
 
-_LONGEST_TITLE = 120
 _SHARED = ("preconditions", "setup", "cleanup")
-
-
-@dataclass
-class Case:
-    id: str
-    title: str
-    where: str
-    sections: list[Section]
 
 
 @dataclass
@@ -73,7 +65,10 @@ class _Node:
         ]
 
     def has_steps(self) -> bool:
-        return self.has("steps") or bool(self.numbers())
+        if isinstance(self.heading, TableCase):
+            return True
+        above_table = any(isinstance(child.heading, TableCase) for child in self.children)
+        return (self.has("steps") and not above_table) or bool(self.numbers())
 
     def descendants(self) -> "Iterator[_Node]":
         yield self
@@ -81,8 +76,8 @@ class _Node:
             yield from child.descendants()
 
 
-def find_cases(blocks: Sequence[Block], notes: Notes) -> list[Case]:
-    root = _tree(list(_with_titles(list(_tokens(blocks, notes)))))
+def find_cases(blocks: Sequence[Block], notes: Notes, choices: Choices) -> list[Case]:
+    root = _tree(tokens_of(blocks, notes, choices))
     _join_parts(root)
     numbered = any(node.has_steps() for node in root.descendants())
     cases = list(_cases(root, [], numbered, notes))
@@ -91,59 +86,8 @@ def find_cases(blocks: Sequence[Block], notes: Notes) -> list[Case]:
     return cases
 
 
-def _tokens(blocks: Iterable[Block], notes: Notes) -> Iterator[Token]:
-    for block in blocks:
-        if isinstance(block, Aside):
-            notes.left_out(block.where, block.kind, block.text)
-        elif isinstance(block, Table):
-            yield from expand_table(block, notes)
-        elif not isinstance(block, Properties):
-            yield as_label(block) or block
-
-
-def _with_titles(tokens: list[Token]) -> Iterator[Token]:
-    """Make headings of the plain lines that name a case."""
-    unstyled = not any(isinstance(token, Heading) for token in tokens)
-    named: set[str] = set()
-    for position, token in enumerate(tokens):
-        after = tokens[position + 1] if position + 1 < len(tokens) else None
-        if isinstance(token, Label) and token.role in ("id", "title") and token.text:
-            if isinstance(token.block, Heading):
-                level = token.block.level
-                yield Heading(token.text, token.where, level)
-                named = {token.role}
-                if token.role == "title":
-                    continue
-                token = Label("id", token.text, Paragraph(token.text, token.where))
-            elif isinstance(token.block, Paragraph) and not token.indent:
-                if token.role in named:
-                    yield Heading("", token.where, MINOR_HEADING)
-                    named = set()
-                elif unstyled and not named:
-                    yield Heading("", token.where, MINOR_HEADING)
-                named.add(token.role)
-        elif isinstance(token, Paragraph) and _is_title(token, after, unstyled, position == 0):
-            token = Heading(token.text, token.where, MINOR_HEADING)
-        if isinstance(token, Heading):
-            named = set()
-        yield token
-
-
-def _is_title(line: Paragraph, after: Token | None, unstyled: bool, first: bool) -> bool:
-    text = line.text
-    if line.verbatim or "\n" in text or len(text) > _LONGEST_TITLE or split_step(text)[0]:
-        return False
-    case_id, title = split_case_id(text)
-    opens = (isinstance(after, Item) and after.label in ("0", "1")) or (
-        isinstance(after, Label) and after.role in ("description", "preconditions", "steps")
-    )
-    if case_id and not line.indent:
-        return opens or (first and bool(title)) or text.casefold().startswith(("test", "tc"))
-    return unstyled and (first or (opens and not line.indent)) and text[-1:] not in ".:!"
-
-
 def _tree(tokens: Sequence[Token]) -> _Node:
-    stack = [_Node(Heading("", "line 1", 0))]
+    stack = [_Node(Heading("", tokens[0].where if tokens else "", 0))]
     section_level = 0  # of the heading of the open section or step, if there is one
 
     for position, token in enumerate(tokens):
@@ -151,8 +95,11 @@ def _tree(tokens: Sequence[Token]) -> _Node:
         if not isinstance(heading, Heading):
             stack[-1].content.append(token)
             continue
+        if isinstance(heading, TableCase):
+            stack[-1].content.append(_Node(heading, heading.case.id, heading.case.title))
+            continue
         number, action = split_step(heading.text)
-        case_id, title = split_case_id(heading.text)
+        case_id, title = _name(heading.text)
         top = stack[-1]
         below = _below(tokens, position, heading.level)
         may_be_part = not case_id and bool(heading.text) and "steps" not in below
@@ -185,6 +132,13 @@ def _tree(tokens: Sequence[Token]) -> _Node:
     return stack[0]
 
 
+def _name(heading: str) -> tuple[str, str]:
+    """The id and the title, without a section's number, which changes as sections are added."""
+    case_id, title = split_case_id(heading)
+    number, rest = split_section_number(title)
+    return (case_id, title) if case_id else ("", rest if number and rest else title)
+
+
 def _below(tokens: Sequence[Token], position: int, level: int) -> set[str]:
     """What a heading holds: the roles of its sections, "heading" and "numbers"."""
     found = set()
@@ -193,7 +147,9 @@ def _below(tokens: Sequence[Token], position: int, level: int) -> set[str]:
         block = token.block if isinstance(token, Label) else token
         if isinstance(block, Heading) and block.level <= level:
             break
-        if isinstance(block, Heading):
+        if isinstance(block, TableCase):
+            found.add("steps")
+        elif isinstance(block, Heading):
             found.add(token.role if isinstance(token, Label) else "heading")
         elif isinstance(token, Label) and token.role == "steps" and not token.text:
             found.add("steps")
@@ -261,26 +217,44 @@ def _is_case(node: _Node, numbered: bool) -> bool:
     return bullets and (bool(node.id) or not numbered)
 
 
+def _is_declared(node: _Node) -> bool:
+    """Whether more than a numbered list says that this is a case."""
+    rows = any(isinstance(token, FullStep) for token in node.tokens)
+    return bool(node.id) or node.has("steps") or rows or isinstance(node.heading, TableCase)
+
+
+def _is_empty_case(node: _Node, numbered: bool) -> bool:
+    if not (node.id or (node.has("id") and node.heading.level)):
+        return False
+    return not any(_is_case(n, numbered) or (n.id and n is not node) for n in node.descendants())
+
+
 def _cases(node: _Node, shared: list[Section], numbered: bool, notes: Notes) -> Iterator[Case]:
     sections = split_sections(node.tokens)
     where = node.heading.where
-    if _is_case(node, numbered):
+    if _is_case(node, numbered) or _is_empty_case(node, numbered):
         before = [section for section in shared if section.role != "cleanup"]
         after = [section for section in shared if section.role == "cleanup"]
-        yield Case(node.id, node.title, where, [*before, *sections, *after])
+        case = Case(node.id, node.title, where, sections)
+        if isinstance(node.heading, TableCase):
+            case = node.heading.case
+        if _is_case(node, numbered):
+            case.sections = [*before, *case.sections, *after]
+        yield case
         for child in node.children:
-            if node.has("steps") and not any(n.id or n.has("steps") for n in child.descendants()):
+            if node.has("steps") and not any(map(_is_declared, child.descendants())):
                 _leave_out(child, notes)
             else:
                 yield from _cases(child, shared, numbered, notes)
         return
-    if not any(_is_case(inner, numbered) for inner in node.descendants()):
+    if not any(_is_case(n, numbered) or _is_empty_case(n, numbered) for n in node.descendants()):
         _leave_out(node, notes)
         return
-    shared = shared + [section for section in sections if section.role in _SHARED]
-    rest = [section for section in sections if section.role not in _SHARED]
+    roles = _SHARED if any(_is_case(inner, numbered) for inner in node.descendants()) else ()
+    shared = shared + [section for section in sections if section.role in roles]
+    rest = [section for section in sections if section.role not in roles]
     cases = [case for child in node.children for case in _cases(child, shared, numbered, notes)]
-    if len(cases) == 1:
+    if len(cases) == 1 and roles:
         cases[0].sections.extend(
             Section(section.role or "description", section.name, section.where, section.tokens)
             for section in rest
@@ -299,12 +273,9 @@ def _cases(node: _Node, shared: list[Section], numbered: bool, notes: Notes) -> 
 
 def _leave_out(node: _Node, notes: Notes) -> None:
     for inner in node.descendants():
-        texts = [
-            (token.block if isinstance(token, Label) else token).text for token in inner.tokens
-        ]
-        what = "a case with no steps" if inner.id else "a section that is not part of a case"
+        texts = map(written, inner.tokens)
         text = ": ".join(filter(None, [inner.heading.text, " ".join(texts)]))
-        notes.left_out(inner.heading.where, what, text)
+        notes.left_out(inner.heading.where, "a section that is not part of a case", text)
 
 
 def _apply(properties: Properties, cases: list[Case], notes: Notes) -> None:

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from stepsmith.procedures.blocks import Heading, Item, Paragraph
-from stepsmith.procedures.labels import OUTERMOST, Label, follows, split_step
-from stepsmith.procedures.tables import Token
+from stepsmith.procedures.blocks import FullStep, Heading, Item, Paragraph
+from stepsmith.procedures.labels import OUTERMOST, Label, Token, follows, split_step
 
 STEP_ROLES = ("", "steps", "setup", "cleanup")
 _STEP_FIELDS = ("expected", "data", "remark")
@@ -24,8 +23,26 @@ class Section:
 
     @property
     def text(self) -> str:
-        texts = ((token.block if isinstance(token, Label) else token).text for token in self.tokens)
+        texts = map(written, self.tokens)
         return "\n".join(filter(None, [self.name and f"{self.name}:", *texts]))
+
+
+@dataclass
+class Case:
+    id: str
+    title: str
+    where: str
+    sections: list[Section]
+    parameters: list[dict[str, str]] = field(default_factory=list)
+    is_shared: bool = False
+    """It is there for other cases to call."""
+
+
+def written(token: Token) -> str:
+    """All the text of a token, to quote in a note."""
+    if isinstance(token, FullStep):
+        return " | ".join(filter(None, [token.text, token.data, token.expected]))
+    return (token.block if isinstance(token, Label) else token).text
 
 
 def split_sections(tokens: Sequence[Token]) -> list[Section]:
@@ -67,6 +84,9 @@ class _Splitter:
             self._steps, self._step, self._fields = self._current, None, set()
 
     def _add(self, token: Heading | Paragraph | Item) -> None:
+        if isinstance(token, FullStep):
+            self._add_row(token)
+            return
         if self._current.role != "expected" or self._is_next_step(token):
             token = _numbered(token)
         if self._current is not self._steps and self._resumes(token):
@@ -76,6 +96,19 @@ class _Splitter:
             if not step or (token.indent <= step.indent and (token.label or not step.label)):
                 self._step = token
         self._current.tokens.append(token)
+
+    def _add_row(self, step: FullStep) -> None:
+        """A table's steps belong to no list that stands above the table."""
+        current = self._current
+        last = current.tokens[-1] if current.tokens else None
+        awaited = last is None or isinstance(last, FullStep) or last.text.endswith(":")
+        if current.role not in ("", "steps") and not (current.role in STEP_ROLES and awaited):
+            if self._steps.role not in ("", "steps") or not self._step:
+                self._steps = Section("steps", "", step.where)
+                self._sections.append(self._steps)
+            self._current, self._opener = self._steps, None
+        self._steps, self._step = self._current, step
+        self._current.tokens.append(step)
 
     def _is_next_step(self, token: Heading | Paragraph | Item) -> bool:
         token = _numbered(token)
@@ -111,7 +144,7 @@ class _Splitter:
             # "Action:" under "Step 1".
             last = self._current.tokens[-1]
             return last is step and step.indent == OUTERMOST
-        if label.role not in _STEP_FIELDS:
+        if label.role not in _STEP_FIELDS or isinstance(step, FullStep):
             return False
         if label.role == "remark" and (isinstance(label.block, Item) or not label.text):
             return False
@@ -137,6 +170,10 @@ class _Splitter:
         if isinstance(label.block, Heading):
             return False
         if self._current is self._steps and self._step:
+            # Bullets level with the numbers are no details of the last step.
+            level = self._step.label and 0 <= label.indent <= self._step.indent
+            if level and not self._step.text.endswith(":") and not self._in_details():
+                return False
             if isinstance(label.block, Item):
                 return not (opener and isinstance(opener.block, Item)) or (
                     label.indent > opener.indent
@@ -145,6 +182,10 @@ class _Splitter:
         if opener is None or not isinstance(label.block, Item):
             return False
         return not isinstance(opener.block, Item) or label.indent > opener.indent
+
+    def _in_details(self) -> bool:
+        last = self._current.tokens[-1]
+        return isinstance(last, Item) and not last.label
 
 
 def _numbered(token: Heading | Paragraph | Item) -> Heading | Paragraph | Item:

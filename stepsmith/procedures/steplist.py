@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from stepsmith.procedures.blocks import IMAGE, Heading, Item, Paragraph, unwrap
-from stepsmith.procedures.labels import OUTERMOST, Label, follows, split_label
+from stepsmith.procedures.blocks import IMAGE, FullStep, Heading, Item, Paragraph, unwrap
+from stepsmith.procedures.labels import OUTERMOST, Label, Token, follows, split_label
 from stepsmith.procedures.names import is_filler
 from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.tables import Token
 from stepsmith.records import Phase, Step
 
 _DEEPEST = 20
@@ -101,6 +100,12 @@ class _Reader:
         self._field = None if label.role == "steps" else label
 
     def _item(self, item: Item) -> None:
+        if isinstance(item, FullStep):
+            self._target = [f"{self._lead_in} {item.text}".strip()]
+            parts = {"steps": self._target, "expected": [item.expected], "data": [item.data]}
+            self._open, self._field, self._lead_in = [_Draft(item, parts)], None, ""
+            self._drafts.extend(self._open)
+            return
         if self._in_field(item):
             self._target.append(unwrap(item.text))
             return
@@ -139,6 +144,8 @@ class _Reader:
         after = self._tokens[position + 1] if position + 1 < len(self._tokens) else None
         if not self._open:
             self.introduction.append(text)
+        elif isinstance(self._open[0].item, FullStep):
+            self._notes.left_out(paragraph.where, "text after a table of steps", text)
         elif paragraph.verbatim:
             self._target.append(text)
         elif text.endswith(":") and isinstance(after, Item) and after.label and not self._field:
@@ -205,6 +212,8 @@ def _flatten(
 
 def _phase_of(draft: _Draft, phase: Phase) -> tuple[Phase, str]:
     action = draft.text("steps")
+    if isinstance(draft.item, FullStep) and draft.item.role:
+        phase = "cleanup" if draft.item.role == "cleanup" else "setup"
     role, rest = split_label(action)
     if role in ("cleanup", "setup") and (rest or draft.children):
         return ("cleanup" if role == "cleanup" else "setup"), rest
@@ -219,9 +228,11 @@ def _split_expected(action: str) -> tuple[str, str]:
 
 
 def _step(draft: _Draft, label: str, action: str, expected: str, data: str, phase: Phase) -> Step:
-    problem = ""
+    problem = draft.item.problem if isinstance(draft.item, FullStep) else ""
     if not _IMAGE.sub("", action).strip():
         problem = "the step is only an image" if action else "" if expected else "it has no action"
+    if expected and not _IMAGE.sub("", expected).strip():
+        problem = problem or "the expected result is only an image"
     if not action and expected:
         action, expected = f"Verify: {expected}", ""
     return Step(

@@ -6,6 +6,7 @@ This scans lines instead of following CommonMark, which misreads what testers ty
 
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import replace
 
 from stepsmith.procedures.blocks import (
@@ -18,19 +19,19 @@ from stepsmith.procedures.blocks import (
     Properties,
     Row,
     Table,
+    visible,
 )
 from stepsmith.procedures.inline import plain_text
 from stepsmith.procedures.labels import split_label, starts_structure
+from stepsmith.procedures.limits import Unreadable
+from stepsmith.procedures.syntax import parse_yaml
 
-_INVISIBLE = str.maketrans(
-    dict.fromkeys("\u200b\u2060\ufeff\xad\x1a", "") | dict.fromkeys("\xa0\u202f\u2007\f\v", " ")
-)
 _HEADING = re.compile(r"(#{1,6})(?:\s+|(?=[^\W\d]))(.*)")
 _RULE = re.compile(r"([-=~*_])(?: ?\1){2,}")
 _FENCE = re.compile(r"(`{3,}(?=[^`]*$)|~{3,}(?=[\w ]*$))")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-:|+= ]+")
 _BOLD_LINE = re.compile(r"\*\*[^*]+[^*:.!]\*\*")
-_BULLET = re.compile(r"[-*+•◦▪‣·–](?:\s+|$)(?:\[[ xX]\]\s+)?")
+_BULLET = re.compile(r"[-*+•◦▪‣·–●○■□☐➢\uf0b7\uf0a7\uf0d8](?:\s+|$)(?:\[[ xX]\]\s+)?")
 _NUMBER = re.compile(
     r"""(?:\*\*(?=[\w.]+[.)]\*\*))?
     (?: \(?(?P<closed>\d{1,5}(?:\.\d{1,3}){0,5}[a-z]?|[a-zA-Z]|[ivx]{2,4}|\#)
@@ -47,12 +48,23 @@ _OPENS_A_LIST = re.compile(r"(?:.*\.)?[01]|\d*[aA]|i|#")
 
 def text_blocks(text: str, *, markdown: bool) -> list[Block]:
     """With `markdown` off, backslashes, asterisks and tags are the text's own."""
-    return _Scanner(text, markdown).scan()
+    return Scanner(text.split("\n"), markdown).scan()
 
 
-class _Scanner:
-    def __init__(self, text: str, markdown: bool) -> None:
-        self._lines = text.translate(_INVISIBLE).split("\n")
+def typed_blocks(lines: Sequence[tuple[str, str]]) -> list[Item | Paragraph]:
+    """Lines, each with its place, in which people typed numbers and labels but no markup."""
+    scanner = Scanner([text for text, _ in lines])
+    blocks = scanner.scan_typed([where for _, where in lines])
+    return [block for block in blocks if isinstance(block, Item | Paragraph)]
+
+
+def starts_item(line: str) -> bool:
+    return bool(_BULLET.match(line) or _NUMBER.match(line))
+
+
+class Scanner:
+    def __init__(self, lines: Sequence[str], markdown: bool = False) -> None:
+        self._lines = [visible(line) for line in lines]
         self._markdown = markdown
         self._next = 0
         self._blocks: list[Block] = []
@@ -66,6 +78,15 @@ class _Scanner:
             raw = self._lines[self._next]
             self._next += 1
             self._line(raw, f"line {self._next}")
+        self._close()
+        return self._blocks
+
+    def scan_typed(self, places: Sequence[str]) -> list[Block]:
+        for raw, where in zip(self._lines, places, strict=True):
+            if not (line := raw.strip()) or _RULE.fullmatch(line):
+                self._close()
+            else:
+                self._prose(line, where, indent_of(raw))
         self._close()
         return self._blocks
 
@@ -89,17 +110,14 @@ class _Scanner:
         marks = [number for number, line in enumerate(self._lines) if line.rstrip() == "---"]
         if len(marks) < 2 or any(line.strip() for line in self._lines[: marks[0]]):
             return
-        import yaml
-
         source = "\n".join(self._lines[marks[0] + 1 : marks[1]])
         try:
-            # The base loader keeps an id such as 007 or 1.10 as it is written.
-            values = yaml.load(source, yaml.BaseLoader)
-        except (yaml.YAMLError, RecursionError):
+            values = parse_yaml(source)
+        except Unreadable:
             return
         if isinstance(values, dict) and all(_is_flat(value) for value in values.values()):
             pairs = (
-                (name, item)
+                (name, item or "")
                 for name, value in values.items()
                 for item in (value if isinstance(value, list) else [value])
             )
@@ -110,8 +128,7 @@ class _Scanner:
             self._next = marks[1] + 1
 
     def _line(self, raw: str, where: str) -> None:
-        line = raw.strip()
-        indent = len(raw[: len(raw) - len(raw.lstrip())].expandtabs(4))
+        line, indent = raw.strip(), indent_of(raw)
         if self._markdown:
             line = re.sub(r"^(?:>\s?)+|(?<![\\:])\\$|(?<=\w\w:)\\$|</?br ?/?>$", "", line).strip()
         if fence := _FENCE.match(line):
@@ -128,7 +145,11 @@ class _Scanner:
         elif self._is_underlined(line):
             self._add(Heading(self._clean(line), where, "=-~".index(self._peek()[0]) + 1))
             self._next += 1
-        elif item := self._item(line, where, indent):
+        else:
+            self._prose(line, where, indent)
+
+    def _prose(self, line: str, where: str, indent: int) -> None:
+        if item := self._item(line, where, indent):
             self._close()
             self._open = item
         elif (packed := _PACKED.fullmatch(self._clean(line))) and split_label(packed[1])[0]:
@@ -143,13 +164,16 @@ class _Scanner:
         else:
             self._close()
             self._open = Paragraph(self._clean(line), where, self._level(indent))
+            role, rest = split_label(self._open.text)
+            if role in ("id", "title") and rest:
+                self._close()
 
     def _is_underlined(self, line: str) -> bool:
         below = self._peek()
         if self._open or not re.fullmatch(r"={3,}|-{3,}" + "|~{4,}" * (not self._markdown), below):
             return False
         # Dashes under a list's last item are a rule.
-        return below[0] == "=" or not (_BULLET.match(line) or _NUMBER.match(line))
+        return below[0] == "=" or not starts_item(line)
 
     def _level(self, indent: int) -> int:
         """Count as one the indents that differ by a space, such as those of " 9." and "10."."""
@@ -213,8 +237,14 @@ class _Scanner:
         self._add(Table(tuple(rows), where))
 
 
+def indent_of(line: str) -> int:
+    return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
+
+
 def _is_flat(value: object) -> bool:
-    return all(isinstance(item, str) for item in (value if isinstance(value, list) else [value]))
+    return not any(
+        isinstance(v, list | dict) for v in (value if isinstance(value, list) else [value])
+    )
 
 
 def _cells(line: str) -> list[str]:

@@ -134,8 +134,9 @@ def test_cases_share_what_stands_above_them(read):
 
 def test_a_case_without_steps_and_a_repeated_id_are_reported(read):
     document = read("# V-1: Open\n1. A\n# V-2: Shut\nTo do.\n# V-1: Again\n1. B")
-    assert [case.title for case in document.procedures] == ["Open", "Again"]
+    assert [case.title for case in document.procedures] == ["Open", "Shut", "Again"]
+    assert (document.procedures[1].steps, document.procedures[1].description) == ((), "To do.")
     assert set(document.notes) == {
-        "line 3: left out a case with no steps: V-2: Shut: To do.",
+        "line 3: a case with no steps: V-2: Shut",
         "the document: 2 cases have the id V-1",
     }

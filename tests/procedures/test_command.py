@@ -68,7 +68,7 @@ def stored(step):
         ("a.md", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary file"),
         ("a.md", b"# Title\n\nJust prose.\n", "has no steps"),
         ("a.md", b"## Preconditions\n1. Power\n## Steps\n", "has no steps"),
-        ("a.docx", b"PK", "Save it as Markdown"),
+        ("a.docx", b"PK", "Save it as .docx"),
         ("a.json", b'{"procedures": [', "not valid JSON"),
         ("a.json", b"[1]", "holds no procedures"),
         ("a.json", b'{"procedures": []}', "has no steps"),

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from stepsmith.procedures import Document
 from stepsmith.procedures.assemble import assemble
-from stepsmith.procedures.document import document_from_json
+from stepsmith.procedures.document import stored_document
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.text import text_blocks
 
@@ -38,7 +38,7 @@ documents = st.lists(st.tuples(st.sampled_from(["", "", "", "   "]), st.sampled_
 def understand(text):
     notes = Notes()
     procedures = assemble(text_blocks(text, markdown=True), notes)
-    return Document(tuple(procedures), notes.in_order())
+    return Document(tuple(procedures), notes.in_order(), tuple(notes.mappings))
 
 
 def write(lines):
@@ -59,7 +59,7 @@ def test_no_text_vanishes(lines):
 @given(documents)
 def test_json_reads_back_the_same(lines):
     document = understand(write(lines))
-    assert document_from_json(json.dumps(document.to_json()), "steps.json") == document
+    assert stored_document(json.loads(json.dumps(document.to_json())), "steps.json") == document
 
 
 @given(st.text(alphabet='1a.)#|-*_`"\\<>[]!: \t\n²é'))

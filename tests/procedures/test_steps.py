@@ -218,7 +218,7 @@ def test_table_cells(read):
         | 1.10 | Run `a | b`</br>twice | x \\| y | N/A | crashed |
     """)
     assert rows(document, "label", "action", "data", "expected") == [
-        ("1.10", "Run `a | b` twice", "x | y", "")
+        ("1.10", "Run `a | b`\ntwice", "x | y", "")
     ]
     assert document.notes == ('line 2: left out the column "Actual Result": crashed',)
 

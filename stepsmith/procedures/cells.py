@@ -1,0 +1,218 @@
+"""A case whose fields a table or an export holds apart, as the sections that they stand for.
+
+A line break in a field is no step boundary. Only numbers, bullets or a tool's own marker split it.
+"""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from stepsmith.procedures.blocks import FullStep, Item, Paragraph
+from stepsmith.procedures.features import looks_like_gherkin, read_script
+from stepsmith.procedures.labels import OUTERMOST, Label, Token, as_label, opens_list, split_label
+from stepsmith.procedures.names import is_filler
+from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.sections import Case, Section, split_sections
+from stepsmith.procedures.text import typed_blocks
+
+_NUMBERED_LINE = re.compile(
+    r"(?im)^(?:step ?)?(\d{1,5})(?:[.)]|:(?= ))(?:\s*?$|[ \t]+|(?=[^\W\d]))"
+)
+_RESULT_LINE = re.compile(r"(?im)^expected(?: results?)?:\s*")
+_RUN_ON = re.compile(r"(?<=\s)(\d{1,2})[.)] (?=[A-Z])")
+
+
+def add_field(case: Case, role: str, text: str, where: str, name: str = "") -> None:
+    """Give the case a field other than its steps."""
+    if is_filler(text):
+        return
+    if role == "postconditions":
+        role, name = "expected", role
+    case.sections.append(Section(role, name or role, where, field_tokens(role, text, where)))
+
+
+def field_tokens(role: str, text: str, where: str) -> list[Token]:
+    if role == "description":
+        return [Paragraph(text, where, verbatim=True)]
+    if role in ("steps", "setup", "cleanup"):
+        if opens_list(text):
+            return _list_tokens(text, where)
+        return [Paragraph(text, where)] if role == "setup" else [full_step(text, where)]
+    lead, numbered = split_numbered(text)
+    if numbered and not lead:
+        return [Item(item, where, label=label) for label, item in numbered]
+    if opens_list(text) or role == "requirements" or re.match(r"(?i)(after )?steps? \d", text):
+        return [*typed_blocks([(line, where) for line in text.split("\n")])]
+    return [Paragraph(text, where, verbatim=True)]
+
+
+def split_numbered(text: str) -> tuple[str, list[tuple[str, str]]]:
+    """What stands before the first numbered line, and each number with its text."""
+    lead, *rest = _NUMBERED_LINE.split(text)
+    return lead.strip(), [(n, item.strip()) for n, item in zip(rest[::2], rest[1::2], strict=True)]
+
+
+def full_step(
+    action: str, where: str, label: str = "", expected: str = "", data: str = ""
+) -> FullStep:
+    if ":" in action and len(parts := _RESULT_LINE.split(action)) == 2:
+        action, expected = parts[0].strip(), f"{parts[1]}\n{expected}".strip()
+    return FullStep(action, where, label=label, expected=expected, data=data)
+
+
+def add_steps(case: Case, steps: Iterable[FullStep], where: str, role: str = "steps") -> None:
+    case.sections.append(Section(role, role, where, list(steps)))
+
+
+def add_script(case: Case, script: FullStep, notes: Notes) -> None:
+    """Give the case the steps that one field holds, with the results and data of them all."""
+    text, where = _with_line_breaks(script.text, script.where, notes), script.where
+    if looks_like_gherkin(text) and (read := read_script(text, where, notes)):
+        add_steps(case, read[0], where)
+        case.parameters.extend(read[1])
+    elif opens_list(text):
+        opener = Label("steps", "", Paragraph("", where))
+        case.sections.extend(split_sections([opener, *_list_tokens(text, where)]))
+    else:
+        if script.text.count("\n") > 1:
+            notes.add(where, "these lines have no numbers; read them as one step")
+        add_steps(case, [full_step(text, where, "1", script.expected, script.data)], where)
+        return
+    add_field(case, "expected", _with_line_breaks(script.expected, where, notes), where)
+    add_field(case, "data", script.data, where)
+
+
+def _with_line_breaks(text: str, where: str, notes: Notes) -> str:
+    """Break up "1. Open it. 2. Shut it", but not "1. Set it to 2. Then wait"."""
+    marks = list(_RUN_ON.finditer(text)) if "\n" not in text and opens_list(text) else []
+    if not marks or [int(mark[1]) for mark in marks] != list(range(2, len(marks) + 2)):
+        return text
+    if len(marks) == 1 and not text[: marks[0].start()].endswith((". ", "; ", ", ", "  ")):
+        return text
+    notes.add(where, "split one line at its numbers")
+    return _RUN_ON.sub(r"\n\g<0>", text)
+
+
+def _list_tokens(text: str, where: str) -> list[Token]:
+    blocks = typed_blocks([(line, where) for line in text.split("\n")])
+    tokens: list[Token] = [as_label(block) or block for block in blocks]
+    if tokens and isinstance(lead := tokens[0], Paragraph) and not split_label(lead.text)[0]:
+        if lead.text.endswith(":"):
+            tokens[0] = Item(lead.text, where, OUTERMOST)
+        elif not re.match(r"(?i)step ?\d", lead.text):
+            tokens[0] = Item(lead.text, where, label="0")
+    return tokens
+
+
+def labelled_steps(
+    rows: Sequence[FullStep], first: int = 1, *, split: bool = True
+) -> list[FullStep]:
+    """A step for each row, with its label from a number column, from its text, or by counting."""
+    unpacked = [] if any(row.label for row in rows) else _self_numbered(rows)
+    if unpacked and (split or len(unpacked) == len(rows)):
+        return unpacked
+    printed = {row.label for row in rows}
+    steps: list[FullStep] = []
+    base, extra = str(first - 1), 0
+    for row in rows:
+        label = row.label
+        if steps and re.fullmatch(r"\d+\.\d*9", base) and "." in label:
+            # A spreadsheet stores the 1.10 that follows 1.9 as 1.1.
+            whole, _, part = base.partition(".")
+            following = f"{whole}.{int(part) + 1}"
+            label = following if label == following.rstrip("0") else label
+        if not label and base.isdecimal() and str(int(base) + 1) not in printed:
+            label = str(int(base) + 1)
+        base, extra = (label, 0) if label else (base, extra + 1)
+        steps.append(replace(row, label=label or f"{base}.{extra}"))
+    return steps
+
+
+def _self_numbered(rows: Sequence[FullStep]) -> list[FullStep]:
+    """The steps of rows whose actions carry rising numbers: "1. A 2. B", then "3. C"."""
+    steps: list[FullStep] = []
+    for row in rows:
+        lead, actions = split_numbered(row.text)
+        if lead or not actions:
+            return []
+        before, results = split_numbered(row.expected)
+        paired = not before and [n for n, _ in results] == [n for n, _ in actions]
+        for position, (label, action) in enumerate(actions):
+            if steps and int(label) <= int(steps[-1].label):
+                return []
+            last = position == len(actions) - 1
+            expected = results[position][1] if paired else row.expected if last else ""
+            data = row.data if last else ""
+            steps.append(replace(row, text=action, label=label, expected=expected, data=data))
+    return steps
+
+
+def qase_steps(actions: str, results: str, data: str, where: str) -> list[FullStep]:
+    """Qase writes each of the three cells as lines of `N. "escaped text"`, to be joined on N."""
+    cells = [_qase_cell(cell) for cell in (actions, results, data)]
+    steps = []
+    for label in dict.fromkeys(itertools.chain(*cells)):
+        action, expected, value = (cell.get(label, "") for cell in cells)
+        steps.append(FullStep(action, where, label=label, expected=expected, data=value))
+    return steps
+
+
+def _qase_cell(cell: str) -> dict[str, str]:
+    lead, *rest = re.split(r"(?m)^\s*(\d+(?:\.\d+)*)\.(?: |$)", cell)
+    texts = {"1": lead.strip()} if lead.strip() else {}
+    outer = ""
+    for label, text in zip(rest[::2], map(str.strip, rest[1::2]), strict=True):
+        if len(text) > 1 and text[0] == text[-1] == '"':
+            try:
+                text = json.loads(text, strict=False)
+            except ValueError:
+                text = text[1:-1].replace("\\n", "\n").replace('\\"', '"')
+        if label in texts or (outer.isdecimal() and label.isdecimal() and int(label) < int(outer)):
+            label = f"{outer}.{label}"
+        else:
+            outer = label
+        texts[label] = f"{texts.get(label, '')}\n{text}".strip()
+    return texts
+
+
+def testrail_steps(
+    script: str, actions: str, results: str, where: str, notes: Notes
+) -> list[FullStep]:
+    """Undo TestRail's joining of all steps in one cell, where no numbers tell them apart.
+
+    `script` has each action, a line "Expected Result:" and the result. The other two have the
+    actions alone and the results alone, which shows where a result ends.
+    """
+    first, *chunks = (_lines(chunk) for chunk in _RESULT_LINE.split(script))
+    action_lines, result_lines = _lines(actions), _lines(results)
+    if not chunks:
+        if len(action_lines) < 2 or len(action_lines) != len(result_lines):
+            return []
+        notes.add(where, "as many lines of results as of actions; read each line as a step")
+        pairs = [([a], [r]) for a, r in zip(action_lines, result_lines, strict=True)]
+    else:
+        pairs, action, used = [], first, 0
+        for number, chunk in enumerate(chunks, 1):
+            size = len(chunk) if number == len(chunks) else min(1, len(chunk) - 1)
+            if actions:
+                same = map(str.__eq__, chunk, result_lines[used : used + len(chunk)])
+                size = len(list(itertools.takewhile(bool, same)))
+            pairs.append((action, chunk[:size]))
+            action, used = chunk[size:], used + size
+        pairs += [(action, [])] if action else []
+        if any(len(action) > 1 for action, _ in pairs):
+            notes.add(
+                where,
+                "read several lines as one step, though they may be several; "
+                "TestRail's XML, or its export with steps on separate rows, leaves no doubt",
+            )
+    return [
+        FullStep("\n".join(action), where, label=str(n), expected="\n".join(result))
+        for n, (action, result) in enumerate(pairs, 1)
+    ]
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if line.strip()]

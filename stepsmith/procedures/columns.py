@@ -1,0 +1,222 @@
+"""Which column of a table holds what: guessed from its header and its values, or chosen."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from stepsmith.errors import InputError
+from stepsmith.procedures import markup
+from stepsmith.procedures.blocks import Row
+from stepsmith.procedures.labels import opens_list, split_case_id, step_number
+from stepsmith.procedures.names import (
+    COLUMN_ROLES,
+    TESTRAIL_STEP,
+    VAGUE_ACTIONS,
+    VAGUE_RESULTS,
+    ZEPHYR_STEP,
+    column_roles,
+    fold,
+    folded,
+)
+
+_ALIASES = {
+    "step": "action",
+    "label": "number",
+    "case": "id",
+    "name": "title",
+    "result": "expected",
+}
+_SINGLE = ("number", "id", "title", "type", "phase")
+_VERDICT = re.compile(
+    r"(?i)(pass(ed)?|fail(ed)?|p|f|ok|nok|blocked|skipped|not (run|tested)|untested|n/?a|\W)*"
+)
+# A tool is known by any one of these headers.
+_DIALECTS = (
+    (folded(f"{TESTRAIL_STEP}, section hierarchy, section depth"), markup.TESTRAIL),
+    (folded("steps_actions"), markup.MARKDOWN),
+    (folded(f"{ZEPHYR_STEP}, test script (plain text)"), markup.ZEPHYR),
+    (folded("work item type"), markup.AZURE),
+    (folded("test step expected result"), markup.QTEST),
+    (folded("issue key, issue id, issue type, test summary, __xray_step_action"), markup.JIRA),
+)
+
+
+@dataclass
+class Choices:
+    """The user's `--columns`, which beat every guess."""
+
+    roles: dict[str, str] = field(default_factory=dict)
+    """By header, as it was typed."""
+    found: set[str] = field(default_factory=set)
+
+    @classmethod
+    def parse(cls, values: Sequence[str]) -> "Choices":
+        known = {fold(role): role for role in COLUMN_ROLES} | _ALIASES
+        roles = {}
+        for value in values:
+            # A header may hold a comma itself.
+            for pair in re.split(r",(?=\s*\w+\s*=)", value):
+                name, _, header = (part.strip() for part in pair.partition("="))
+                if fold(name) not in known or not header:
+                    raise InputError(
+                        f'--columns cannot use "{pair}". Write ROLE=HEADER, as in "action=What to '
+                        f'do", with one of these roles: {", ".join(COLUMN_ROLES)}.'
+                    )
+                roles[header] = known[fold(name)]
+        return cls(roles)
+
+    def role(self, name: str) -> str:
+        for header, role in self.roles.items():
+            if name and (fold(header) or header) == (fold(name) or name):
+                self.found.add(header)
+                return role
+        return ""
+
+    def missing(self) -> list[str]:
+        return [header for header in self.roles if header not in self.found]
+
+    def candidates(self, name: str) -> list[str]:
+        return [role] if (role := self.role(name)) else list(column_roles(name))
+
+
+@dataclass(frozen=True)
+class Columns:
+    header: Row
+    places: dict[str, list[int]]
+    """For each role its columns, best first. "detail" ones add to the action."""
+
+    @property
+    def has_cases(self) -> bool:
+        return "id" in self.places or "title" in self.places
+
+    @property
+    def dialect(self) -> markup.Dialect:
+        names = set(map(fold, self.header.cells))
+        return next((dialect for signs, dialect in _DIALECTS if signs & names), markup.PLAIN)
+
+    def values(self, row: Row, role: str) -> list[str]:
+        cells = (row.cell(place) for place in self.places.get(role, ()))
+        return list(dict.fromkeys(filter(None, cells)))
+
+    def value(self, row: Row, role: str) -> str:
+        return next(filter(None, map(row.cell, self.places.get(role, ()))), "")
+
+    def mapping(self) -> dict[str, list[str]]:
+        shown: dict[str, list[str]] = {}
+        for role in (*COLUMN_ROLES, "detail"):
+            for place in self.places.get(role, ()):
+                shown.setdefault(role.replace("detail", "action"), []).append(self.name(place))
+        return shown
+
+    def name(self, place: int) -> str:
+        return " ".join(self.header.cell(place).split()) or f"column {place + 1}"
+
+
+def header_score(cells: Sequence[str], choices: Choices) -> int:
+    """How many of the cells are names of columns."""
+    return sum(bool(choices.candidates(cell.strip())) for cell in cells if cell)
+
+
+def map_columns(header: Row, body: Sequence[Row], choices: Choices) -> Columns | None:
+    """The columns of a table of steps, or None if it is some other table."""
+    values = [[row.cell(n) for row in body] for n in range(len(header.cells))]
+    chosen = {n: role for n, name in enumerate(header.cells) if (role := choices.role(name))}
+    places: dict[str, list[int]] = {}
+    for place, role in chosen.items():
+        role = "detail" if role == "action" and "action" in places else role
+        places.setdefault(role, []).append(place)
+    free = {
+        place: roles
+        for place, name in enumerate(header.cells)
+        if place not in chosen and (roles := _roles(name, list(filter(None, values[place]))))
+    }
+    for role in (role for role in COLUMN_ROLES if role not in chosen.values()):
+        rivals = sorted((n for n in free if role in free[n]), key=lambda n: free[n][role])
+        if role in ("action", "expected"):
+            vague = VAGUE_ACTIONS | VAGUE_RESULTS
+            filled = [n for n in rivals if any(values[n])] or rivals
+            rivals = [n for n in rivals if fold(header.cells[n]) not in vague] or filled[:1]
+        elif role in _SINGLE:
+            rivals = [n for n in rivals if any(values[n])][:1]
+        if rivals:
+            places[role] = rivals
+            free = {n: roles for n, roles in free.items() if n not in rivals}
+    places.pop("ignore", None)
+    columns = Columns(header, places)
+    if "action" not in places or ("action" not in chosen.values() and _is_vague(columns)):
+        return None
+    _tell_cases_from_steps(columns, body, set(chosen.values()))
+    return columns
+
+
+def _roles(name: str, values: list[str]) -> dict[str, int]:
+    roles = dict(column_roles(name))
+    numbers = sum(bool(step_number(value)) for value in values[:200])
+    # "Step" heads the numbers in one table and the actions in the next.
+    if ("action" in roles or not name) and numbers > len(values[:200]) / 2:
+        return {"number": 0}
+    if fold(name) == "label" and not numbers:
+        return {}
+    if fold(name) in VAGUE_RESULTS and values and all(map(_is_verdict, values)):
+        return {}
+    if "title" in roles and values and all(split_case_id(v) == (v, "") for v in values):
+        return {"id": 100, **roles}
+    return roles
+
+
+def _is_verdict(value: str) -> bool:
+    return len(value) < 20 and _VERDICT.fullmatch(value) is not None
+
+
+def _counts_steps(columns: Columns) -> bool:
+    return any("step" in columns.name(n).casefold() for n in columns.places.get("number", ()))
+
+
+def _is_vague(columns: Columns) -> bool:
+    """A "Description" alone may as well describe a revision or a setting."""
+    named = fold(columns.name(columns.places["action"][0])) not in VAGUE_ACTIONS
+    return not (named or _counts_steps(columns) or "expected" in columns.places)
+
+
+def _tell_cases_from_steps(columns: Columns, body: Sequence[Row], chosen: set[str]) -> None:
+    """An id, a number, a name or a description may belong to a case or to a step."""
+    places = columns.places
+    rows = [row for row in body if columns.value(row, "action")]
+
+    def each_its_own(role: str) -> bool:
+        cells = [columns.value(row, role) for row in rows]
+        return role not in chosen and all(cells) and len(set(cells)) == len(cells)
+
+    packed = any(opens_list(columns.value(row, "action")) for row in rows)
+    if "number" in places and each_its_own("number") and not _counts_steps(columns):
+        if ("title" in places and each_its_own("title") and (packed or len(rows) > 1)) or (
+            packed and all(opens_list(columns.value(row, "action")) for row in rows)
+        ):
+            places.setdefault("id", places.pop("number"))
+    elif "number" in places and "id" not in places and "title" in places and len(rows) > 1:
+        if each_its_own("number") and each_its_own("title"):
+            places["detail"] = places.pop("title")
+    elif "id" in places and not {"title", "number"} & places.keys() and not packed:
+        counts = all(step_number(columns.value(row, "id").lstrip("Ss-")) for row in rows)
+        if counts and fold(columns.name(places["id"][0])) == "id" and each_its_own("id"):
+            places["number"] = places.pop("id")
+    if "description" in chosen:
+        return
+    for place in list(places.get("description", ())):
+        if fold(columns.name(place)) in ("description", "stepname") and _varies(
+            columns, body, place
+        ):
+            places["description"].remove(place)
+            places.setdefault("detail", []).append(place)
+
+
+def _varies(columns: Columns, body: Sequence[Row], place: int) -> bool:
+    """Whether a column's value changes from step to step within one case."""
+    key = "id" if "id" in columns.places else "title"
+    return not columns.has_cases or any(
+        row.cell(place) not in ("", above.cell(place))
+        and columns.value(row, key) in ("", columns.value(above, key))
+        and columns.value(row, "title") in ("", columns.value(above, "title"))
+        for above, row in pairwise(body)
+    )

@@ -1,0 +1,158 @@
+"""Choosing the reader for a file: by its content where that tells, else by its name."""
+
+import io
+import re
+import zipfile
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from stepsmith.files import decode, read_bytes
+from stepsmith.procedures import limits
+from stepsmith.procedures.assemble import assemble, procedures_of
+from stepsmith.procedures.blocks import Row
+from stepsmith.procedures.columns import Choices
+from stepsmith.procedures.document import Document, stored_document
+from stepsmith.procedures.features import read_feature
+from stepsmith.procedures.handoff import is_handoff, read_handoff
+from stepsmith.procedures.limits import Unreadable
+from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.pdf import pdf_blocks
+from stepsmith.procedures.rst import rst_blocks
+from stepsmith.procedures.sheets import read_spreadsheet
+from stepsmith.procedures.syntax import parse_json, parse_xml, parse_yaml, xml_tree
+from stepsmith.procedures.tables import is_header
+from stepsmith.procedures.text import text_blocks
+from stepsmith.procedures.trees import as_table, tree_cases
+from stepsmith.procedures.word import word_blocks
+from stepsmith.records import Procedure
+from stepsmith.tables import OLD_OFFICE, TABLE_SUFFIXES, ZIP
+
+_MARKDOWN = (".md", ".markdown", ".mdown", ".mkd", ".mdx")
+_RST = (".rst", ".rest")
+_JSON = (".json", ".jsonl", ".ndjson")
+_YAML = (".yaml", ".yml")
+_WORD = (".docx", ".docm", ".dotx")
+SUFFIXES = (
+    *(*_MARKDOWN, *_RST, *_JSON, *_YAML, *_WORD, *TABLE_SUFFIXES),
+    *(".txt", ".pdf", ".xml", ".feature"),
+)
+# Read as text, these would yield wrong steps or a misleading message.
+_UNREAD = {
+    **dict.fromkeys((".doc", ".odt", ".rtf", ".html", ".htm", ".pages"), "Save it as .docx."),
+    **dict.fromkeys((".zip", ".gz"), "Unpack it first."),
+    ".numbers": "Save it as .xlsx.",
+    ".py": "Name the procedure, not the test.",
+}
+_XML_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=[\"'](?!(?i:utf))([\w-]+)")
+
+
+@dataclass
+class Reader:
+    file: Path
+    encoding: str | None
+    choices: Choices
+    unvalidated: bool
+    notes: Notes = field(default_factory=Notes)
+
+    def read(self) -> Document:
+        found = self._read(read_bytes(self.file), self.file.suffix.lower())
+        if isinstance(found, Document):
+            return found
+        for case_id, count in Counter(procedure.id for procedure in found).items():
+            if case_id and count > 1:
+                self.notes.add("the document", f"{count} cases have the id {case_id}")
+        for header in self.choices.missing():
+            if self.notes.mappings and self.file.suffix.lower() in TABLE_SUFFIXES:
+                known = ", ".join(
+                    n for names in self.notes.mappings[0].roles.values() for n in names
+                )
+                raise Unreadable(
+                    f'has no column headed "{header}" (it has {known}). Correct --columns.'
+                )
+            self.notes.add("the document", f'no column is headed "{header}"')
+        return Document(tuple(found), self.notes.in_order(), tuple(self.notes.mappings))
+
+    def _read(self, data: bytes, suffix: str) -> Document | list[Procedure]:
+        notes, choices = self.notes, self.choices
+        if self.file.name.startswith("~$"):
+            raise Unreadable("is the lock file of an open document. Name the document itself.")
+        if not data.strip():
+            raise Unreadable("is empty. Write the steps in it as a numbered list.")
+        if data.startswith(ZIP) and (suffix in _WORD or _holds_word_text(data)):
+            return assemble(word_blocks(data, notes, choices), notes, choices)
+        if suffix in _UNREAD:
+            raise Unreadable(f"is a {suffix} file, which is not read. {_UNREAD[suffix]}")
+        if data.startswith(b"%PDF-") or suffix == ".pdf":
+            return assemble(pdf_blocks(data, notes, choices), notes, choices)
+        if suffix in _WORD:
+            raise Unreadable(
+                "is not a Word document, or is locked. Save it as .docx without a password."
+            )
+        if not data.startswith((ZIP, OLD_OFFICE)):
+            limits.check(len(data), limits.TEXT_BYTES, "bytes")
+            limits.check(max(data.count(b"\n"), data.count(b"\r")), limits.LINES, "lines")
+            if suffix not in TABLE_SUFFIXES and not self._is_tabbed(data, suffix):
+                declared = _XML_ENCODING.match(data)
+                encoding = self.encoding or (declared[1].decode() if declared else None)
+                return self._text(decode(data, str(self.file), encoding=encoding), suffix)
+        return read_spreadsheet(self.file, data, self.encoding, notes, choices)
+
+    def _is_tabbed(self, data: bytes, suffix: str) -> bool:
+        """Excel saves tab-separated text as .txt."""
+        head = data[:4096].replace(b"\0", b"").decode(errors="ignore").lstrip("\ufeff")
+        rows = (
+            tuple(cell.strip(' "') for cell in line.split("\t")) for line in head.splitlines()[:5]
+        )
+        return suffix == ".txt" and any(
+            is_header(Row(r, ""), self.choices, again=True) for r in rows
+        )
+
+    def _text(self, text: str, suffix: str) -> Document | list[Procedure]:
+        text = text.lstrip("\ufeff").rstrip("\x1a")
+        if not text.strip():
+            raise Unreadable("is empty. Write the steps in it as a numbered list.")
+        unknown = suffix not in SUFFIXES or suffix == ".txt"
+        if suffix in _JSON or (unknown and re.match(r'\s*(\[\s*)?\{\s*"', text)):
+            tree = parse_json(text)
+            if is_handoff(tree):
+                return read_handoff(tree, str(self.file), unvalidated=self.unvalidated)
+            return self._tree(tree)
+        text = re.sub(r"\r+\n|\r", "\n", text)
+        if suffix in _YAML:
+            tree = parse_yaml(text)
+            if isinstance(tree, dict) and re.fullmatch(r"\d{1,9}", str(tree.get("format"))):
+                tree["format"] = int(tree["format"])
+            return self._tree(tree)
+        if suffix == ".xml" or (unknown and text.lstrip().startswith("<?xml")):
+            root = parse_xml(text)
+            return self._tree({root.tag: xml_tree(root)})
+        if ".feature" in (each.lower() for each in self.file.suffixes[-2:]):
+            return read_feature(text, self.notes, markdown=suffix in _MARKDOWN)
+        blocks = (
+            rst_blocks(text) if suffix in _RST else text_blocks(text, markdown=suffix in _MARKDOWN)
+        )
+        return assemble(blocks, self.notes, self.choices)
+
+    def _tree(self, tree: Any) -> Document | list[Procedure]:
+        is_yaml = self.file.suffix.lower() in _YAML
+        if isinstance(tree, dict) and "procedures" in tree and ("format" in tree or not is_yaml):
+            return stored_document(tree, str(self.file))
+        if isinstance(tree, dict) and "config.field.mappings" in tree:
+            raise Unreadable("holds an importer's settings, not tests. Name the CSV file instead.")
+        if table := as_table(tree, self.choices):
+            return assemble([table], self.notes, self.choices)
+        if not (cases := tree_cases(tree, self.notes, self.choices)):
+            raise Unreadable(
+                'holds no procedures. Give each case a "title" and a list of "steps", '
+                "or export it as XML or CSV from the test manager."
+            )
+        return procedures_of(cases, self.notes)
+
+
+def _holds_word_text(data: bytes) -> bool:
+    try:
+        return "word/document.xml" in zipfile.ZipFile(io.BytesIO(data)).namelist()
+    except (zipfile.BadZipFile, OSError, ValueError, RuntimeError):
+        return False

@@ -1,0 +1,146 @@
+"""What stands where on the pages of a PDF file: lines of words, ruled tables and pictures."""
+
+import io
+import statistics
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from stepsmith.procedures import limits
+from stepsmith.procedures.blocks import IMAGE, Row
+from stepsmith.procedures.limits import Unreadable
+
+# A smaller picture is a bullet or an icon.
+_SMALLEST_PICTURE = 20
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of words, or a whole table. Measures are in points from the top left."""
+
+    page: int
+    height: float
+    """Of the page."""
+    top: float
+    bottom: float
+    words: tuple[tuple[float, float, str], ...] = ()
+    """Each with its left and right edge."""
+    rows: tuple[Row, ...] = ()
+    edges: tuple[float, ...] = ()
+    """Where each column of a ruled table starts."""
+    size: float = 0
+    bold: bool = False
+
+    @property
+    def where(self) -> str:
+        return f"page {self.page}"
+
+    @property
+    def left(self) -> float:
+        return self.words[0][0] if self.words else 0
+
+    @property
+    def text(self) -> str:
+        return " ".join(
+            [*(w[2] for w in self.words), *(c for row in self.rows for c in row.filled)]
+        )
+
+    def groups(self) -> list[tuple[float, str]]:
+        """The runs of words that wide gaps set apart, each with its left edge."""
+        groups: list[tuple[float, str]] = []
+        end = float("-inf")
+        for left, right, text in self.words:
+            if left - end > 0.8 * self.size:
+                groups.append((left, text))
+            else:
+                groups[-1] = (groups[-1][0], f"{groups[-1][1]} {text}")
+            end = right
+        return groups
+
+
+def read_pages(data: bytes) -> list[list[Line]]:
+    """Each page's lines from top to bottom. A page with nothing but pictures has one empty line."""
+    import pdfplumber
+
+    try:
+        with pdfplumber.open(io.BytesIO(data)) as document:
+            limits.check(len(document.pages), limits.PAGES, "pages")
+            pages = []
+            for page in document.pages:
+                pages.append(sorted(_lines(page), key=lambda line: line.top))
+                page.close()
+            return pages
+    except Unreadable:
+        raise
+    # On a damaged file, the library lets errors of every type through.
+    except Exception as error:
+        if "Password" in repr(error):
+            raise Unreadable("is locked with a password. Save a copy without one.") from None
+        raise Unreadable(f"is a damaged PDF file ({error}). Export it again.") from error
+
+
+def _lines(page: Any) -> Iterator[Line]:
+    number, height = page.page_number, page.height
+    words = page.extract_words(x_tolerance_ratio=0.15, return_chars=True)
+    if not words:
+        yield from [Line(number, height, 0, 0)] if page.images else []
+        return
+    words += [
+        {
+            **picture,
+            "top": max(picture["top"], picture["bottom"] - 10),
+            "text": IMAGE.format("picture"),
+            "chars": [],
+        }
+        for picture in page.images
+        if _SMALLEST_PICTURE < picture["height"] < 0.8 * height
+    ]
+    for table in page.find_tables():
+        if max(len(row.cells) for row in table.rows) < 2:
+            continue  # A frame, or the shading of a paragraph.
+        rows = []
+        for row in table.rows:
+            cells = []
+            for box in row.cells:
+                inside = [word for word in words if box and _is_in(word, box)]
+                words = [word for word in words if not (box and _is_in(word, box))]
+                cells.append("\n".join(" ".join(map(_text, line)) for line in _by_line(inside)))
+            spans = len(cells) > 1 and sum(map(bool, row.cells)) == 1 and bool(row.cells[0])
+            rows.append(Row(tuple(cells), f"page {number}", spans))
+        if any(row.filled for row in rows):
+            edges = tuple(sorted({box[0] for box in table.cells}))
+            yield Line(number, height, table.bbox[1], table.bbox[3], rows=tuple(rows), edges=edges)
+    for line in _by_line(words):
+        letters = [char for word in line for char in word["chars"]]
+        yield Line(
+            number,
+            height,
+            min(word["top"] for word in line),
+            max(word["bottom"] for word in line),
+            tuple((word["x0"], word["x1"], _text(word)) for word in line),
+            size=round(statistics.median_low([char["size"] for char in letters] or [0]), 1),
+            bold=bool(letters) and all("bold" in str(char["fontname"]).lower() for char in letters),
+        )
+
+
+def _text(word: dict[str, Any]) -> str:
+    return unicodedata.normalize("NFC", word["text"])
+
+
+def _middle(word: dict[str, Any]) -> float:
+    return float(word["top"] + word["bottom"]) / 2
+
+
+def _is_in(word: dict[str, Any], box: tuple[float, float, float, float]) -> bool:
+    return box[0] <= (word["x0"] + word["x1"]) / 2 < box[2] and box[1] <= _middle(word) < box[3]
+
+
+def _by_line(words: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+    lines: list[list[dict[str, Any]]] = []
+    for word in sorted(words, key=_middle):
+        if lines and _middle(word) - _middle(lines[-1][0]) < (word["bottom"] - word["top"]) / 2:
+            lines[-1].append(word)
+        else:
+            lines.append([word])
+    return [sorted(line, key=lambda word: word["x0"]) for line in lines]

@@ -1,0 +1,246 @@
+"""The text layer of a PDF file, as blocks.
+
+A PDF has only marks on pages. This drops what repeats in the margins, tells headings by their
+type, joins wrapped lines, and stitches the tables that run from page to page.
+"""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from stepsmith.procedures.blocks import MINOR_HEADING, Aside, Block, Heading, Row, Table, tidy
+from stepsmith.procedures.columns import Choices
+from stepsmith.procedures.labels import split_section_number, starts_structure, step_number
+from stepsmith.procedures.limits import Unreadable
+from stepsmith.procedures.margins import from_the_margin
+from stepsmith.procedures.names import section_role
+from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.pages import Line, read_pages
+from stepsmith.procedures.tables import is_header
+from stepsmith.procedures.text import indent_of, starts_item, typed_blocks
+
+_MARGIN = 0.12
+_POINTS_PER_INDENT = 6
+_PAGE_NUMBER = re.compile(r"(?i)[-– ]*(page )?\d+( ?(of|/) ?\d+)?[-– ]*|.*\bpage \d+ of \d+")
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u06ff]")
+_CONTENTS_LINE = re.compile(r".*(?:\. ?){5,}\s*\d+")
+
+# The library reports each oddity of a font. They say nothing about the steps.
+logging.getLogger("pdfminer").addHandler(logging.NullHandler())
+
+
+def pdf_blocks(data: bytes, notes: Notes, choices: Choices) -> list[Block]:
+    pages = read_pages(data)
+    if not any(line.words or line.rows for page in pages for line in page):
+        raise Unreadable(
+            "has no text layer: its pages are pictures, as from a scanner. "
+            "Use the document that it was made from, or run OCR on it first."
+        )
+    for number, page in enumerate(pages, 1):
+        if not any(line.words or line.rows for line in page):
+            notes.add(f"page {number}", "has no text layer; nothing was read from it")
+        elif any(_RIGHT_TO_LEFT.search(line.text) for line in page):
+            notes.add(f"page {number}", "has right-to-left text, which may be read backwards")
+    lines = list(_without_furniture(pages, notes))
+    return list(from_the_margin(_blocks(list(_with_unruled_tables(lines, choices)), choices)))
+
+
+def _without_furniture(pages: Sequence[Sequence[Line]], notes: Notes) -> Iterator[Line]:
+    def signature(line: Line) -> tuple[str, int]:
+        return re.sub(r"\d+", "#", line.text), round(line.top / 3)
+
+    def in_margin(line: Line, page: Sequence[Line]) -> bool:
+        outside = line.bottom < _MARGIN * line.height or line.top > (1 - _MARGIN) * line.height
+        far_out = line.bottom < 0.085 * line.height or line.top > 0.915 * line.height
+        is_content = starts_structure(line.text) or bool(re.match(r"\w{1,4}[.)] ", line.text))
+        near = (abs(o.top - line.top) < 2 * line.size for o in page if o is not line)
+        return outside and (
+            not is_content if far_out else not (is_content or line.rows or any(near))
+        )
+
+    marginal = {id(line) for page in pages for line in page if in_margin(line, page)}
+    repeats = Counter(signature(line) for page in pages for line in page if id(line) in marginal)
+    reported = set()
+    for line in (line for page in pages for line in page):
+        repeated = repeats[signature(line)] >= max(2, len(pages) / 2.5)
+        if id(line) in marginal and (repeated or _PAGE_NUMBER.fullmatch(line.text)):
+            if signature(line) not in reported:
+                notes.left_out(line.where, "a page's header or footer", line.text)
+            reported.add(signature(line))
+        else:
+            yield line
+
+
+def _with_unruled_tables(lines: Sequence[Line], choices: Choices) -> Iterator[Line]:
+    """Below a line of widely spaced column names, share the words out among those columns."""
+    position = 0
+    while position < len(lines):
+        line = lines[position]
+        position += 1
+        groups = line.groups()
+        header = Row(tuple(text for _, text in groups), line.where)
+        if len(groups) < 2 or not is_header(header, choices, again=True):
+            yield line
+            continue
+        edges = [start - line.size / 2 for start, _ in groups[1:]]
+        rows, above = [header], line
+        while position < len(lines) and (cells := _in_columns(lines[position], above, edges)):
+            here = lines[position]
+            gap = here.page == above.page and here.top - above.bottom > 0.45 * here.size
+            numbered = len(rows) > 1 and step_number(rows[1].cells[0])
+            fresh = bool(cells[0]) and (bool(numbered) or gap or not cells[0][0].islower())
+            if fresh or len(rows) == 1:
+                rows.append(Row(cells, here.where))
+            else:
+                rows[-1] = _joined(rows[-1], Row(cells, here.where))
+            above, position = here, position + 1
+        yield replace(line, words=(), rows=tuple(rows))
+
+
+def _in_columns(line: Line, above: Line, edges: Sequence[float]) -> tuple[str, ...]:
+    """The line's text under each column, or nothing if it is no part of the table."""
+    far = line.page == above.page and line.top - above.bottom > 2.5 * line.size
+    straddles = any(left < edge < right - 1 for left, right, _ in line.words for edge in edges)
+    if not line.words or far or straddles or line.size > above.size + 1:
+        return ()
+    cells: list[list[str]] = [[] for _ in range(len(edges) + 1)]
+    for left, _, text in line.words:
+        cells[sum(left >= edge for edge in edges)].append(text)
+    return () if starts_structure(line.text) and not any(cells[1:]) else tuple(map(" ".join, cells))
+
+
+def _joined(first: Row, second: Row) -> Row:
+    cells = (f"{a}\n{b}".strip() for a, b in zip(first.cells, second.cells, strict=True))
+    return replace(first, cells=tuple(cells))
+
+
+def _blocks(lines: Sequence[Line], choices: Choices) -> Iterator[Block]:
+    sizes: Counter[float] = Counter()
+    for line in lines:
+        sizes[line.size] += len(line.text) * bool(line.size)
+    body_size = max(sizes, key=sizes.__getitem__, default=0)
+    larger = sorted((size for size in sizes if size > body_size + 0.9), reverse=True)
+    right = max((line.words[-1][1] for line in lines if line.words), default=0)
+    typed: list[tuple[str, str]] = []
+    rows: list[Row] = []
+    edges: Sequence[float] = ()
+    heading: Heading | None = None
+    for above, line in zip([None, *lines], lines, strict=False):
+        wraps = above is not None and _wraps(above, line, right)
+        if heading and above and wraps and (line.size, line.bold) == (above.size, above.bold):
+            heading = replace(heading, text=f"{heading.text} {line.text}")
+            continue
+        if heading:
+            yield heading
+            heading = None
+        if rows and above and line.page > above.page and (more := _aligned(line, edges)):
+            _stitch(rows, more, choices)
+            continue
+        if rows:
+            yield _table(rows)
+            rows = []
+        level = 0 if wraps else _heading_level(line, larger)
+        is_contents = _CONTENTS_LINE.fullmatch(line.text)
+        if line.rows or level or is_contents:
+            yield from typed_blocks(typed)
+            typed = []
+        if line.rows:
+            rows, edges = list(line.rows), line.edges
+        elif is_contents:
+            yield Aside(re.sub(r"(\. ?){5,}", " ", line.text), line.where, "contents")
+        elif level:
+            heading = Heading(line.text, line.where, level)
+        elif wraps and typed and not _opens(line, typed[-1][0]):
+            glue = "" if re.search(r"\w-$", typed[-1][0]) else " "
+            typed[-1] = (typed[-1][0] + glue + line.text, typed[-1][1])
+        else:
+            typed.append(("", line.where))
+            typed.append((" " * round(line.left / _POINTS_PER_INDENT) + line.text, line.where))
+    yield from [heading] if heading else [_table(rows)] if rows else typed_blocks(typed)
+
+
+def _wraps(above: Line, line: Line, right: float) -> bool:
+    """Whether the line's first word would not have fitted on the line above."""
+    if not above.words or not line.words:
+        return False
+    close = line.page > above.page or line.top - above.bottom < 0.7 * line.size
+    hangs = (
+        starts_item(above.text) and len(above.words) > 1 and abs(above.words[1][0] - line.left) < 2
+    )
+    full = above.words[-1][1] + line.size + (line.words[0][1] - line.left) > right
+    return (
+        close and abs(line.size - above.size) < 1.5 and (full or (hangs and line.text[0].islower()))
+    )
+
+
+def _opens(line: Line, begun: str) -> bool:
+    """Whether a line starts something, though the line above it is full."""
+    if starts_structure(line.text) or re.match(r"\(?[1a][.)] |[^\w\s-] ", line.text):
+        return True
+    # A wrapped line hangs under its item's text, and may begin with a number by chance.
+    indent = round(line.left / _POINTS_PER_INDENT) - indent_of(begun)
+    return starts_item(line.text) and not (starts_item(begun.strip()) and indent > 1)
+
+
+def _heading_level(line: Line, larger: Sequence[float]) -> int:
+    number, title = split_section_number(line.text)
+    if not line.words or len(line.text) > 120 or not (line.size in larger or line.bold):
+        return 0
+    if "." in number and line.text[-1] != ".":
+        return min(number.count(".") + 2, 9)
+    if line.size in larger:
+        return 2 if number else min(larger.index(line.size) + 1, 9)
+    if number and section_role(title):
+        return 2
+    plain = not starts_item(line.text) and not starts_structure(line.text)
+    return MINOR_HEADING if plain and line.text[-1] not in ".:!" else 0
+
+
+def _aligned(table: Line, edges: Sequence[float]) -> list[Row]:
+    """A table's rows in the columns of an earlier table, or nothing if it has other columns."""
+    places = [
+        next((n for n, known in enumerate(edges) if abs(known - edge) < 4), None)
+        for edge in table.edges
+    ]
+    if None in places or not edges or not places:
+        return list(table.rows) if len(edges) == len(places) else []
+    by_place = (dict(zip(places, row.cells, strict=True)) for row in table.rows)
+    return [
+        replace(row, cells=tuple(cells.get(n, "") for n in range(len(edges))))
+        for row, cells in zip(table.rows, by_place, strict=True)
+    ]
+
+
+def _stitch(rows: list[Row], later: Sequence[Row], choices: Choices) -> None:
+    """Add the table at the top of a page to the one that ended the page before."""
+    more = list(later)
+    if more[0].cells in (row.cells for row in rows) and is_header(more[0], choices, again=True):
+        more.pop(0)
+    if more and len(more[0].cells) == len(rows[-1].cells) and _continues(rows, more[0]):
+        rows[-1] = _joined(rows[-1], more.pop(0))
+    rows.extend(more)
+
+
+def _continues(rows: Sequence[Row], row: Row) -> bool:
+    """Whether a row is the rest of one that the page cut off."""
+    if len(rows) > 1 and all(above.cells[0] for above in rows[-3:]) and not row.cells[0]:
+        return True
+    numbered = any(step_number(cell) for cell in row.cells)
+    begun = [cell for cell in row.cells if cell]
+    return not numbered and bool(begun) and begun[0][0].islower()
+
+
+def _table(rows: Sequence[Row]) -> Table:
+    def unwrapped(cell: str) -> str:
+        pieces: list[str] = []
+        for line in tidy(cell).split("\n"):
+            apart = starts_item(line) or (":" in line and starts_structure(line))
+            joins = bool(pieces) and re.search(r"\w[-_]$", pieces[-1])
+            pieces.append(("\n" if apart else "" if joins else " ") + line)
+        return "".join(pieces).strip()
+
+    return Table(
+        tuple(replace(r, cells=tuple(map(unwrapped, r.cells))) for r in rows), rows[0].where
+    )

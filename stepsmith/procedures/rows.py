@@ -1,0 +1,205 @@
+"""The layouts in which rows hold cases.
+
+A case's key may stand on its first row only, on every row, or on a row of its own above the
+steps. Or the case is one row, with its steps packed in a cell. Tools differ only in their names.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from stepsmith.procedures import cells, markup
+from stepsmith.procedures.azure import azure_steps
+from stepsmith.procedures.blocks import SHARED, FullStep, Row
+from stepsmith.procedures.columns import Columns
+from stepsmith.procedures.features import keyword_steps
+from stepsmith.procedures.labels import opens_list, split_case_id, split_step, step_number
+from stepsmith.procedures.names import TESTRAIL_STEP, fold, is_filler, section_role
+from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.parameters import combinations
+from stepsmith.procedures.sections import Case
+
+CASE_FIELDS = ("description", "preconditions", "requirements", "setup", "cleanup", "postconditions")
+_NOT_CASES = ("precondition", "testset", "testplan", "testexecution")
+_QUOTED_VALUES = 20
+
+
+@dataclass
+class _Group:
+    id: str
+    title: str
+    kind: str
+    rows: list[Row] = field(default_factory=list)
+
+
+def report_columns(columns: Columns, body: Sequence[Row], notes: Notes) -> None:
+    notes.mapped(columns.header.where, columns.mapping())
+    used = {place for places in columns.places.values() for place in places}
+    for place in range(max(len(row.cells) for row in (columns.header, *body))):
+        if place not in used:
+            values = list(dict.fromkeys(value for row in body if (value := row.cell(place))))
+            more = len(values) - _QUOTED_VALUES
+            text = "; ".join(values[:_QUOTED_VALUES]) + (f"; and {more:,} more" if more > 0 else "")
+            name = columns.name(place).removeprefix("column ")
+            notes.left_out(columns.header.where, f'the column "{name}"', text)
+
+
+def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[Case]:
+    groups = _groups(columns, with_merged_results(columns, body), notes)
+    preconditions = {group.id: group.title for group in groups if group.kind == "precondition"}
+    dialect = columns.dialect
+    for group in groups:
+        where = group.rows[0].where
+        if group.kind in _NOT_CASES:
+            texts = dict.fromkeys(cell for row in group.rows for cell in row.cells if cell)
+            notes.left_out(where, "a row that is not a case", " | ".join(texts))
+            continue
+        case_id, title = (group.id, group.title) if group.id else split_case_id(group.title)
+        case = Case(case_id, " ".join(title.split()), where, [])
+        case.is_shared = group.kind == "sharedstep"
+        _add_steps(case, columns, group.rows, notes)
+        for role in (role for role in (*CASE_FIELDS, "parameters") if role in columns.places):
+            found = {value: row.where for row in group.rows for value in columns.values(row, role)}
+            for value, place in found.items():
+                cited = re.split(r"\s*[;,]\s*", value)
+                if role == "preconditions" and all(key in preconditions for key in cited):
+                    value = "\n".join(f"- {preconditions[key]}" for key in cited)
+                if role == "parameters":
+                    _add_parameters(case, value, place)
+                else:
+                    cells.add_field(case, role, dialect.text(value), place)
+        yield case
+
+
+def _add_parameters(case: Case, text: str, where: str) -> None:
+    pairs = [re.fullmatch(r"([^:=]+)[:=](.*)", line) for line in text.split("\n") if line]
+    if all(pairs):
+        case.parameters.extend(combinations((pair[1], pair[2]) for pair in pairs if pair))
+    else:
+        cells.add_field(case, "data", text, where)
+
+
+def with_merged_results(columns: Columns, body: Sequence[Row]) -> list[Row]:
+    """A result merged down over several steps holds once the last of them is done."""
+    rows = list(body)
+    for place in columns.places.get("expected", ()):
+        for number in range(1, len(rows)):
+            above, row = rows[number - 1], rows[number]
+            if place in row.continued and above.cell(place):
+                rows[number - 1] = above.with_cell(place, "")
+                rows[number] = row.with_cell(place, above.cell(place))
+    return rows
+
+
+def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]:
+    groups: list[_Group] = []
+    by_id: dict[str, _Group] = {}
+    used = [place for places in columns.places.values() for place in places]
+    group: _Group | None = None
+    for row in body:
+        key, title = columns.value(row, "id"), columns.value(row, "title")
+        kind, number = fold(columns.value(row, "type")), columns.value(row, "number")
+        if not any(map(row.cell, used)):
+            continue
+        if len(row.filled) == 1 and (row.is_banner or " " in key):
+            key, title = split_case_id(row.filled[0])
+            if not key:
+                notes.left_out(row.where, "a row that is not a step", row.filled[0])
+                continue
+            row = Row((), row.where)
+        if group and kind == "sharedstep" and number and not columns.value(row, "action"):
+            row = row.with_cell(columns.places["action"][0], SHARED.format(key or title))
+        elif group is None or _opens_case(group, key, title, number, columns):
+            group = by_id.get(key)
+            # Rows that were sorted by another column come back to an earlier case.
+            if group is None or title not in ("", group.title) or number in ("", "0", "1"):
+                groups.append(group := _Group(key, title, kind))
+                by_id |= {key: group} if key else {}
+        elif not group.title:
+            group.title = title
+        group.rows.append(row)
+    return groups
+
+
+def _opens_case(group: _Group, key: str, title: str, number: str, columns: Columns) -> bool:
+    if key not in ("", group.id) or (group.title and title not in ("", group.title)):
+        return True
+    restarts = number == "1" and columns.value(group.rows[-1], "number") not in ("", "0", "1")
+    return restarts and bool(title) and not key
+
+
+def read_steps(columns: Columns, rows: Sequence[Row], notes: Notes) -> list[FullStep]:
+    """A step for each row that has one. A label is empty where none is printed."""
+    steps: list[FullStep] = []
+    text = columns.dialect.text
+    for row in rows:
+        printed = columns.value(row, "number")
+        actions = columns.values(row, "action")
+        for other in actions[1:]:
+            if columns.dialect is not markup.TESTRAIL:
+                notes.left_out(row.where, "a second action", other)
+        parts = {
+            role: "\n".join(text(v) for v in columns.values(row, role) if not is_filler(v))
+            for role in ("detail", "expected", "data")
+        }
+        action = "\n".join(filter(None, [text(actions[0]) if actions else "", parts["detail"]]))
+        if shared := columns.value(row, "shared"):
+            action = action or SHARED.format(shared)
+        if not (action or parts["expected"] or parts["data"]):
+            if not step_number(printed):
+                notes.left_out(row.where, "a row with no action", printed)
+        elif steps and not action and printed in ("", steps[-1].label):
+            expected = f"{steps[-1].expected}\n{parts['expected']}".strip()
+            data = f"{steps[-1].data}\n{parts['data']}".strip()
+            steps[-1] = replace(steps[-1], expected=expected, data=data)
+        else:
+            label = step_number(printed) or " ".join(printed.split())
+            own, rest = split_step(action)
+            if own and rest and not opens_list(rest.partition("\n")[2], at="2"):
+                label, action = label or own, rest
+            step = cells.full_step(action, row.where, label, parts["expected"], parts["data"])
+            phase = section_role(columns.value(row, "phase"))
+            steps.append(replace(step, role=phase) if phase in ("setup", "cleanup") else step)
+    return steps
+
+
+def _add_steps(case: Case, columns: Columns, rows: Sequence[Row], notes: Notes) -> None:
+    steps = read_steps(columns, rows, notes)
+    if len(steps) != 1 or steps[0].label:
+        cells.add_steps(case, cells.labelled_steps(steps), case.where)
+        return
+    (script,) = steps
+    row = next(row for row in rows if row.where == script.where)
+    if not script.text:
+        cells.add_field(case, "expected", script.expected, row.where)
+        cells.add_field(case, "data", script.data, row.where)
+    elif unpacked := _unpack(columns, row, script, notes):
+        cells.add_steps(case, unpacked, row.where)
+    else:
+        cells.add_script(case, script, notes)
+
+
+def _unpack(columns: Columns, row: Row, script: FullStep, notes: Notes) -> list[FullStep]:
+    """The steps of a cell that is packed in a tool's own way."""
+    actions = columns.values(row, "action") or [""]
+    names = {fold(columns.name(place)) for place in columns.places["action"] if row.cell(place)}
+    if actions[0].startswith("<steps"):
+        return azure_steps(actions[0], row.where, notes)
+    if fold("steps_actions") in names:
+        results, data = columns.value(row, "expected"), columns.value(row, "data")
+        steps = keyword_steps(cells.qase_steps(actions[0], results, data, row.where))
+    elif columns.dialect is markup.TESTRAIL and not opens_list(actions[0]):
+        split = fold(TESTRAIL_STEP) in names
+        results = columns.value(row, "expected") if split else ""
+        steps = cells.testrail_steps(actions[-1], actions[0] * split, results, row.where, notes)
+        if steps:
+            notes.left_out(row.where, "data that names no step", script.data)
+            for other in columns.values(row, "expected")[split:]:
+                steps[-1] = replace(steps[-1], expected=f"{steps[-1].expected}\n{other}")
+    else:
+        return []
+    text = columns.dialect.text
+    return [
+        replace(step, text=text(step.text), expected=text(step.expected), data=text(step.data))
+        for step in steps
+    ]

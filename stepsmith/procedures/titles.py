@@ -1,0 +1,175 @@
+"""Finding the headings that a document's author did not style as headings."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from stepsmith.procedures.blocks import (
+    MINOR_HEADING,
+    Aside,
+    Block,
+    FullStep,
+    Heading,
+    Item,
+    Paragraph,
+    Properties,
+    Table,
+)
+from stepsmith.procedures.columns import Choices
+from stepsmith.procedures.labels import Label, Token, as_label, split_case_id, split_step
+from stepsmith.procedures.names import section_role
+from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.tables import Break, TableCase, continues, expand_table
+
+_LONGEST_TITLE = 120
+_TEMPLATE_TEXT = re.compile(r"This (?:sub)?(?:paragraph|section) shall\b")
+
+
+def tokens_of(blocks: Sequence[Block], notes: Notes, choices: Choices) -> list[Token]:
+    tokens = list(
+        _tokens(_with_numbered_headings(_with_joined_tables(blocks, choices)), notes, choices)
+    )
+    return list(_with_titles(list(_with_breaks(tokens))))
+
+
+def _tokens(blocks: Iterable[Block], notes: Notes, choices: Choices) -> Iterator[Token]:
+    for block in blocks:
+        if isinstance(block, Aside):
+            notes.left_out(block.where, block.kind, block.text)
+        elif isinstance(block, Table):
+            yield from expand_table(block, notes, choices)
+        elif isinstance(block, Paragraph) and _TEMPLATE_TEXT.match(block.text):
+            notes.left_out(block.where, "a template's instruction", block.text)
+        elif isinstance(block, Item) and not block.label and _names_a_case(block.text):
+            yield Heading(block.text, block.where, MINOR_HEADING)
+        elif not isinstance(block, Properties):
+            yield as_label(block) or block
+
+
+def _with_joined_tables(blocks: Sequence[Block], choices: Choices) -> list[Block]:
+    """People split a table at the end of a page, and give the rest no header."""
+    joined: list[Block] = []
+    for block in blocks:
+        above = joined[-1] if joined else None
+        if (
+            isinstance(block, Table)
+            and isinstance(above, Table)
+            and continues(block, above, choices)
+        ):
+            joined[-1] = Table(above.rows + block.rows, above.where)
+        else:
+            joined.append(block)
+    return joined
+
+
+def _names_a_case(text: str) -> bool:
+    return "\n" not in text and text.lower().startswith("test ") and bool(split_case_id(text)[0])
+
+
+def _with_numbered_headings(blocks: Sequence[Block]) -> list[Block]:
+    """Where "4.1.1.6 Test procedure" is a numbered line, lines numbered like it are headings."""
+    items = {n: b for n, b in enumerate(blocks) if isinstance(b, Item) and b.label[:1].isdecimal()}
+    titles = {n: item.text.partition("\n")[0] for n, item in items.items()}
+    roles = {
+        n: role
+        for n, title in titles.items()
+        if title[-1:] != "." and (role := section_role(title))
+    }
+    depths = [items[n].label.count(".") for n, role in roles.items() if role == "steps"]
+    if not depths or len(roles) < 2:
+        return list(blocks)
+    deepest = max(depths)
+    following = dict(zip(items, [item.label for item in items.values()][1:], strict=False))
+    promoted: list[Block] = []
+    for position, block in enumerate(blocks):
+        item = items.get(position)
+        depth = item.label.count(".") if item else deepest + 1
+        opens = item and deepest and following.get(position, "").startswith(f"{item.label}.")
+        if item and depth <= deepest and (position in roles or depth or opens):
+            promoted.append(Heading(f"{item.label} {titles[position]}", item.where, depth + 2))
+            if rest := item.text.partition("\n")[2]:
+                promoted.append(Paragraph(rest, item.where))
+        else:
+            promoted.append(block)
+    return promoted
+
+
+def _with_breaks(tokens: Sequence[Token]) -> Iterator[Token]:
+    """Keep the breaks between one table's case and the next, as headings without text."""
+    first_labels, upcoming = [], ""
+    for token in reversed(tokens):
+        if isinstance(token, Item) and token.label:
+            upcoming = token.label if isinstance(token, FullStep) else upcoming
+        elif isinstance(token, Heading) and not isinstance(token, Break):
+            upcoming = ""
+        elif isinstance(token, Label) and token.role in ("id", "steps") and not token.text:
+            upcoming = "1" if token.role == "steps" else upcoming
+        first_labels.append(upcoming)
+    level, role, stepped = MINOR_HEADING, "", False
+    for token, label in zip(tokens, reversed(first_labels), strict=True):
+        if isinstance(token, Break):
+            if stepped and label in ("0", "1"):
+                yield Heading("", token.where, level)
+                role, stepped = "", False
+            continue
+        if isinstance(token, Label):
+            role = token.role
+            stepped = stepped and (role not in ("steps", "cleanup") or bool(token.text))
+        elif isinstance(token, Heading) and not isinstance(token, TableCase):
+            level, role, stepped = token.level, "", False
+        elif isinstance(token, Paragraph) and not token.verbatim and split_case_id(token.text)[0]:
+            role, stepped = "", False
+        elif isinstance(token, Item):
+            stepped |= role in ("steps", "cleanup") or (
+                isinstance(token, FullStep) and role != "setup"
+            )
+        yield token
+
+
+def _with_titles(tokens: list[Token]) -> Iterator[Token]:
+    """Make headings of the plain lines that name a case."""
+    unstyled = not any(
+        isinstance(token, Heading) and token.text and not isinstance(token, TableCase)
+        for token in tokens
+    )
+    named: set[str] = set()
+    headed = False
+    for position, token in enumerate(tokens):
+        after = tokens[position + 1] if position + 1 < len(tokens) else None
+        if isinstance(token, Label) and token.role in ("id", "title") and token.text:
+            if isinstance(token.block, Heading):
+                level = token.block.level
+                yield Heading(token.text, token.where, level)
+                named = {token.role}
+                if token.role == "title":
+                    continue
+                token = Label("id", token.text, Paragraph(token.text, token.where))
+            elif isinstance(token.block, Paragraph) and not token.indent:
+                if token.role in named:
+                    yield Heading("", token.where, MINOR_HEADING)
+                    named = set()
+                elif unstyled and not named and not headed:
+                    yield Heading("", token.where, MINOR_HEADING)
+                named.add(token.role)
+        elif isinstance(token, Paragraph) and _is_title(token, after, unstyled, position == 0):
+            token = Heading(token.text, token.where, MINOR_HEADING)
+        if isinstance(token, Heading):
+            named = set()
+            headed = not token.text or bool(split_case_id(token.text)[0])
+        elif isinstance(token, Item):
+            headed = False
+        yield token
+
+
+def _is_title(line: Paragraph, after: Token | None, unstyled: bool, first: bool) -> bool:
+    text = line.text
+    if line.verbatim or "\n" in text or len(text) > _LONGEST_TITLE or split_step(text)[0]:
+        return False
+    case_id, title = split_case_id(text)
+    opens = (isinstance(after, Item) and after.label in ("0", "1")) or (
+        isinstance(after, Label) and after.role in ("description", "preconditions", "steps")
+    )
+    if case_id and not line.indent:
+        return (
+            opens or (first and bool(title)) or text.casefold().startswith(("test", "tc", "case"))
+        )
+    return unstyled and (first or (opens and not line.indent)) and text[-1:] not in ".:!"
