@@ -60,7 +60,7 @@ def _char_bleu(ours: str, theirs: str) -> float:
     return min(1.0, bleu.score / 100)  # Its rounding can exceed 100.
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=256)
 def _grams(text: str) -> list[set[str]]:
     """The n-grams of each order. A repeat is numbered, so that an intersection clips counts."""
     text = "".join(text.split())

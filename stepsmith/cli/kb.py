@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from stepsmith.cli import options
+from stepsmith.cli import curate, options, upkeep
 from stepsmith.cli.console import counted, progress_display, say, show, show_json
 from stepsmith.errors import InputError
 from stepsmith.settings import Settings, load_settings
@@ -42,9 +42,10 @@ _CODE_LINES_SHOWN = 12
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, help="Build, change and search the knowledge base.")
-    for command in (build, add, remove, search, export):
+    for command in (build, add, remove, upkeep.learn, upkeep.sync, search, export):
         group.command()(command)
     group.command("embedder")(switch_embedder)
+    curate.add_commands(group)
     app.add_typer(group, name="kb")
 
 

@@ -21,6 +21,7 @@ from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.curation.holdout import MAX_LINES, Split, gives_away, shuffled, split_pairs
 from stepsmith.kb.curation.selection import select
 from stepsmith.llm import Model, Request, Usage, open_model
+from stepsmith.llm.local.provider import share_the_processor
 from stepsmith.metrics import best_scores
 from stepsmith.records import Pair, Progress, no_progress
 from stepsmith.retrieval import CachedEmbedder, Method, embedder_name, open_embedder
@@ -123,6 +124,7 @@ class Bench:
             key = digest(base.fingerprint, [(p.file, p.step, p.code) for p in split.training])
             folder = kb.cache / "tuned" / key[:16]
             if not folder.is_dir():
+                share_the_processor()
                 tune(base.name, split.training, folder, progress=self.progress)
             name = str(folder)
         elif has_seen(name, split.held_out):

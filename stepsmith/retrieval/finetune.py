@@ -13,7 +13,7 @@ from stepsmith.files import FORMAT, check_format, digest, read_text, write_atomi
 from stepsmith.records import Pair, Progress, no_progress
 from stepsmith.retrieval.models import SentenceTransformerModel
 
-EPOCHS = 2
+EPOCHS = 1
 FEWEST_PAIRS = 8
 _RECORD = "stepsmith.json"
 _BATCH = 32
@@ -67,6 +67,7 @@ def _train(
     seed: int,
     progress: Progress,
 ) -> None:
+    import torch
     from datasets import Dataset
     from sentence_transformers import (
         SentenceTransformerTrainer,
@@ -80,6 +81,11 @@ def _train(
             progress("Tuning the embedder", state.global_step, state.max_steps)
 
     steps, codes = zip(*examples, strict=True)
+    # With examples of its own, the model card draws no progress bar to collect some.
+    model.model_card_data.widget = [{"text": steps[0]}]
+    on_cpu = model.device.type == "cpu"
+    # bfloat16 halves the time on a processor that has it, and is slower on any other.
+    has_bfloat16 = on_cpu and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
     trainer = SentenceTransformerTrainer(
         model=model,
         args=SentenceTransformerTrainingArguments(
@@ -91,6 +97,8 @@ def _train(
             # A step or a piece of code that is twice in a batch would count as its own negative.
             batch_sampler="no_duplicates",
             seed=seed,
+            use_cpu=on_cpu,
+            bf16=has_bfloat16,
             save_strategy="no",
             logging_strategy="no",
             report_to="none",

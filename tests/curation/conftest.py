@@ -1,0 +1,3 @@
+from tests.eval.conftest import built, kb
+
+__all__ = ["built", "kb"]

@@ -1,0 +1,102 @@
+import csv
+import sys
+
+import pytest
+
+from stepsmith import plotting
+from stepsmith.errors import InputError
+from tests.eval.suite import answer, prompts_in
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+
+
+def test_the_size_preset_stops_where_the_data_does(cli, kb, tmp_path):
+    outcome = cli("ablate", "--preset", "size", "--model", "none", "--out", "out", "--json")
+    rows, table, out = outcome.json["rows"], outcome.json["table"], tmp_path / "out"
+    assert "sizes stop at 80" in outcome.err
+    assert [row["training_pairs"] for row in rows] == [
+        n for n in (10, 20, 40, 80) for _ in range(6)
+    ]
+    random, kmeans = table[:2]
+    assert random["lcs"] == pytest.approx(sum(row["lcs"] for row in rows[:3]) / 3)
+    assert kmeans["difference"]["lcs"] == pytest.approx(kmeans["lcs"] - random["lcs"])
+    with (out / "results.csv").open() as stream:
+        assert [float(line["lcs"]) for line in csv.DictReader(stream)] == pytest.approx(
+            [row["lcs"] for row in rows], abs=1e-6
+        )
+    assert cli("score", out / rows[7]["run"], "--json").json["lcs"] == rows[7]["lcs"]
+    assert f"| 10 | kmeans | {kmeans['n']} |" in (out / "results.md").read_text()
+    assert (out / "scores.png").read_bytes().startswith(b"\x89PNG")
+    assert "selection=kmeans" in (out / "best_of_k.svg").read_text()
+
+
+def test_a_cell_is_the_eval_of_its_settings(cli, kb, no_plots):
+    flags = ("--recipe", "nearest", "--json")
+    outcome = cli("ablate", "--vary", "k=1,3", "--vary", "threshold=0,0.99", *flags)
+    rows = outcome.json["rows"]
+    alone = cli("eval", "-k", 3, "--threshold", 0.99, *flags).json
+    assert len(rows) == 4
+    assert all(rows[3][key] == alone[key] for key in ("lcs", "intervals", "best_of_k", "settings"))
+    assert rows[3]["resolved"]["share"] < rows[2]["resolved"]["share"] == 1
+    assert 'pip install ".[plots]"' in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("preset", "cells"), [("k", 5), ("threshold", 5), ("chunks", 4), ("retrieval", 3), ("parts", 7)]
+)
+def test_presets_can_be_priced(cli, kb, preset, cells):
+    flags = ("--model", "batch:job", "--limit", 4, "--dry-run", "--json")
+    cost = cli("ablate", "--preset", preset, *flags).json
+    assert (cost["cells"], cost["steps"]) == (cells, 4 * cells)
+    assert 0 < cost["calls"] <= cost["steps"] < cost["input_tokens"]
+
+
+def test_one_batch_serves_all_cells(cli, kb, tmp_path, no_plots):
+    command = ("ablate", "--preset", "threshold", "--model", "batch:job", "--json")
+    assert cli(*command).code == 3
+    assert len(prompts_in(tmp_path / "job")) == cli(*command, "--dry-run").json["calls"]
+    answer(tmp_path / "job", "rig.pressure(0)")
+    rows = cli(*command).json["rows"]
+    assert [(row["settings"]["k"], row["ast"]) for row in rows] == [(7, 1 / 8)] * 5
+
+
+def test_parts_are_switched_off_in_turn(cli, kb):
+    outcome = cli("ablate", "--vary", "without=none,checks+repair", "--model", "none")
+    assert outcome.code == 0
+    assert "Differences are paired, from without=nothing" in outcome.out
+    assert "checks+repair" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ((), "nothing is varied"),
+        (("--preset", "all"), "no preset 'all'"),
+        (("--vary", "colour=red"), "NAME is one of"),
+        (("--vary", "k=1,many"), "must be a whole number"),
+        (("--vary", "k=0"), "1 or more"),
+        (("--vary", "without=luck"), "no part 'luck'"),
+        (("--vary", "size=10,5000"), "the size is 5,000"),
+        (("--vary", "selection=random"), "needs a size"),
+        (("--vary", "k=1", "--out", "suite"), "something other than an ablation"),
+    ],
+)
+def test_bad_grids_ask_nothing(cli, kb, tmp_path, flags, message):
+    outcome = cli("ablate", "--model", "batch:job", *flags)
+    assert outcome.code == 2
+    assert message in outcome.err
+    assert not (tmp_path / "job").exists()
+
+
+def test_plots_are_repeatable_and_take_any_label(tmp_path):
+    for name in ("a.svg", "b.svg"):
+        with plotting.figure() as (figure, (panel,)):
+            panel.set_title(r"$\nonsense$ <b>")
+            plotting.save(figure, tmp_path / name)
+    assert (tmp_path / "a.svg").read_bytes() == (tmp_path / "b.svg").read_bytes()
+    assert "&lt;b&gt;" in (tmp_path / "a.svg").read_text()
+    with pytest.raises(InputError, match=r"\.png, \.svg or \.pdf"):
+        plotting.save(figure, tmp_path / "c.bmp")
