@@ -1,9 +1,12 @@
 """Choosing, within a budget, the candidates that together cover the most categories."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
-SECONDS = 4.0
+SECONDS = 3.0
+_SWAP_EFFORT = 1_500_000
 
 
 @dataclass(frozen=True)
@@ -32,21 +35,42 @@ def exact(
     candidates: Sequence[frozenset[str]], budget: int, *, seconds: float = SECONDS
 ) -> Selection:
     """The most categories, with the fewest candidates. Out of time, the best that is known."""
-    fallback = greedy(candidates, budget)
-    if sum(len(candidates[place]) for place in fallback.chosen[:1]) == len(fallback.covered):
-        return Selection(fallback.chosen, fallback.covered, optimal=True)
+    start = greedy(candidates, budget)
+    if len(start.chosen) <= 1:
+        return Selection(start.chosen, start.covered, optimal=True)
     places = _undominated(candidates)
-    solution, proven = _solve([candidates[place] for place in places], budget, seconds)
-    picked = [places[index] for index in solution]
-    ordered = greedy([candidates[place] for place in picked], budget)
-    if (len(ordered.covered), -len(ordered.chosen)) > (
-        len(fallback.covered),
-        -len(fallback.chosen),
-    ):
-        chosen, covered = tuple(picked[index] for index in ordered.chosen), ordered.covered
-    else:
-        chosen, covered = fallback.chosen, fallback.covered
-    return Selection(chosen, covered, proven or all(labels <= covered for labels in candidates))
+    contenders = [candidates[place] for place in places]
+    solution, proven = _solve(contenders, budget, seconds)
+    rivals = [solution, *([] if proven else _local_optima(contenders, budget))]
+    choices = [start.chosen, *([places[index] for index in rival] for rival in rivals)]
+    best = max(
+        (_in_order(candidates, choice) for choice in choices),
+        key=lambda each: (len(each.covered), -len(each.chosen)),
+    )
+    complete = all(labels <= best.covered for labels in candidates)
+    return Selection(best.chosen, best.covered, proven or complete)
+
+
+def _in_order(candidates: Sequence[frozenset[str]], choice: Sequence[int]) -> Selection:
+    ordered = greedy([candidates[place] for place in choice], len(choice))
+    return Selection(tuple(choice[index] for index in ordered.chosen), ordered.covered, False)
+
+
+def _local_optima(candidates: Sequence[frozenset[str]], budget: int) -> Iterator[list[int]]:
+    """From each of the largest candidates, a greedy choice that no single swap improves."""
+    bits = {name: 1 << n for n, name in enumerate(sorted(frozenset().union(*candidates)))}
+    masks = [sum(bits[name] for name in labels) for labels in candidates]
+    size = min(budget, len(masks), len(bits))
+    largest = sorted(range(len(masks)), key=lambda place: -masks[place].bit_count())
+    for first in largest[: max(1, _SWAP_EFFORT // (size * len(masks)))]:
+        chosen, count, idle = [first], 0, 0
+        while idle < size:
+            chosen = chosen[1:] if len(chosen) == size else chosen
+            rest = reduce(or_, (masks[place] for place in chosen), 0)
+            counts = [(rest | mask).bit_count() for mask in masks]
+            chosen.append(counts.index(most := max(counts)))
+            idle, count = (0 if most > count else idle + 1), most
+        yield chosen
 
 
 def _undominated(candidates: Sequence[frozenset[str]]) -> list[int]:

@@ -18,6 +18,7 @@ from stepsmith.procedures.document import Document
 from stepsmith.records import Procedure, Step
 
 DEFAULT_STEPS = ('Send the input "{input}"', "Verify that the input is {expected_behavior}")
+COLUMNS = ("id", "input", "categories")
 
 _SPELLINGS = {
     "tests": "tests test_cases test_inputs test_suite suite cases entries inputs",
@@ -123,7 +124,9 @@ def _procedures(
                 for number, action in enumerate(group[0].steps, 1)
             ),
             parameters=tuple(
-                {"id": entry.id, "input": entry.input, "categories": ", ".join(entry.categories)}
+                dict(
+                    zip(COLUMNS, (entry.id, entry.input, ", ".join(entry.categories)), strict=True)
+                )
                 for entry in group
             ),
             source=name,

@@ -62,7 +62,9 @@ RECOGNIZERS = {
 @cache
 def _analyzer() -> tuple[AnalyzerEngine, dict[str, str]]:
     chosen = {kind: make(supported_language="en") for kind, make in RECOGNIZERS.items()}
-    tokenizer = Tokenizer(models=[{"lang_code": "en", "model_name": "blank:en"}], auto_download=False)
+    tokenizer = Tokenizer(
+        models=[{"lang_code": "en", "model_name": "blank:en"}], auto_download=False
+    )
     engine = AnalyzerEngine(RecognizerRegistry(list(chosen.values())), tokenizer)
     return engine, {each.supported_entities[0]: kind for kind, each in chosen.items()}
 

@@ -1,0 +1,75 @@
+"""`stepsmith mcp`."""
+
+import functools
+import json
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from stepsmith.cli import options
+from stepsmith.errors import InputError, StepsmithError, import_extra
+from stepsmith.settings import load_settings
+
+_INSTRUCTIONS = (
+    "Helps to write tests in this team's own framework. Read the procedure with read_procedure. "
+    "For each step, see how the team did the like with search_examples, and find real names and "
+    "signatures with look_up_api. Check each step with check_step, and the finished file with "
+    "check_test. No tool runs code or changes a test."
+)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(mcp)
+
+
+def mcp(
+    kb: options.Kb = None,
+    roots: Annotated[
+        list[Path] | None,
+        Option("--root", metavar="DIR", help="A further folder whose files the agent may name."),
+    ] = None,
+) -> None:
+    """Serve the knowledge base and the checks to a coding agent, on standard input and output.
+
+    Example: stepsmith mcp --kb .stepsmith
+    """
+    from importlib.metadata import version
+
+    import_extra("mcp", "mcp")
+    from mcp.server.mcpserver import MCPServer
+    from mcp.types import ToolAnnotations
+
+    from stepsmith.cli.mcp_tools import Tools
+
+    for root in roots or ():
+        if not root.is_dir():
+            raise InputError(f"--root {root} is not a folder. Check the path.")
+    tools = Tools(load_settings(kb=kb), roots or ())
+    server = MCPServer(
+        "stepsmith", instructions=_INSTRUCTIONS, version=version("stepsmith"), log_level="WARNING"
+    )
+    lock = threading.Lock()
+    for tool in tools.offered:
+        hints = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+        server.add_tool(_served(tool, lock), annotations=hints)
+    server.run()
+
+
+def _served(tool: Callable[..., dict[str, Any]], lock: threading.Lock) -> Callable[..., Any]:
+    from mcp.server.mcpserver.exceptions import ToolError
+
+    @functools.wraps(tool)
+    def call(**arguments: Any) -> Any:
+        try:
+            with lock:
+                text = json.dumps(tool(**arguments), ensure_ascii=False)
+        except StepsmithError as error:
+            raise ToolError(str(error).encode(errors="backslashreplace").decode()) from None
+        # The protocol is UTF-8, which cannot hold half a surrogate pair.
+        return json.loads(text.encode(errors="replace"))
+
+    return call
