@@ -40,11 +40,11 @@ _DIGITS = string.digits + string.ascii_letters
 _LINE_PRINT = 3
 _STATUSES = {status[0]: status for status in ("reused", "adapted", "generated", "unresolved")}
 _ENTRY = re.compile(r"(\w+)(?:\.(\w+))?:([ragu])(\d+)(c?)(\+?):(\w*)(?:\.(\w+))?")
-# What is written beside a statement that fails: a heading, and the indented lines under it.
-_NOTES = re.compile(
-    r"(?m)^[ \t]*# (?:Problem|Conflict|Written for): .*\n?"
-    r"|^[ \t]*# (?:Best draft|It needs):\n(?:[ \t]*#(?: {5}.*)?$\n?)*"
-    r"|^.* = None +# Later steps expect this from here\.$\n?"
+# What is written beside a statement that fails: a line, or a heading and the lines under it.
+_NOTE = (
+    r"# (?:Problem|Conflict|Written for): .*\n?"
+    r"|# (?:Best draft|It needs):\n(?:#(?: {5}.*)?$\n?)*"
+    r"|.* = None +# Later steps expect this from here\.$\n?"
 )
 
 
@@ -80,14 +80,20 @@ def is_unresolved(code: str) -> bool:
 
 
 def without_notices(code: str) -> str:
-    """A step's code without its failing statement and the notes that were written beside that."""
+    """A step's code without its failing statement and the notes directly under that."""
     tree, lines = pycode.parse(code), code.split("\n")
     for statement in reversed(tree.body if tree else []):
         if notice_of(statement) and not statement.col_offset:
-            rest = lines[(statement.end_lineno or 0) - 1].encode()[statement.end_col_offset :]
-            remark = rest.decode().strip(" ;")
-            lines[statement.lineno - 1 : statement.end_lineno] = [remark] if remark else []
-    return _NOTES.sub("", "\n".join(lines)).strip("\n")
+            last = statement.end_lineno or 0
+            remark = lines[last - 1].encode()[statement.end_col_offset :].decode().strip(" ;")
+            rest = re.sub(rf"(?m)\A(?:{_NOTE})*", "", "\n".join(lines[last:]))
+            lines[statement.lineno - 1 :] = [*filter(None, [remark]), *rest.split("\n")]
+    return "\n".join(lines).strip("\n")
+
+
+def without_notes(code: str) -> str:
+    """Code without the notes that a person left behind on resolving its step."""
+    return re.sub(rf"(?m)^(?:{_NOTE})", "", code).strip("\n")
 
 
 def _fingerprint(text: str, length: int) -> str:
@@ -160,10 +166,6 @@ class Entry:
     lines: tuple[str, ...] = ()
     comments: str = ""
 
-    @classmethod
-    def of(cls, text: str, code: str) -> "Entry":  # INTERIM
-        return cls(text=text_print(text)).with_code(code)
-
     def with_code(self, code: str) -> "Entry":
         return replace(self, lines=line_prints(code), comments=comments_print(code))
 
@@ -206,7 +208,6 @@ class Ledger:
     """The procedure's document, relative to the test file's folder."""
     test: str
     entries: tuple[Entry, ...]
-    content: str = ""  # INTERIM
     marker: str = ""
     reading: Reading = Reading()
     about: Part = Part()
@@ -221,7 +222,6 @@ class Ledger:
         head = {"format": FORMAT, "case": self.case, "from": self.source, "test": self.test}
         optional = {
             "marker": self.marker,
-            "content": self.content,
             **vars(self.reading),
             "about": self.about.render(),
             "parameters": self.parameters,
@@ -266,7 +266,6 @@ def _ledger(block: str, name: str) -> Ledger:
         source=_text(fields["from"]),
         test=_text(fields["test"]),
         entries=tuple(map(_entry, block[end:].split())),
-        content=fields.get("content", ""),
         marker=_text(fields.get("marker", "")),
         reading=Reading(
             encoding=_text(fields.get("encoding", "")) or None,
@@ -321,8 +320,3 @@ def with_ledgers(source: str, ledgers: Sequence[Ledger]) -> str:
     if first := _LEDGER_LINE.search(source):
         return source[: first.start()] + rendered + without_ledger(source[first.start() :])
     return f"{rendered}\n{source}"
-
-
-def content_print(source: str) -> str:  # INTERIM
-    source = without_ledger(source)
-    return _fingerprint(pycode.normalise(source) + comments_print(source), 8)

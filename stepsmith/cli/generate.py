@@ -1,7 +1,7 @@
 """`stepsmith generate`."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,8 +13,7 @@ from stepsmith.cli.console import counted, progress_display, say, show, show_jso
 from stepsmith.settings import load_settings
 
 if TYPE_CHECKING:
-    from stepsmith.generation.job import Job
-    from stepsmith.generation.results import Generation
+    from stepsmith.generation.results import Estimate, GeneratedStep, GeneratedTest, Generation
 
 _MOST_LISTED = 30
 
@@ -24,7 +23,9 @@ def register(app: typer.Typer) -> None:
 
 
 def generate(
-    documents: Annotated[list[Path], Argument(metavar="FILE...", help="Procedure documents.")],
+    documents: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Procedure documents, or folders of them.")
+    ],
     out: Annotated[
         Path, Option("--out", help="A .py file, or a folder for one file a procedure.")
     ] = Path("generated"),
@@ -37,83 +38,124 @@ def generate(
     like: Annotated[
         str, Option("--like", metavar="TEST", help="Take the shape of FILE, TEST or FILE::TEST.")
     ] = "",
+    report: Annotated[
+        Path | None, Option("--report", metavar="FILE.html", help="Write a page for the review.")
+    ] = None,
     min_confidence: Annotated[
         float, Option("--min-confidence", min=0, max=1, help="Leave less sure steps unresolved.")
     ] = 0.0,
     stepwise: Annotated[
         bool, Option("--stepwise", help="With batch:, send one round for each step.")
     ] = False,
+    batch_format: Annotated[
+        str | None,
+        Option("--batch-format", help="With batch:, openai or bedrock.", show_default="openai"),
+    ] = None,
+    batch_model: Annotated[
+        str | None, Option("--batch-model", help="With batch:, the model that the requests name.")
+    ] = None,
     jobs: options.Jobs = None,
     seed: options.Seed = 0,
     embedder: options.Embedder = None,
     encoding: Annotated[str | None, Option("--encoding", help="The documents' encoding.")] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--columns", help="Say what a table's columns hold, as for `steps`."),
+    ] = None,
+    unvalidated: Annotated[
+        bool, Option("--unvalidated", help="Take a handoff file's unvalidated inputs too.")
+    ] = False,
     force: Annotated[bool, Option("--force", help="Replace files, hand edits included.")] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Count the model calls and tokens; write nothing.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Write a test for each procedure.
+    """Write a test for each procedure, or update the one it has and keep your edits.
 
     Example: stepsmith generate procedures/login.md --out tests/test_login.py
     """
-    from dataclasses import replace
-
-    from stepsmith.generation.drafter import Drafter
-    from stepsmith.generation.job import Job
-    from stepsmith.generation.recipe import choose_recipe
-    from stepsmith.kb import KnowledgeBase
-    from stepsmith.llm import open_model
+    from stepsmith.generation import job
 
     settings = load_settings(
-        kb=kb, model=model, recipe=recipe, k=k, threshold=threshold, jobs=jobs, embedder=embedder
+        kb=kb,
+        model=model,
+        recipe=recipe,
+        k=k,
+        threshold=threshold,
+        jobs=jobs,
+        embedder=embedder,
+        batch_format=batch_format,
+        batch_model=batch_model,
     )
-    chosen = choose_recipe(settings, without or ())
-    chosen = replace(chosen, min_confidence=min_confidence, stepwise=stepwise, seed=seed)
-    base = KnowledgeBase.open(settings.kb, embedder=settings.embedder)
     with progress_display() as progress:
-        drafter = Drafter(
-            base, chosen, open_model(settings, base.cache / "replies"), progress=progress
+        result = job.generate(
+            documents,
+            out,
+            like=like,
+            force=force,
+            report=report,
+            dry_run=dry_run,
+            encoding=encoding,
+            columns=columns or (),
+            unvalidated=unvalidated,
+            without=without or (),
+            min_confidence=min_confidence,
+            stepwise=stepwise,
+            seed=seed,
+            settings=settings,
+            progress=progress,
         )
-        job = Job(documents, out, drafter, like=like, force=force, encoding=encoding)
-        if dry_run:
-            _show_estimate(job, as_json)
-            return
-        result = job.run()
+    if result.estimate:
+        _show_estimate(result.estimate, result.failures, as_json)
+        return
     if as_json:
         show_json(result.to_json())
     _summarise(result, say if as_json else show)
+    if report and report.is_file():
+        say(f"The report is in {report}.")
     if result.needs_a_person:
         raise typer.Exit(1)
 
 
-def _show_estimate(job: "Job", as_json: bool) -> None:
-    from stepsmith.generation.prompts import prompt_tokens
-
-    requests = job.requests()
-    tokens = sum(map(prompt_tokens, requests))
-    steps = sum(len(plan.steps) for target in job.targets for plan in target.plans)
-    paths = [str(target.path) for target in job.targets]
+def _show_estimate(estimate: "Estimate", failures: Sequence[str], as_json: bool) -> None:
     if as_json:
-        show_json({"paths": paths, "steps": steps, "calls": len(requests), "input_tokens": tokens})
+        show_json(estimate.to_json())
     else:
         show(
-            f"Would write {counted(len(paths), 'file')} with {counted(steps, 'step')}, in "
-            f"{counted(len(requests), 'model call')} of about {tokens:,} input tokens, and repairs."
+            f"Would write {counted(len(estimate.paths), 'file')} with "
+            f"{counted(estimate.steps, 'step')}, in {counted(estimate.calls, 'model call')} "
+            f"of about {estimate.input_tokens:,} input tokens, and repairs."
         )
-    for failure in job.failures:
+    for failure in failures:
         say(f"warning: {failure}")
 
 
+def _headline(test: "GeneratedTest") -> str:
+    counts = Counter(map(_state, test.steps))
+    counts.update({"removed": len(test.removed)} if test.removed else {})
+    listed = ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
+    verb = {"created": "Wrote", "updated": "Updated", "unchanged": "Left"}[test.change]
+    return f"{verb} {test.path}::{test.name}{' as it is' * (verb == 'Left')}: {listed}."
+
+
+def _state(step: "GeneratedStep") -> str:
+    if step.conflict:
+        return "in conflict"
+    return "kept" if step.kept and step.status != "unresolved" else step.status
+
+
 def _summarise(result: "Generation", write: Callable[[str], None]) -> None:
-    for note in result.notes:
+    for note in result.notes[:_MOST_LISTED]:
         say(f"note: {note}")
-    for test in result.tests[:_MOST_LISTED]:
-        counts = Counter(step.status for step in test.steps)
-        listed = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-        write(f"Wrote {test.path}::{test.name}: {listed}.")
+    if len(result.notes) > _MOST_LISTED:
+        say(f"And {counted(len(result.notes) - _MOST_LISTED, 'more note')}; --json lists them all.")
+    for test in sorted(result.tests, key=lambda test: test.change == "unchanged")[:_MOST_LISTED]:
+        write(_headline(test))
     if len(result.tests) > _MOST_LISTED:
-        write(f"And {len(result.tests) - _MOST_LISTED} more.")
+        changes = Counter(test.change for test in result.tests)
+        listed = ", ".join(f"{count} {change}" for change, count in sorted(changes.items()))
+        write(f"And {len(result.tests) - _MOST_LISTED} more. In all: {listed}.")
     if result.usage.calls or result.usage.cached:
         usage = result.usage
         say(
@@ -124,13 +166,13 @@ def _summarise(result: "Generation", write: Callable[[str], None]) -> None:
         say("Confidences only order the steps: they are not calibrated for this run.")
     todo = [*result.failures]
     for test in result.tests:
-        todo += [f"{test.path}: {note}" for note in test.notes]
+        todo += [f"{test.path}: {note}" for note in (*test.conflicts, *test.notes)]
         todo += [
-            f"{test.path}: step {step.step.label}, {step.status}: "
+            f"{test.path}:{step.line or 1}: step {step.step.label}, {_state(step)}: "
             f"{' '.join((step.step.action or step.step.expected).split())}\n    "
             + "\n    ".join(step.problems[:3] or ["a model wrote it; read it before you trust it"])
             for step in sorted(test.steps, key=lambda step: step.status != "unresolved")
-            if step.problems or step.status == "generated"
+            if step.problems or (step.status == "generated" and not step.kept)
         ]
     todo = list(dict.fromkeys(todo))
     write("For a person:" if todo else "Nothing is left for a person but the review.")

@@ -5,37 +5,93 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stepsmith.errors import InputError
-from stepsmith.files import digest, read_text, write_atomic
-from stepsmith.generation import wording
+from stepsmith.files import write_atomic
 from stepsmith.generation.drafter import Drafter
-from stepsmith.generation.outline import Outline, Task
-from stepsmith.generation.plan import Plan, plan, steps_to_write
-from stepsmith.generation.results import GeneratedStep, GeneratedTest, Generation
+from stepsmith.generation.outline import Draft, Outline
+from stepsmith.generation.prompts import prompt_tokens
+from stepsmith.generation.recipe import choose_recipe
+from stepsmith.generation.results import Estimate, GeneratedTest, Generation
+from stepsmith.generation.review.existing import content_of
+from stepsmith.generation.review.merging import Merger
+from stepsmith.generation.review.outputs import check_output
+from stepsmith.generation.review.reporting import new_steps, other_conflicts, revised_steps
 from stepsmith.generation.schedule import draft_all, first_requests
-from stepsmith.generation.writing.donors import Donors
-from stepsmith.generation.writing.frame import Frame
+from stepsmith.generation.targets import Case, Planner, Target
 from stepsmith.generation.writing.function import Drafted
-from stepsmith.generation.writing.ledger import blank_entries, entry_of
 from stepsmith.generation.writing.module import write_module
-from stepsmith.llm import Request, Usage
-from stepsmith.marks import COMMENT_MARKER, content_print, read_ledgers, step_text, with_ledgers
-from stepsmith.procedures import read_document
-from stepsmith.records import Procedure
+from stepsmith.kb import KnowledgeBase
+from stepsmith.kb.mining.generated import find_tests
+from stepsmith.kb.symbols.module import parse_module, saved_like
+from stepsmith.kb.symbols.paths import absolute
+from stepsmith.llm import Request, Usage, open_model
+from stepsmith.marks import Reading
+from stepsmith.records import Progress, no_progress
+from stepsmith.settings import Settings, load_settings
 
-_LONGEST_NAME = 70
+PathLike = str | Path
+
+
+def generate(
+    documents: PathLike | Iterable[PathLike],
+    out: PathLike = "generated",
+    *,
+    kb: KnowledgeBase | PathLike | None = None,
+    model: str | None = None,
+    like: str = "",
+    force: bool = False,
+    report: PathLike | None = None,
+    dry_run: bool = False,
+    encoding: str | None = None,
+    columns: Sequence[str] = (),
+    unvalidated: bool = False,
+    without: Sequence[str] = (),
+    min_confidence: float = 0.0,
+    stepwise: bool = False,
+    seed: int = 0,
+    settings: Settings | None = None,
+    progress: Progress = no_progress,
+) -> Generation:
+    """Write a test for each procedure in some documents or folders, or update the one it has.
+
+    `out` is a .py file or a folder. The other arguments are the command's flags; whatever is not
+    given comes from `settings`, and those from the environment and pyproject.toml.
+    """
+    settings = settings or load_settings()
+    settings = replace(settings, model=model or settings.model)
+    page = Path(report) if report else None
+    check_output(page, "--report", ".html", ".htm")
+    recipe = choose_recipe(settings, without)
+    recipe = replace(recipe, min_confidence=min_confidence, stepwise=stepwise, seed=seed)
+    if not isinstance(kb, KnowledgeBase):
+        kb = KnowledgeBase.open(kb or settings.kb, embedder=settings.embedder)
+    drafter = Drafter(kb, recipe, open_model(settings, kb.cache / "replies"), progress=progress)
+    paths = [documents] if isinstance(documents, str | Path) else documents
+    reading = Reading(encoding=encoding, columns=tuple(columns), unvalidated=unvalidated)
+    job = Job(list(map(Path, paths)), Path(out), drafter, like=like, force=force, reading=reading)
+    if dry_run:
+        return job.estimate()
+    result = job.run()
+    if page:
+        from stepsmith.generation.review.report import render_report
+
+        try:
+            write_atomic(page, render_report(result, kb, page))
+        except InputError as error:
+            return replace(result, failures=(*result.failures, str(error)))
+    return result
 
 
 @dataclass(frozen=True)
-class Target:
-    """One file to write."""
+class Composed:
+    """A file's new text, not yet written."""
 
-    path: Path
-    frame: Frame
-    plans: Sequence[Plan]
+    target: Target
+    source: str
+    tests: Sequence[GeneratedTest]
 
 
 class Job:
-    """Reads the documents and plans the files. Nothing is asked or written until `run`."""
+    """Reads the documents and plans the files. `run` is `draft`, then `compose` and `write`."""
 
     def __init__(
         self,
@@ -45,82 +101,45 @@ class Job:
         *,
         like: str = "",
         force: bool = False,
-        encoding: str | None = None,
+        reading: Reading | None = None,
     ) -> None:
         self.drafter = drafter
-        self.force = force
-        self.failures: list[str] = []
-        self.notes: list[str] = []
-        files = _assign_files(self._read(documents, encoding), out)
-        for path in files:
-            self._refuse_to_overwrite(path)
-        donors = Donors(drafter.catalogue, drafter.checker.supplies.shapes)
-        chosen = donors.named(like) if like else None
-        self.targets = []
-        for path, procedures in files.items():
-            frame = chosen or donors.most_like(_english(procedures))
-            self.targets.append(Target(path, frame, [self._plan(p, frame) for p in procedures]))
-
-    def _read(self, documents: Sequence[Path], encoding: str | None) -> list[Procedure]:
-        procedures = []
-        for path in dict.fromkeys(documents):
-            try:
-                document = read_document(path, encoding=encoding)
-            except InputError as error:
-                self.failures.append(str(error))
-                continue
-            self.notes += [f"{path}: {note}" for note in document.notes]
-            for procedure in document.procedures:
-                if procedure.steps or procedure.expected:
-                    procedures.append(procedure)
-                else:
-                    self.failures.append(f"{path}: {_called(procedure)} has no steps.")
-        if not procedures:
-            raise InputError("\n".join(self.failures))
-        return procedures
-
-    def _plan(self, procedure: Procedure, frame: Frame) -> Plan:
-        drafter = self.drafter
-
-        def as_a_whole(text: str) -> bool:
-            keys = tuple(sorted(wording.read(text).keys))
-            return drafter.recipe.name != "full" or keys in drafter.catalogue.by_wording
-
-        return plan(
-            procedure, frame.start, is_taken=drafter.checker.supplies.knows, as_a_whole=as_a_whole
-        )
-
-    def _refuse_to_overwrite(self, path: Path) -> None:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Name another file with --out.")
-        if self.force or not path.exists() or not (source := read_text(path)).strip():
-            return
-        ledgers = read_ledgers(source, str(path))
-        if not ledgers or ledgers[0].content != content_print(source):
-            how = "has been edited since it was generated" if ledgers else "was written by hand"
-            raise InputError(f"{path} {how}. Choose another --out, or replace it with --force.")
+        self.reading = reading or Reading()
+        planner = Planner(drafter, self.reading, like=like, force=force)
+        self.targets = planner.targets(documents, out)
+        self.failures, self.notes = planner.failures, planner.notes
 
     @property
     def _outlines(self) -> list[Outline]:
-        return [plan.outline for target in self.targets for plan in target.plans]
+        return [case.plan.outline for target in self.targets for case in target.cases]
 
     def requests(self) -> list[Request]:
         """What the model would be asked first."""
         return first_requests(self.drafter, self._outlines)
 
+    def estimate(self) -> Generation:
+        requests = self.requests()
+        estimate = Estimate(
+            paths=tuple(target.path for target in self.targets),
+            steps=sum(len(case.plan.steps) for target in self.targets for case in target.cases),
+            calls=len(requests),
+            input_tokens=sum(map(prompt_tokens, requests)),
+        )
+        failures, notes = tuple(self.failures), tuple(self.notes)
+        return Generation(tests=(), failures=failures, notes=notes, estimate=estimate)
+
     def run(self) -> Generation:
         drafter = self.drafter
-        drafts = iter(draft_all(drafter, self._outlines))
         tests: list[GeneratedTest] = []
-        for done, target in enumerate(self.targets):
+        for done, (target, drafted) in enumerate(zip(self.targets, self.draft(), strict=True)):
             drafter.progress("Writing tests", done, len(self.targets))
-            drafted = [
-                Drafted(name_of(p.procedure), p, p.combine(next(drafts))) for p in target.plans
-            ]
             try:
-                tests += self._write(target, drafted)
+                composed = self.compose(target, drafted)
+                self.write(composed)
+                tests += composed.tests
             except InputError as error:
-                self.failures.append(f"{target.path}: {error}")
+                is_named = str(target.path) in str(error)
+                self.failures.append(str(error) if is_named else f"{target.path}: {error}")
         if not tests:
             raise InputError("\n".join(self.failures))
         return Generation(
@@ -131,74 +150,81 @@ class Job:
             usage=replace(drafter.model.usage) if drafter.model else Usage(),
         )
 
-    def _write(self, target: Target, drafted: Sequence[Drafted]) -> list[GeneratedTest]:
-        file = write_module(drafted, target.frame, target.path, self.drafter.checker.supplies)
+    def draft(self) -> list[list[Drafted]]:
+        """For each target, its tests with a draft for every step. A kept step's is its code."""
+        drafts = iter(draft_all(self.drafter, self._outlines))
+        return [[_drafted(case, next(drafts)) for case in target.cases] for target in self.targets]
+
+    def compose(self, target: Target, drafted: Sequence[Drafted]) -> Composed:
+        """The text that a target's file would have. Nothing is written."""
+        if target.existing:
+            return self._merge(target, drafted)
+        supplies = self.drafter.checker.supplies
+        file = write_module(drafted, target.frame, target.path, supplies, self.reading)
+        module = parse_module(file.source, absolute(target.path), target.path.stem)
+        found = find_tests(module, file.ledgers, supplies.kb.markers)
+        tests = [
+            replace(_result(target, test, file.notes), steps=tuple(new_steps(test, placed)))
+            for test, placed in zip(file.tests, found, strict=True)
+        ]
+        return Composed(target, file.source, tests)
+
+    def _merge(self, target: Target, drafted: Sequence[Drafted]) -> Composed:
+        assert target.existing and target.setting
+        drafter = self.drafter
+        merger = Merger(target.existing, target.setting, target.frame, self.reading)
+        cases = list(zip(target.cases, drafted, strict=True))
+        outcomes = {t.name: merger.revise(case.revision, t) for case, t in cases if case.revision}
+        new = [test for case, test in cases if not case.revision]
+        added = {test.name: test for test in (merger.add(new) if new else ())}
+        source = merger.source()
+        module = parse_module(source, absolute(target.path), target.path.stem)
+        everything = find_tests(module, merger.ledgers, drafter.kb.markers)
+        found = {test.outline.node.name: test for test in everything if test}
+        checker = drafter.checker if drafter.recipe.checks else None
+        tests = []
+        for case, test in cases:
+            result, placed = _result(target, test, tuple(merger.notes)), found[test.name]
+            if revision := case.revision:
+                steps = revised_steps(revision, outcomes[test.name], placed, module, checker)
+                is_same = source == target.existing.module.source
+                result = replace(
+                    result,
+                    like="",
+                    change="unchanged" if is_same else "updated",
+                    removed=tuple(step.text for _, step in revision.comparison.removed),
+                    conflicts=tuple(other_conflicts(placed)),
+                )
+            else:
+                steps = new_steps(added[test.name], placed)
+            tests.append(replace(result, steps=tuple(steps)))
+        return Composed(target, source, tests)
+
+    def write(self, composed: Composed) -> None:
+        target = composed.target
         # Drafting can take long enough for someone to have edited the file meanwhile.
-        self._refuse_to_overwrite(target.path)
-        ledgers = [
-            replace(
-                ledger,
-                marker=target.frame.marker if "# Step 1:" not in file.source else COMMENT_MARKER,
-                entries=tuple(map(entry_of, blank_entries(t.plan.procedure), t.drafts, t.bodies)),
-            )
-            for ledger, t in zip(read_ledgers(file.source, ""), file.tests, strict=True)
-        ]
-        write_atomic(target.path, with_ledgers(file.source, ledgers))
-        donor = target.frame.donor
-        return [
-            GeneratedTest(
-                procedure=test.plan.procedure,
-                path=target.path,
-                name=test.name,
-                steps=tuple(_results(test)),
-                like=f"{donor.file}::{donor.test}" if donor.test else "",
-                notes=file.notes,
-            )
-            for test in file.tests
-        ]
+        if content_of(target.path) != target.content:
+            raise InputError(f"{target.path} changed while its steps were drafted. Run this again.")
+        if not target.existing:
+            write_atomic(target.path, composed.source)
+        elif composed.source != target.existing.module.source:
+            write_atomic(target.path, saved_like(target.content or b"", composed.source))
 
 
-def _results(test: Drafted) -> Iterable[GeneratedStep]:
-    for step, draft in zip(test.plan.steps, test.drafts, strict=True):
-        yield GeneratedStep(
-            step=step,
-            code=draft.code,
-            status=draft.status,
-            confidence=draft.confidence,
-            problems=draft.problems,
-            examples=draft.examples,
-        )
+def _drafted(case: Case, drafts: Sequence[Draft | None]) -> Drafted:
+    plan, revision = case.plan, case.revision
+    return Drafted(
+        case.name, plan, revision.combine(plan, drafts) if revision else plan.combine(drafts)
+    )
 
 
-def _english(procedures: Sequence[Procedure]) -> Outline:
-    steps = (step for procedure in procedures for step in steps_to_write(procedure))
-    return Outline(title=procedures[0].title, tasks=tuple(Task(text=step_text(s)) for s in steps))
-
-
-def _called(procedure: Procedure) -> str:
-    return f'"{procedure.id or procedure.title}"'
-
-
-def name_of(procedure: Procedure) -> str:
-    """The name of a procedure's test and file. It follows the id, if there is one."""
-    label = procedure.id or procedure.title
-    name = wording.identifier(f"test {label}").replace("test_test_", "test_", 1)
-    if len(name.encode()) <= _LONGEST_NAME and name != "test":
-        return name
-    return f"{name[: _LONGEST_NAME - 10].rstrip('_')}_{digest(label)[:6]}"
-
-
-def _assign_files(procedures: Sequence[Procedure], out: Path) -> dict[Path, list[Procedure]]:
-    if out.suffix != ".py" and out.is_file():
-        raise InputError(f"--out {out} is neither a .py file nor a folder.")
-    named: dict[str, Procedure] = {}
-    for procedure in procedures:
-        rival = named.setdefault(name_of(procedure), procedure)
-        if rival is not procedure:
-            raise InputError(
-                f"{_called(rival)} in {rival.source} and {_called(procedure)} in {procedure.source} "
-                f"would both become {name_of(procedure)}. Give them different ids."
-            )
-    if out.suffix == ".py":
-        return {out: list(procedures)}
-    return {out / f"{name}.py": [procedure] for name, procedure in named.items()}
+def _result(target: Target, test: Drafted, notes: tuple[str, ...]) -> GeneratedTest:
+    donor = target.frame.donor
+    return GeneratedTest(
+        procedure=test.plan.procedure,
+        path=target.path,
+        name=test.name,
+        steps=(),
+        like=f"{donor.file}::{donor.test}" if donor.test else "",
+        notes=notes,
+    )

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from stepsmith.generation.outline import Status
 from stepsmith.llm import Usage
@@ -18,6 +18,16 @@ class GeneratedStep:
     confidence: float
     problems: tuple[str, ...] = ()
     examples: tuple[Pair, ...] = ()
+    line: int | None = None
+    """Of its marker in the test file."""
+    kept: bool = False
+    """Whether its code was in the file already, and stayed."""
+    edited: bool = False
+    accepted: bool = False
+    """Whether `kb learn` has taken it."""
+    conflict: bool = False
+    """It was edited and has changed: `code` is the person's, and `proposal` the new draft."""
+    proposal: str = ""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -28,6 +38,12 @@ class GeneratedStep:
             "status": self.status,
             "confidence": self.confidence,
             "problems": list(self.problems),
+            "line": self.line,
+            "kept": self.kept,
+            "edited": self.edited,
+            "accepted": self.accepted,
+            "conflict": self.conflict,
+            **({"proposal": self.proposal} if self.conflict else {}),
             "examples": [
                 {"step": pair.step, "file": pair.file, "test": pair.test} for pair in self.examples
             ],
@@ -44,6 +60,12 @@ class GeneratedTest:
     """The test whose shape it took, as `file::test`."""
     notes: tuple[str, ...] = ()
     """What else it needs in order to run, such as data files or registration."""
+    change: Literal["created", "updated", "unchanged"] = "created"
+    """What became of its file."""
+    removed: tuple[str, ...] = ()
+    """The steps that left the procedure."""
+    conflicts: tuple[str, ...] = ()
+    """Those outside its steps: in the parameter rows, or in a step that left the procedure."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -52,9 +74,25 @@ class GeneratedTest:
             "path": str(self.path),
             "test": self.name,
             "like": self.like,
+            "change": self.change,
+            "removed": list(self.removed),
+            "conflicts": list(self.conflicts),
             "notes": list(self.notes),
             "steps": [step.to_json() for step in self.steps],
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """What a run would do, before repairs."""
+
+    paths: tuple[Path, ...]
+    steps: int
+    calls: int
+    input_tokens: int
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"paths": list(map(str, self.paths))}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,11 +104,16 @@ class Generation:
     """What the readers could not place."""
     calibrated: bool = False
     usage: Usage = field(default_factory=Usage)
+    estimate: Estimate | None = None
+    """All that a dry run gives."""
 
     @property
     def needs_a_person(self) -> bool:
         steps = (step for test in self.tests for step in test.steps)
-        return bool(self.failures) or any(step.status == "unresolved" for step in steps)
+        conflicts = any(test.conflicts for test in self.tests)
+        return (
+            bool(self.failures) or conflicts or any(step.status == "unresolved" for step in steps)
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {

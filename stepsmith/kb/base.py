@@ -173,6 +173,10 @@ class KnowledgeBase:
     def pairs(self) -> tuple[Pair, ...]:
         return tuple(row.record for row in self._rows)
 
+    def imported(self) -> Iterator[tuple[Pair, Path]]:
+        """The pairs that came from pair files, each with its file."""
+        return ((row.record, Path(row.source)) for row in self._rows if row.source)
+
     @cached_property
     def shapes(self) -> tuple[Shape, ...]:
         try:

@@ -7,8 +7,8 @@ from stepsmith import pycode
 from stepsmith.generation import wording
 from stepsmith.generation.adapting.sites import literal
 from stepsmith.generation.outline import Draft
-from stepsmith.generation.writing.frame import COMMENT_MARKER, Frame
-from stepsmith.marks import step_text, unresolved_statement
+from stepsmith.generation.writing.frame import Frame
+from stepsmith.marks import COMMENT_MARKER, step_text, unresolved_statement
 from stepsmith.records import Step
 
 

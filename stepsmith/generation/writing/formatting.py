@@ -1,16 +1,33 @@
 """Formatting with ruff, which follows the team's own settings where the file is going."""
 
 import logging
+import re
 import subprocess
 from pathlib import Path
 
 log = logging.getLogger(__name__)
 
+_SORT = ["check", "--select=I001", "--fix-only"]
+
 
 def formatted(source: str, path: Path, *, sort_imports: bool = False) -> str:
     if sort_imports:
-        source = _ruff(["check", "--select=I001", "--fix-only"], source, path)
+        source = _ruff(_SORT, source, path)
     return _ruff(["format"], source, path)
+
+
+def formatted_like(before: str, source: str, path: Path) -> str:
+    """Format a changed file only if that would not have touched it before the change."""
+    if _ruff(["format"], before, path) != before:
+        return source
+    is_sortable = _imports(source) != _imports(before) and source.count(" import *") < 2
+    return formatted(
+        source, path, sort_imports=is_sortable and _ruff(_SORT, before, path) == before
+    )
+
+
+def _imports(source: str) -> list[str]:
+    return re.findall(r"(?m)^(?:from|import) .*", source)
 
 
 def _ruff(command: list[str], source: str, path: Path) -> str:

@@ -10,9 +10,8 @@ from stepsmith import pycode
 from stepsmith.generation.scope import Scope
 from stepsmith.generation.supplies import closure
 from stepsmith.kb.symbols.module import callee
+from stepsmith.marks import COMMENT_MARKER
 from stepsmith.records import Need, Pair, Shape
-
-COMMENT_MARKER = "# {text}"
 
 # These say which case a test is, or whether it counts. Inherited, they would misreport it.
 _IDENTITY = re.compile(

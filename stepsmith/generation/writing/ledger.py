@@ -1,6 +1,8 @@
 """What a test's ledger records of its procedure and of its drafts."""
 
+import ast
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +11,10 @@ from stepsmith.files import digest
 from stepsmith.generation.outline import Draft
 from stepsmith.generation.plan import plan, steps_to_write
 from stepsmith.generation.scope import Scope
-from stepsmith.marks import Entry, step_text, text_print
+from stepsmith.generation.writing.frame import Frame
+from stepsmith.generation.writing.function import Drafted
+from stepsmith.kb.symbols.module import Function, callee, strings_in
+from stepsmith.marks import Entry, Ledger, Part, line_prints, prose_prints, step_text, text_print
 from stepsmith.records import Procedure
 
 
@@ -70,3 +75,41 @@ def blank_entries(procedure: Procedure) -> list[Entry]:
 
 def entry_of(blank: Entry, draft: Draft, body: str) -> Entry:
     return replace(blank, status=draft.status, confidence=draft.confidence).with_code(body)
+
+
+def rows_of(function: Function, parameters: str) -> ast.Call | ast.For | None:
+    """The decorator or the loop that runs a test once for each parameter row."""
+    names = set(re.findall(r"\w+", parameters))
+    for node in (*function.decorator_list, *function.body) if names else ():
+        match node:
+            case ast.Call(args=[given, _, *_]) if callee(node).endswith("parametrize"):
+                if names & set(re.findall(r"\w+", " ".join(strings_in(given)))):
+                    return node
+            case ast.For(target=target) if names & set(pycode.names_in([target]).bound):
+                return node
+    return None
+
+
+def rows_lines(rows: ast.Call | ast.For | None) -> tuple[str, ...]:
+    if isinstance(rows, ast.For):
+        return line_prints(ast.unparse(ast.Tuple([rows.target, rows.iter])))
+    return line_prints(ast.unparse(rows)) if rows else ()
+
+
+def ledger_of(test: Drafted, function: Function, frame: Frame, path: Path) -> Ledger:
+    """`function` is the test as it was written."""
+    procedure = test.plan.procedure
+    parameters = ", ".join(test.plan.columns.values())
+    footer = pycode.parse("\n".join(frame.shape.footer))
+    closing = function.body[len(function.body) - len(footer.body) :] if footer else []
+    return Ledger(
+        case=case_of(procedure),
+        source=document_of(procedure, path),
+        test=test.name,
+        entries=tuple(map(entry_of, blank_entries(procedure), test.drafts, test.bodies)),
+        marker=frame.marker,
+        about=Part(about_print(procedure), prose_prints(ast.get_docstring(function) or "")),
+        parameters=parameters,
+        rows=Part(rows_print(procedure), rows_lines(rows_of(function, parameters))),
+        footer=line_prints("\n".join(map(ast.unparse, closing))),
+    )

@@ -1,5 +1,6 @@
 """The whole file: the tests, and everything around them that they need."""
 
+import ast
 import os
 import re
 import sys
@@ -17,8 +18,10 @@ from stepsmith.generation.writing.formatting import formatted
 from stepsmith.generation.writing.frame import Frame
 from stepsmith.generation.writing.function import Drafted, write_function
 from stepsmith.generation.writing.imports import Importer
+from stepsmith.generation.writing.ledger import ledger_of
 from stepsmith.generation.writing.tables import refill
-from stepsmith.marks import Entry, Ledger, content_print, step_text
+from stepsmith.kb.symbols.module import Function
+from stepsmith.marks import COMMENT_MARKER, Ledger, Reading, line_prints, step_text, with_ledgers
 from stepsmith.records import Need
 
 
@@ -28,10 +31,11 @@ class TestFile:
     tests: Sequence[Drafted]
     """As they stand in the file, where helpers of one name have been told apart."""
     notes: tuple[str, ...]
+    ledgers: Sequence[Ledger]
 
 
 def write_module(
-    tests: Sequence[Drafted], frame: Frame, path: Path, supplies: Supplies
+    tests: Sequence[Drafted], frame: Frame, path: Path, supplies: Supplies, reading: Reading
 ) -> TestFile:
     shape = frame.shape
     tests = _with_distinct_helpers(tests, frame)
@@ -72,20 +76,25 @@ def write_module(
     # Between star imports the order decides which name wins.
     source = formatted(source, path, sort_imports=source.count(" import *") < 2)
     try:
-        pycode.parse_source(source)
+        tree = pycode.parse_source(source)
     except SyntaxError as error:
         raise InputError(
             f"the test would not be valid Python with the shape of {shape.file}::{shape.test} "
             f"({error.msg}). Choose another with --like."
         ) from error
-    ledgers = "".join(_ledger(test, path, source).render() for test in tests)
+    members = (m for s in tree.body for m in (s.body if isinstance(s, ast.ClassDef) else [s]))
+    functions = {member.name: member for member in members if isinstance(member, Function)}
+    ledgers = [
+        replace(ledger_of(test, functions[test.name], frame, path), reading=reading)
+        for test in tests
+    ]
     notes = [*importer.notes, *_notes(frame, path)]
     notes += [
         f"nothing says where `{need.name}` comes from, so it is taken as a fixture."
         for need in dict.fromkeys(fixtures)
         if supplies.is_assumed(need)
     ]
-    return TestFile(f"{ledgers}\n{source}", tests, tuple(notes))
+    return TestFile(with_ledgers(source, ledgers), tests, tuple(notes), ledgers)
 
 
 def _is_standard_import(code: str) -> bool:
@@ -142,7 +151,7 @@ def _with_tables(frame: Frame, tests: Sequence[Drafted]) -> tuple[Frame, list[st
                     frame, shape=replace(shape, class_body=tuple(rest)), needs=needs
                 ), tables
     # With no table to fill, a bare number would say nothing.
-    return replace(frame, marker="# {text}"), []
+    return replace(frame, marker=COMMENT_MARKER), []
 
 
 def _draw(
@@ -201,7 +210,7 @@ def _parameters(code: str) -> set[str]:
 
 def _with_distinct_helpers(tests: Sequence[Drafted], frame: Frame) -> list[Drafted]:
     """Two files may each have a `prepare()` of their own. Each step keeps the one that it knew."""
-    taken = {need.name: need.code for need in frame.needs if need.kind in ("import", "definition")}
+    taken = {n.name: n.code for n in reversed(frame.needs) if n.kind in ("import", "definition")}
     return [
         replace(test, drafts=[_told_apart(draft, taken) for draft in test.drafts]) for test in tests
     ]
@@ -213,9 +222,9 @@ def _told_apart(draft: Draft, taken: dict[str, str]) -> Draft:
         if need.kind in ("import", "definition"):
             name, number = need.name, 1
             is_helper = re.match(r"(async def|def|class) ", need.code)
-            while (
-                is_helper and taken.get(name, code := rename(need.code, {need.name: name})) != code
-            ):
+            while is_helper and name in taken:
+                if line_prints(taken[name]) == line_prints(rename(need.code, {need.name: name})):
+                    break
                 number += 1
                 name = f"{need.name}_{number}"
             taken.setdefault(name, rename(need.code, {need.name: name}) if is_helper else need.code)
@@ -229,27 +238,14 @@ def _told_apart(draft: Draft, taken: dict[str, str]) -> Draft:
     return replace(draft, code=rename(draft.code, renames), needs=tuple(needs))
 
 
-def _ledger(test: Drafted, path: Path, source: str) -> Ledger:
-    procedure = test.plan.procedure
-    entries = map(Entry.of, map(step_text, test.plan.steps), test.bodies)
-    return Ledger(
-        case=procedure.id or procedure.title,
-        source=Path(os.path.relpath(procedure.source, path.parent)).as_posix()
-        if procedure.source
-        else "",
-        test=test.name,
-        content=content_print(source),
-        entries=tuple(entries),
-    )
-
-
 def _notes(frame: Frame, path: Path) -> list[str]:
     shape = frame.shape
     folder = Path(shape.root, shape.file).parent
     notes = []
     if absent := [name for name in shape.data_files if not (path.parent / name).exists()]:
         notes.append(
-            f"it needs {', '.join(absent)} beside it: copy from {os.path.relpath(folder)} and adjust."
+            f"it needs {', '.join(absent)} beside it: "
+            f"copy from {os.path.relpath(folder)} and adjust."
         )
     if shape.registration:
         notes.append(f"register it with the runner, as its donor is: {shape.registration}")

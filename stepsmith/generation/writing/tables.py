@@ -18,7 +18,7 @@ def refill(code: str, known: Collection[str], texts: Sequence[str]) -> str | Non
         if template is None:
             continue
         filled: list[ast.expr] = [
-            _row(template, number, text) for number, text in enumerate(texts, 1)
+            new_row(template, number, text) for number, text in enumerate(texts, 1)
         ]
         if isinstance(node, ast.Dict):
             node.keys = [ast.Constant(number + 1) for number in range(len(texts))]
@@ -37,8 +37,9 @@ def _describes(row: ast.expr, known: Collection[str]) -> bool:
     return any(" ".join((string_of(part) or "").split()) in known for part in _parts(row))
 
 
-def _row(template: ast.expr, number: int, text: str) -> ast.expr:
-    parts: list[ast.expr] = [ast.Constant(number), ast.Constant(text)][-len(_parts(template)[:2]) :]
+def new_row(template: ast.expr, number: int, text: str) -> ast.expr:
+    cells: list[ast.expr] = [ast.Constant(number), ast.Constant(text)]
+    parts = cells[-len(_parts(template)[:2]) :]
     if isinstance(template, ast.Call):
         return ast.Call(template.func, parts, [])
     return ast.Tuple(parts) if len(parts) > 1 else parts[0]

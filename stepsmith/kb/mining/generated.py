@@ -16,7 +16,7 @@ from stepsmith.marks import (
     line_prints,
     pair_up,
     text_print,
-    without_notices,
+    without_notes,
 )
 
 COMMENT_STEP = re.compile(r"([ \t]*#+ *Step +)(\w+)( *: *)(.*)")
@@ -89,7 +89,7 @@ def accepted_steps(test: FoundTest, module: Module, *, reviewed: bool) -> dict[S
         counts = (reviewed or entry.accepted) and not entry.context if entry else was_reviewed
         if counts and step.body and not is_unresolved(step.code):
             code = step.section.code(module) if step.section.wrapper else step.code
-            accepted[step.section] = without_notices(code)
+            accepted[step.section] = without_notes(code)
     return accepted
 
 

@@ -1,0 +1,123 @@
+"""An existing test as drafting and writing need to see it: what it has, and its shape."""
+
+import ast
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from stepsmith import pycode
+from stepsmith.generation.review.surroundings import Surroundings
+from stepsmith.generation.scope import Scope
+from stepsmith.generation.supplies import Supplies
+from stepsmith.generation.writing.frame import Frame
+from stepsmith.kb.mining.decorators import resource_marks
+from stepsmith.kb.mining.generated import FoundTest
+from stepsmith.kb.symbols import Module, fixture_name
+from stepsmith.marks import COMMENT_MARKER, line_prints
+from stepsmith.records import Need, Shape
+
+
+class Helpers:
+    """The definitions that came with the knowledge base's pairs."""
+
+    def __init__(self, supplies: Supplies) -> None:
+        self.supplies = supplies
+
+    @cached_property
+    def _by_name(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for need in {need for pair in self.supplies.kb.pairs for need in pair.needs}:
+            if need.kind == "definition":
+                found.setdefault(need.name, set()).add(need.code)
+        return found
+
+    def is_copy(self, name: str, code: str) -> bool:
+        return any(line_prints(code) == line_prints(known) for known in self._by_name.get(name, ()))
+
+
+class Setting:
+    def __init__(self, module: Module, helpers: Helpers) -> None:
+        self.module = module
+        self.helpers = helpers
+        self.around = Surroundings(module, helpers.supplies.tree)
+
+    @cached_property
+    def needs(self) -> list[Need]:
+        """All that the top of the file binds, but its tests."""
+        names = (name for name in self.around.outer.binders if name[:4].lower() != "test")
+        return self.around.needs_of(names)
+
+    def start(self, test: FoundTest, staying: Sequence[str]) -> Scope:
+        """What the first step finds. `staying` is the code of the steps that are kept."""
+        outline = test.outline
+        preamble = "\n".join(self.module.code([statement]) for statement in outline.preamble)
+        read = {name for code in (preamble, *staying) for name in pycode.names(code).free}
+        reached = {need.name for need in self.around.needs_of(read)}
+        own = self.around.start(outline).needs
+        columns = test.ledger.parameters.split(", ")
+        needs = {
+            name: need
+            for name, need in ({n.name: n for n in self.needs} | dict(own)).items()
+            if (name not in columns and need.kind in ("fixture", "parameter"))
+            or (need.kind in ("import", "definition") and self._is_offered(need, own, reached))
+        }
+        marks = resource_marks(
+            [*getattr(outline.owner, "decorator_list", ()), *outline.node.decorator_list]
+        )
+        return Scope(needs=needs, marks=frozenset(marks)).after(preamble)
+
+    def with_constants(self, start: Scope) -> Scope:
+        """A test that joins the file gets the file's value for a constant, not its donor's."""
+        constants = {
+            need.name: need
+            for need in self.needs
+            if need.kind == "definition" and self._is_offered(need, {}, set())
+        }
+        return replace(start, needs={**start.needs, **constants})
+
+    def _is_offered(self, need: Need, own: Mapping[str, Need], reached: set[str]) -> bool:
+        symbol = self.helpers.supplies.tree.lookup(self.module, need.name)
+        # A fixture has to be asked for, wherever it is defined.
+        if "_borrowed" in need.code or (symbol and fixture_name(symbol.node)):
+            return False
+        if need.kind == "import":
+            return need.name in own
+        # A new step brings its own helper, which may share its name with this one.
+        is_helper = symbol is not None and symbol.kind in ("function", "class")
+        return need.name in reached or not (
+            is_helper and self.helpers.is_copy(need.name, need.code)
+        )
+
+    def frame(self, test: FoundTest, donor: Frame, drawn: Sequence[Need]) -> Frame:
+        """The frame of a scratch file that is to show what the test's new steps need."""
+        outline, node, owner = test.outline, test.outline.node, test.outline.owner
+        bound = pycode.names_in(outline.preamble).bound
+        columns = test.ledger.parameters.split(", ")
+        arguments = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
+        bases = ", ".join(map(ast.unparse, owner.bases)) if owner else ""
+        shape = Shape(
+            root=donor.shape.root,
+            file=donor.shape.file,
+            is_async=isinstance(node, ast.AsyncFunctionDef),
+            parameters=tuple(arg.arg for arg in arguments if arg.arg not in columns),
+            class_header=f"class {owner.name}{f'({bases})' * bool(bases)}:" if owner else "",
+            preamble=(placeholder(bound),) if bound else (),
+        )
+        used = Counter(step.marker.template for step in test.of_entry.values())
+        marker = test.ledger.marker or COMMENT_MARKER
+        marker = marker if marker in used or not used else used.most_common(1)[0][0]
+        starred = self.around.needs_of(self.around.outer.free([owner or node]))
+        return Frame(
+            shape=shape,
+            donor=replace(donor.donor, docstring=ast.get_docstring(node) or ""),
+            pairs=(),
+            marker=marker,
+            keywords=donor.keywords if marker in donor.keywords else (),
+            needs=(*self.needs, *(n for n in starred if n.kind == "import"), *drawn),
+        )
+
+
+def placeholder(names: Sequence[str]) -> str:
+    """Stands in a scratch file for code that binds some names."""
+    return f"{' = '.join(names)} = None" if names else "pass"
