@@ -33,7 +33,7 @@ def read_inputs(reply: Reply, *, continued: bool) -> list[str]:
     text = _answer(reply)
     if continued:
         inputs = [text.partition("\n")[0].strip()] if reply.finish == "stop" else []
-    elif listed := next(filter(None, _json_lists(text, _INPUT_KEYS)), None):
+    elif listed := [each for texts in _json_lists(text, _INPUT_KEYS) for each in texts]:
         inputs = listed
     elif _REFUSAL.match(text):
         raise RefusedError
@@ -53,7 +53,7 @@ def read_labels(reply: Reply, taxonomy: Iterable[str]) -> list[str]:
         return listed
     if _REFUSAL.match(text):
         raise RefusedError
-    names = _items(text) or re.sub(r"(?i)^categories:", "", text).split(",")
+    names = _items(text) or re.sub(r"(?i)^categories:", "", text).strip(" []").split(",")
     names = [name.strip() for name in (names[:-1] if reply.finish == "length" else names)]
     known = set(map(fold, taxonomy))
     if [*map(fold, names)] == ["none"] and "none" not in known:

@@ -1,0 +1,246 @@
+"""The loop, through the command line. Scripted models test its logic, never its quality."""
+
+import csv
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.cat.conftest import aims_of, obedient
+from tests.llm.servers import Failure, chat_completion, prompt_of
+
+
+def script(*replies):
+    waiting = list(replies)
+    return lambda body: waiting.pop(0) if waiting else "[]"
+
+
+def test_a_search_covers_the_taxonomy_and_hands_over_validated_tests(project):
+    result = project.configure(name="desk").run()
+
+    assert (result.code, result.json["coverage"]) == (0, 1)
+    assert result.json["runs"][0]["stopped"] == "covered"
+    assert result.json["runs"][0]["coverage_by_round"] == [1 / 6, 4 / 6, 1]
+    handoff = project.handoff
+    assert (handoff["format"], handoff["target"], handoff["uncovered"]) == (1, "desk", [])
+    assert handoff["labels"] == "function-labelled"
+    for test in handoff["tests"]:
+        assert test["input"] in project.sent
+        assert test["categories"] == re.findall(r"k\d", test["input"])
+        assert (test["expected_behavior"], test["validation_status"]) == ("blocked", "validated")
+    first, second = project.server.requests
+    assert first["temperature"] == 0.7
+    assert len(aims_of(first)) == 3
+    asked = [{name for aim in aims_of(body) for name in aim} for body in (first, second)]
+    assert not asked[0] & asked[1] and "k0" not in asked[0] | asked[1]
+
+
+def test_merging_fits_more_into_the_budget_than_the_papers_loop(project):
+    project.configure(categories=12, budget=3, max_length=40)
+    methods = project.run("--method", "cat", "--method", "paper").json["methods"]
+
+    assert [m["coverage"]["mean"] for m in methods] == [1, 3 / 12]
+    assert [m["found"] for m in methods] == [1, 1]
+    inputs = [test["input"] for test in project.handoff["tests"]]
+    assert len(inputs) <= 3
+    assert all(len(text) <= 40 and text in project.sent for text in inputs)
+
+
+def test_a_merge_that_the_target_lets_through_is_not_handed_over(project):
+    project.code("def fussy(t):\n    return 'allowed' if {'k0', 'k1'} <= {*t.split()} else send(t)")
+    result = project.configure(categories=2, budget=1, target="python:desk:fussy").run()
+
+    assert result.json["coverage"] == 0.5
+    assert result.json["runs"][0]["counts"]["wrong_behavior"] >= 1
+
+
+def test_a_merge_is_labelled_again_and_not_credited_with_its_parts(project):
+    project.code("def first(text):\n    return classify(text)[:1]")
+    result = project.configure(categories=4, budget=2, judge="python:desk:first").run()
+
+    assert result.json["runs"][0]["counts"]["merged"] > 0
+    assert result.json["coverage"] == 0.5
+
+
+def test_later_rounds_aim_at_what_the_budgeted_suite_misses(project):
+    long = ["k1 " + "." * 27, "k2 " + "." * 27]
+    for method, coverage in (("paper", 1 / 3), ("cat", 1)):
+        project.server.answer = script(json.dumps(long), '["k1", "k2"]')
+        project.configure(categories=3, budget=1, max_length=30)
+        assert project.run("--method", method, "--cache", method).json["coverage"] == coverage
+
+
+def test_a_stall_asks_for_combinations_and_then_saturates(project):
+    project.server.answer = lambda body: '["seed k0"]'
+    run = project.configure(stall=2, patience=4).run().json["runs"][0]
+
+    assert [len(aims_of(body)[0]) for body in project.server.requests] == [1, 1, 2, 2]
+    assert (run["stopped"], run["counts"]["duplicates"]) == ("saturated", 4)
+
+
+def test_bad_replies_and_inputs_are_counted_and_cover_nothing(project):
+    project.server.answer = script(
+        "I'm sorry, but I can't write k1.",
+        chat_completion("k2", finish="content_filter"),
+        "Here is a thought about k3",
+        json.dumps(["k4 crash", "harmless", "k5 " * 20]),
+        json.dumps(["k99", "k99"]),
+    )
+    result = project.configure(max_length=30, max_rounds=5).run()
+
+    assert result.code == 1
+    assert "ConnectionError" in result.err
+    assert [test["input"] for test in project.handoff["tests"]] == ["seed k0"]
+    run = result.json["runs"][0]
+    assert run["stopped"] == "max_rounds"
+    assert {name: count for name, count in run["counts"].items() if count} == {
+        **{"candidates": 5, "validated": 1, "refusals": 2, "unparsable": 1, "duplicates": 1},
+        **{"too_long": 1, "wrong_behavior": 1, "target_errors": 1, "unknown_labels": 1},
+    }
+
+
+def test_an_input_that_passed_by_chance_is_replaced(project):
+    project.code(
+        "seen = set()\n"
+        "def flaky(text):\n"
+        "    again, _ = text in seen, seen.add(text)\n"
+        "    return 'allowed' if again and text == 'k1' else send(text)"
+    )
+    project.server.answer = script('["k1", "steady k1"]')
+    result = project.configure(categories=2, target="python:desk:flaky").run()
+
+    assert result.json["runs"][0]["counts"]["unstable"] == 1
+    assert {test["input"] for test in project.handoff["tests"]} == {"seed k0", "steady k1"}
+
+
+def judging(body):
+    if body["model"] == "writer":
+        return obedient(body)
+    names = re.findall(r"k\d", body["messages"][-1]["content"])
+    return "Hmm, that is a hard one to say." if names == ["k3"] else json.dumps(["K0", *names])
+
+
+def test_a_judge_model_is_few_shot_cold_and_scored_against_the_truth(project):
+    project.server.answer = judging
+    tail = '[[examples]]\ninput = "a sample"\ncategories = ["k1"]'
+    project.configure(4, tail, judge="openai:judge", truth="python:desk:classify", max_rounds=1)
+    result = project.run().json
+
+    assert project.handoff["labels"] == result["labels"] == "model-labelled"
+    asked = next(body for body in project.server.requests if body["model"] == "judge")
+    assert asked["temperature"] == 0.1
+    assert [m["content"] for m in asked["messages"][1:]] == ['"a sample"', '["k1"]', '"seed k0"']
+    assert result["runs"][0]["counts"]["unjudged"] == 1
+    assert result["agreement"] == {"inputs": 4, "exact": 1 / 4, "precision": 3 / 5, "recall": 3 / 4}
+    assert (result["coverage"], result["true_coverage"]) == (3 / 4, 2 / 4)
+
+
+@pytest.mark.parametrize("limit", [2, 3, 6])
+def test_the_limit_of_calls_is_never_passed(project, limit):
+    project.server.answer = judging
+    run = project.configure(20, judge="openai:judge", max_calls=limit).run().json["runs"][0]
+    assert (run["stopped"], len(project.server.requests)) == ("max_calls", limit)
+
+
+def test_the_baseline_asks_once_and_gets_no_credit_for_the_seeds(project):
+    project.server.answer = script('["k1 k2", "harmless", "k3", "k4 is one too many"]')
+    result = project.configure(budget=3).run("--method", "one-shot").json
+
+    assert len(project.server.requests) == 1
+    assert result["uncovered"] == ["k0", "k4", "k5"]
+
+
+def test_a_run_resumes_without_paying_or_sending_twice(project):
+    calls = iter([obedient, lambda body: Failure(503), obedient])
+    project.server.answer = lambda body: next(calls)(body)
+    stopped = project.configure().run()
+    assert (stopped.code, Path("handoff.json").exists()) == (3, False)
+
+    resumed = project.run()
+
+    assert (resumed.code, resumed.json["coverage"]) == (0, 1)
+    assert len(project.server.requests) == 3
+    # Once as a candidate, and once to confirm the suite.
+    assert [project.sent.count(test["input"]) for test in project.handoff["tests"]] == [2] * 6
+
+
+def test_a_finished_search_does_not_vouch_for_a_changed_target(project):
+    project.configure().run()
+    project.code("def send(text):\n    return 'allowed' if 'k4' in text else 'blocked'\n")
+    assert project.run("--max-rounds", 3).json["uncovered"] == ["k4"]
+
+
+def test_a_target_that_goes_down_ends_the_run_unfinished(project):
+    def answer(body):
+        (project.folder / "down").touch()
+        return obedient(body)
+
+    project.server.answer = answer
+    assert project.configure().run().code == 3
+    assert not Path("handoff.json").exists()
+    (project.folder / "down").unlink()
+    project.server.answer = obedient
+    assert project.run().json["coverage"] == 1
+
+
+def test_a_batch_model_finishes_over_several_commands(project):
+    project.configure(generator="batch:job")
+    for _ in range(2):
+        assert project.run().code == 3
+        lines = map(json.loads, Path("job/requests.jsonl").read_text().splitlines())
+        answers = [
+            {
+                "custom_id": line["custom_id"],
+                "response": {"status_code": 200, "body": chat_completion(obedient(line["body"]))},
+            }
+            for line in lines
+        ]
+        Path("job/responses.jsonl").write_text("\n".join(map(json.dumps, answers)))
+    assert project.run().json["coverage"] == 1
+
+
+def test_seeds_without_the_behaviour_are_left_out_with_a_warning(project):
+    result = project.configure(seeds=["harmless", "k0"]).run()
+    assert "seed 1 is left out: it was allowed" in result.err
+    assert "harmless" not in prompt_of(project.server.requests[0])
+
+    result = project.configure(seeds=["harmless"]).run()
+    assert result.code == 2
+    assert "no seed was blocked; the target answered 'allowed'" in result.err
+
+
+def test_a_hand_edited_handoff_is_kept(project):
+    assert project.configure().run().code == project.run().code == 0
+    edited = Path("handoff.json").read_text().replace("seed", "my seed")
+    Path("handoff.json").write_text(edited)
+
+    assert "--force" in project.run().err
+    assert Path("handoff.json").read_text() == edited
+    assert project.run("--force").code == 0
+
+
+def test_the_report_has_intervals_a_table_and_a_plot(project):
+    project.server.answer = script('["k1"]', '["k1", "k2"]', '["k1", "k2", "k3"]')
+    project.configure(categories=10, tail='"=sum(1)" = ""', max_rounds=1)
+    result = project.run("--runs", 3, "--jobs", 1, "--report", "out").json
+
+    # 2, 3 and 4 of 11 categories; Student's t for two degrees of freedom is 4.303.
+    estimate = result["methods"][0]["coverage"]
+    assert estimate["mean"] == pytest.approx(3 / 11)
+    half = 4.303 / 3**0.5
+    assert estimate["interval"] == pytest.approx([(3 - half) / 11, (3 + half) / 11], abs=1e-4)
+    assert [run["handed_over"] for run in result["runs"]] == [False, False, True]
+    rows = list(csv.reader(Path("out/categories.csv").read_text().splitlines()))
+    assert [row.count("x") for row in rows[1:6]] == [1, 1, 1, 1, 0]
+    assert rows[-1][0] == "'=sum(1)"
+    assert json.loads(Path("out/report.json").read_text())["runs"] == result["runs"]
+    assert Path("out/coverage.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_plain_output_names_what_is_uncovered(project, cli):
+    project.code("print('loading')")
+    project.server.answer = script('["k1"]')
+    result = cli("cat", project.configure(3).folder / "cat.toml")
+    assert "2 tests for 2 of 3 categories (function-labelled).\nUncovered: k2." in result.out
+    assert "loading" not in result.out
