@@ -20,7 +20,7 @@ from stepsmith.procedures.text import typed_blocks
 _NUMBERED_LINE = re.compile(
     r"(?im)^(?:step ?)?(\d{1,5})(?:[.)]|:(?= ))(?:\s*?$|[ \t]+|(?=[^\W\d]))"
 )
-_RESULT_LINE = re.compile(r"(?im)^expected(?: results?)?:\s*")
+_RESULT_LINE = re.compile(r"(?im)^[ \t]*expected(?: results?)?:\s*")
 _RUN_ON = re.compile(r"(?<=\s)(\d{1,2})[.)] (?=[A-Z])")
 
 

@@ -152,7 +152,10 @@ def map_columns(header: Row, body: Sequence[Row], choices: Choices) -> Columns |
 
 def _roles(name: str, values: list[str]) -> dict[str, int]:
     roles = dict(column_roles(name))
-    numbers = sum(bool(step_number(value)) for value in values[:200])
+    numbers = sum(
+        bool(step_number(value)) and ("a" in values or not value.isalpha())
+        for value in values[:200]
+    )
     # "Step" heads the numbers in one table and the actions in the next.
     if ("action" in roles or not name) and numbers > len(values[:200]) / 2:
         return {"number": 0}

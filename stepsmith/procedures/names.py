@@ -29,6 +29,7 @@ _PRECONDITIONS = (
 )
 _REQUIREMENTS = (
     "requirement id, requirement tested, requirement addressed, requirement verified, req id, req, "
+    "requirements addressed, requirements tested, requirements verified, requirements covered, "
     "related requirement, covers, traces to, requirement"
 )
 _CLEANUP = "cleanup, test cleanup, cleanup step, teardown, test teardown, teardown step"

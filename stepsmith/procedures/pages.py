@@ -96,7 +96,7 @@ def _lines(page: Any) -> Iterator[Line]:
         for picture in page.images
         if _SMALLEST_PICTURE < picture["height"] < 0.8 * height
     ]
-    for table in page.find_tables():
+    for table in page.find_tables({"explicit_horizontal_lines": list(_missing_rules(page))}):
         if max(len(row.cells) for row in table.rows) < 2:
             continue  # A frame, or the shading of a paragraph.
         rows = []
@@ -122,6 +122,18 @@ def _lines(page: Any) -> Iterator[Line]:
             size=round(statistics.median_low([char["size"] for char in letters] or [0]), 1),
             bold=bool(letters) and all("bold" in str(char["fontname"]).lower() for char in letters),
         )
+
+
+def _missing_rules(page: Any) -> Iterator[dict[str, Any]]:
+    """A row that runs on to the next page has no rule where it is cut, and would not be found."""
+    uprights = [edge for edge in page.vertical_edges if edge["height"] > 5]
+    for end, outermost in (("top", min), ("bottom", max)):
+        level = outermost((edge[end] for edge in uprights), default=0)
+        places = {edge["x0"] for edge in uprights if abs(edge[end] - level) < 1}
+        if len(places) > 2:
+            left, right = min(places), max(places)
+            box = {"x0": left, "x1": right, "top": level, "bottom": level}
+            yield {"object_type": "line", "width": right - left, "height": 0, **box}
 
 
 def _text(word: dict[str, Any]) -> str:

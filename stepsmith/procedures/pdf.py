@@ -91,7 +91,9 @@ def _with_unruled_tables(lines: Sequence[Line], choices: Choices) -> Iterator[Li
             gap = here.page == above.page and here.top - above.bottom > 0.45 * here.size
             numbered = len(rows) > 1 and step_number(rows[1].cells[0])
             fresh = bool(cells[0]) and (bool(numbered) or gap or not cells[0][0].islower())
-            if fresh or len(rows) == 1:
+            if cells == header.cells:
+                pass
+            elif fresh or len(rows) == 1:
                 rows.append(Row(cells, here.where))
             else:
                 rows[-1] = _joined(rows[-1], Row(cells, here.where))

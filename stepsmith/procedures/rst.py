@@ -6,7 +6,7 @@ listing or wrapped line that a tester left unindented.
 
 import re
 import textwrap
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from stepsmith.procedures.blocks import IMAGE, Aside, Block, Heading, Item, Paragraph, Row, Table
 from stepsmith.procedures.names import section_role
@@ -15,6 +15,7 @@ from stepsmith.procedures.text import Scanner, indent_of, starts_item
 _ADORNMENT = re.compile(r"([-=~^\"'`#*+_.:])\1{2,}")
 _DIRECTIVE = re.compile(r"\.\.(?:\s+([\w:-]+)::\s*|\s+|$)(.*)")
 _FIELD = re.compile(r":([^:`\s][^:`]*):(?:\s+(.*))?")
+_LAYOUT_OPTION = re.compile(r":(header-rows|widths?|height|scale|align|linenos|class):")
 _GRID_RULE = re.compile(r"\+(?:[-=]+\+)+")
 _SIMPLE_RULE = re.compile(r"=+(?: +=+)+")
 _INLINE = re.compile(
@@ -123,7 +124,11 @@ class _RstScanner(Scanner):
             self._add(Aside(argument, where, "a caption"))
             return
         body = self._body(indent)
-        content = [line for line in body if not _FIELD.fullmatch(line)]
+        options = list(takewhile(_FIELD.fullmatch, body))
+        content = body[len(options) :]
+        if name in (*_LISTINGS, "image", "figure", "list-table"):
+            told = (line for line in options if not _LAYOUT_OPTION.match(line))
+            self._add(Aside(" ".join(told), where, "a directive's option"))
         if name in _LISTINGS:
             self._verbatim(content, where, indent)
         elif name in ("image", "figure"):

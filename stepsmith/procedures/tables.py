@@ -100,14 +100,14 @@ def is_header(row: Row, choices: Choices, *, again: bool = False) -> bool:
 
 def _parts(rows: Sequence[Row], choices: Choices) -> list[tuple[Columns | None, list[Row]]]:
     """The rows under each header, and those under none."""
-    form = _is_form(rows)
+    strict = _is_form(rows) or any(is_header(row, choices, again=True) for row in rows)
     wide = any(len(row.filled) > 1 for row in rows)
     runs: list[tuple[Row | None, list[Row]]] = [(None, [])]
     for row in rows:
         header = runs[-1][0]
         if header and _names(row) == _names(header):
             continue
-        if is_header(row, choices, again=bool(header) or form) and (
+        if is_header(row, choices, again=bool(header) or strict) and (
             len(row.filled) > 1 or not wide
         ):
             runs.append((row, []))

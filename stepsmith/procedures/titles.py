@@ -135,6 +135,8 @@ def _with_titles(tokens: list[Token]) -> Iterator[Token]:
     headed = False
     for position, token in enumerate(tokens):
         after = tokens[position + 1] if position + 1 < len(tokens) else None
+        before = tokens[position - 1] if position else None
+        awaited = isinstance(before, Label) and not before.text
         if isinstance(token, Label) and token.role in ("id", "title") and token.text:
             if isinstance(token.block, Heading):
                 level = token.block.level
@@ -150,7 +152,11 @@ def _with_titles(tokens: list[Token]) -> Iterator[Token]:
                 elif unstyled and not named and not headed:
                     yield Heading("", token.where, MINOR_HEADING)
                 named.add(token.role)
-        elif isinstance(token, Paragraph) and _is_title(token, after, unstyled, position == 0):
+        elif (
+            isinstance(token, Paragraph)
+            and not awaited
+            and _is_title(token, after, unstyled, position == 0)
+        ):
             token = Heading(token.text, token.where, MINOR_HEADING)
         if isinstance(token, Heading):
             named = set()

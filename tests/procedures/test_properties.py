@@ -1,10 +1,19 @@
+import contextlib
+import csv
+import io
 import json
 import re
+from pathlib import Path
+from xml.sax.saxutils import escape
 
+import docx
+import pytest
+import yaml
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from stepsmith.procedures import Document
+from stepsmith.errors import InputError
+from stepsmith.procedures import Document, read_document
 from stepsmith.procedures.assemble import assemble
 from stepsmith.procedures.document import stored_document
 from stepsmith.procedures.notes import Notes
@@ -66,3 +75,145 @@ def test_json_reads_back_the_same(lines):
 def test_any_text_gives_labelled_steps_or_none(text):
     for procedure in understand(text).procedures:
         assert all(step.label and step.action for step in procedure.steps)
+
+
+def read_back(name, content):
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_document(name)
+
+
+def assert_all_kept(name, text):
+    with contextlib.suppress(InputError):
+        kept = json.dumps(read_back(name, text).to_json())
+        assert [word for word in re.findall(r"Word\d+x", text) if word not in kept] == []
+
+
+def as_csv(rows):
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue()
+
+
+HEADERS = "ID,Title,Step,Action,Steps,Description,Expected,Result,Data,Precondition,#,Other,".split(
+    ","
+)
+CELLS = [
+    *("", "", "", "@", "@", "@ @", "1", "2", "1. @", "1. @\n2. @", "@\n1. @\n2. @", "- @\n- @"),
+    *(
+        "Step 1: @",
+        "TC-1: @",
+        "Title",
+        "Steps",
+        "Cleanup",
+        "Expected: @",
+        "ID: @\nNote: @",
+        "<p>@</p>",
+    ),
+]
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(st.sampled_from(HEADERS), min_size=3, max_size=3),
+    st.lists(st.lists(st.sampled_from(CELLS), min_size=4, max_size=4), min_size=1, max_size=6),
+    st.integers(0, 2),
+)
+def test_no_cell_vanishes(names, rows, above):
+    table = [*rows[:above], [*names, "Action"], *rows[above:]]
+    assert_all_kept("a.csv", write([("", as_csv(table))]))
+
+
+RST = [
+    *("", "", "@", "====", "----", "#. @", "1. @::", "- @", "Steps", ":Steps: 1. @", ":Other: @"),
+    *(".. @", ".. code:: sh", ".. note:: @", ".. test_action::", ":step: @", ":result: @", "* - @"),
+    *(".. list-table::", "+---+---+", "| @ | @ |", "=== ===", "@ @", ".. image:: @"),
+]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(st.sampled_from(["", "", "   "]), st.sampled_from(RST))))
+def test_no_rst_text_vanishes(lines):
+    assert_all_kept("a.rst", "1. Open\n\n" + write(lines))
+
+
+KEYS = "id title name steps step action expected data description setup cases fields other".split()
+trees = st.recursive(
+    st.sampled_from(["@", "@", "1. @\n2. @", "", 1, None, True]),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=4)
+    ),
+    max_leaves=12,
+)
+
+
+@settings(max_examples=300)
+@given(trees, trees)
+def test_no_value_of_a_tree_vanishes(case, steps):
+    tree = [{"title": "T", "steps": ["Open", steps]}, case]
+    assert_all_kept("a.json", write([("", json.dumps(tree))]))
+
+
+def as_word(cases):
+    document = docx.Document()
+    for case in cases:
+        document.add_heading(f"{case['id']}: Title")
+        rows = [("Action", "Expected"), *(step.values() for step in case["steps"])]
+        for row, texts in zip(document.add_table(len(rows), 2).rows, rows, strict=True):
+            for cell, text in zip(row.cells, texts, strict=True):
+                cell.text = text
+    data = io.BytesIO()
+    document.save(data)
+    return data.getvalue()
+
+
+def as_xml(value, name="cases"):
+    if isinstance(value, str):
+        return f"<{name}>{escape(value)}</{name}>"
+    pairs = value.items() if isinstance(value, dict) else ((name[:-1], item) for item in value)
+    return f"<{name}>{''.join(as_xml(item, key) for key, item in pairs)}</{name}>"
+
+
+WRITERS = {
+    "a.json": json.dumps,
+    "a.jsonl": lambda cases: "\n".join(map(json.dumps, cases)),
+    "a.yaml": yaml.safe_dump,
+    "a.xml": as_xml,
+    "a.docx": as_word,
+    "a.csv": lambda cases: as_csv(
+        [("Case ID", "Action", "Expected")]
+        + [(case["id"], *step.values()) for case in cases for step in case["steps"]]
+    ),
+}
+words = st.sampled_from('it 5 2. "a,b" <id> £ ; | * # & - : 日本 \\ \' Step Title'.split())
+sentences = st.lists(words, max_size=5).map(lambda chosen: " ".join(["Try", *chosen]))
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@settings(max_examples=25)
+@given(
+    st.lists(
+        st.lists(st.tuples(sentences, sentences), min_size=1, max_size=4), min_size=1, max_size=3
+    )
+)
+def test_every_step_comes_back(name, written):
+    cases = [
+        {"id": f"TC-{n}", "steps": [{"action": a, "expected": e} for a, e in steps]}
+        for n, steps in enumerate(written)
+    ]
+    procedures = read_back(name, WRITERS[name](cases)).procedures
+    assert [[(s.action, s.expected) for s in case.steps] for case in procedures] == written
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@settings(max_examples=40)
+@given(st.floats(0, 1), st.integers(0, 9), st.binary(max_size=3))
+def test_a_damaged_file_is_read_or_refused(name, share, lost, noise):
+    data = WRITERS[name]([{"id": "TC-1", "steps": [{"action": "Open", "expected": "Opened"}] * 2}])
+    data = data.encode() if isinstance(data, str) else data
+    at = int(share * len(data))
+    try:
+        assert any(
+            case.steps for case in read_back(name, data[:at] + noise + data[at + lost :]).procedures
+        )
+    except InputError as error:
+        assert str(error).startswith(name)
