@@ -1,4 +1,4 @@
-"""Time faults run, mutmut and cosmic-ray on one package, back to back, each with one worker.
+"""Time faults run, mutmut and cosmic-ray on one package, back to back, with as many workers.
 
 python scripts/bench_faults_peers.py PROJECT src/PACKAGE --env ENV
 
@@ -15,23 +15,35 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 
-def timed(command, folder):
-    """Its output, and the seconds of wall and CPU time of all its processes."""
+def timed(command, *folders):
+    """Runs in all the folders at once. Gives an output, and the seconds of wall and CPU time."""
     before, started = os.times(), time.monotonic()
     environment = {**os.environ, "PYTHONPATH": "src"}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    run = partial(subprocess.run, command, env=environment, capture_output=True, text=True)
+    with ThreadPoolExecutor() as pool:
+        for done in pool.map(lambda folder: run(cwd=folder), folders):
+            if done.returncode:
+                sys.exit(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
     return done.stdout, time.monotonic() - started, sum(os.times()[2:4]) - sum(before[2:4])
 
 
 def stepsmith(copy, arguments):
     command = [sys.executable, "-m", "stepsmith", "faults", "run", "--source", arguments.source]
-    command += ["--tests", "tests", "--python", arguments.env, "--jobs", "1", "--json"]
+    command += [
+        "--tests",
+        "tests",
+        "--python",
+        arguments.env,
+        "--jobs",
+        str(arguments.jobs),
+        "--json",
+    ]
     output, wall, cpu = timed(command, copy)
     return json.loads(output)["tried"], wall, cpu
 
@@ -41,7 +53,8 @@ def mutmut(copy, arguments):
     with (copy / "setup.cfg").open("a") as settings:
         settings.write(f"\n[mutmut]\nsource_paths={arguments.source}\n")
         settings.write(f"pytest_add_cli_args_test_selection=tests\npytest_add_cli_args={extra}\n")
-    _, wall, cpu = timed([arguments.env / "bin/mutmut", "run", "--max-children", "1"], copy)
+    command = [arguments.env / "bin/mutmut", "run", "--max-children", str(arguments.jobs)]
+    _, wall, cpu = timed(command, copy)
     results = (json.loads(path.read_text()) for path in copy.glob("mutants/**/*.meta"))
     codes = [code for result in results for code in result["exit_code_by_key"].values()]
     return sum(code not in (None, 33) for code in codes), wall, cpu  # 33: no test reaches it.
@@ -56,14 +69,19 @@ def cosmic_ray(copy, arguments):
     )
     program = arguments.env / "bin/cosmic-ray"
     timed([program, "init", "cr.toml", "cr.sqlite"], copy)
-    timed(test.split(), copy)  # Leaves it the bytecode that a user would have.
-    with sqlite3.connect(copy / "cr.sqlite") as database:
+    # It edits files in place, so each worker needs a copy of its own.
+    copies = [shutil.copytree(copy, f"{copy}{worker}") for worker in range(arguments.jobs)]
+    timed(test.split(), *copies)  # Leaves it the bytecode that a user would have.
+    databases = [sqlite3.connect(Path(folder, "cr.sqlite")) for folder in copies]
+    for worker, database in enumerate(databases):
         jobs = database.execute("select job_id from work_items order by rowid").fetchall()
-        dropped = random.Random(0).sample(jobs, len(jobs) - arguments.sample)
+        kept = random.Random(0).sample(jobs, arguments.sample)[worker :: arguments.jobs]
         for table in ("mutation_specs", "work_items"):
-            database.executemany(f"delete from {table} where job_id = ?", dropped)
-    _, wall, cpu = timed([program, "exec", "cr.toml", "cr.sqlite"], copy)
-    return database.execute("select count(*) from work_results").fetchone()[0], wall, cpu
+            database.executemany(f"delete from {table} where job_id = ?", {*jobs} - {*kept})
+        database.commit()
+    _, wall, cpu = timed([program, "exec", "cr.toml", "cr.sqlite"], *copies)
+    counts = (db.execute("select count(*) from work_results").fetchone()[0] for db in databases)
+    return sum(counts), wall, cpu
 
 
 def main():
@@ -74,6 +92,7 @@ def main():
     parser.add_argument("--env", type=lambda text: Path(text).absolute(), required=True)
     parser.add_argument("--pytest-arg", action="append", default=[], help="For the peers.")
     parser.add_argument("--sample", type=int, default=50, help="Of cosmic-ray's mutants.")
+    parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--tools", nargs="+", choices=tools, default=list(tools))
     arguments = parser.parse_args()
     print("tool | mutants run | wall s | CPU s | wall ms each | CPU ms each")

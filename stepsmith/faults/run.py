@@ -185,7 +185,7 @@ class _Book:
             pytest_args=survey.options.pytest_args,
             environment=survey.run.environment,
             sample=sample,
-            files=[record_of(source) for source in sources.values()],
+            files=[record_of(source, survey.on_import) for source in sources.values()],
             arcs=list(arcs),
             tests=tests,
             left_out=survey.left_out,

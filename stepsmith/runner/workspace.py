@@ -18,6 +18,7 @@ _SKIPPED = frozenset(
     ".git .hg .svn .tox .nox .venv .eggs .cache .stepsmith .hypothesis .mypy_cache .pytest_cache "
     ".ruff_cache __pycache__ node_modules".split()
 )
+_MEMORIES_OF_FAILURES = (".pytest_cache/v/cache", ".hypothesis/examples")
 _FOLDER_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 _ROOT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", ".git")
 
@@ -96,6 +97,8 @@ class Workspace:
 
     def restore(self) -> None:
         """Undo what tests did to the copy's files, so that one run cannot sway the next."""
+        for memory in _MEMORIES_OF_FAILURES:
+            _remove(self.root / memory)
         now = self._scan()
         if now == self._state:
             return

@@ -62,6 +62,8 @@ def marked(text):
         ("USED = 1", "__version__ = '2'  #\nUSED = 1", False),
         ("SPARE = 2", "SPARE = 5", True),
         ("SPARE = 2  #\n", "", True),
+        ("return a + SPARE", "pass", True),
+        ("    a.save()  #\n", "", False),
         ("b=3", "b=4", True),
         ("a > USED", "a >= USED", True),
         ("        a.warn()\n", "", True),
@@ -71,7 +73,7 @@ def marked(text):
     ],
 )
 def test_which_changes_the_evidence_reaches(old, new, refused):
-    baseline = baseline_of(record_of(SourceFile("m.py", OLD.encode())), marked(OLD))
+    baseline = baseline_of(record_of(SourceFile("m.py", OLD.encode()), set()), marked(OLD))
     text = OLD.replace(old, new)
     comparison = Comparison([baseline], {"m.py": SourceFile("m.py", text.encode())}, marked(text))
     assert bool(comparison.unreached) == refused
