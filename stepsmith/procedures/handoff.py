@@ -74,7 +74,7 @@ def _looks_like_an_entry(entry: object) -> bool:
         return bool(_field(entry, "input")[0])
     if "expectedbehavior" in keys or _field(entry, "categories")[0]:
         return True
-    return bool(_field(entry, "input")[0]) and ("text" not in keys or "expected" in keys)
+    return _fold(_field(entry, "input")[0]) not in ("", "text")
 
 
 def read_handoff(record: object, name: str, *, unvalidated: bool = False) -> Document:
