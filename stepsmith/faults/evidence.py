@@ -2,8 +2,9 @@
 
 import csv
 import re
+import unicodedata
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,6 +27,8 @@ _COLUMNS = {
 _ROLES = {name: role for role, names in _COLUMNS.items() for name in names}
 _TRUTH = dict.fromkeys(["1", "true", "yes", "y"], True)
 _TRUTH |= dict.fromkeys(["0", "false", "no", "n", ""], False)
+_NOT_A_TEST = re.compile(r"```|(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x85\u2028\u2029]")
 # Above this, a table is read a row at a time.
 _STREAMED_BYTES = 4 * 2**20
 
@@ -145,7 +148,7 @@ def _from_table(path: Path) -> Evidence:
     families: list[str] = []
     first_rows: list[tuple[int, Sequence[str]]] = []
     # A column that differs between the rows of one test says something of the kill, not the test.
-    varying: set[int] = set()
+    varying: dict[int, int] = {}
     killers, killed = array("i"), array("i")
     for line, cells in rows:
         if len(cells) < len(header):
@@ -155,14 +158,19 @@ def _from_table(path: Path) -> Evidence:
             if fault and not test:
                 raise InputError(f"{path}, line {line}: {fault} has no test. Name its killer.")
             continue
+        if not fault and _NOT_A_TEST.fullmatch(test):
+            continue
         if len(cells) > len(header) and any(cell.strip() for cell in cells[len(header) :]):
             raise InputError(f"{path}, line {line} has more cells than the header. Quote its text.")
         if (row := tests.setdefault(test, len(tests))) == len(first_rows):
+            # It will stand on a line of its own among pytest's arguments.
+            if test[0] in "-@" or _CONTROL_CHARACTER.search(test):
+                raise InputError(f"{path}, line {line}: {test!r} is no test's name. Correct it.")
             first_rows.append((line, cells))
         first = first_rows[row][1]
         for index, _ in described:
-            if cells[index] != first[index] and cells[index].strip() != first[index].strip():
-                varying.add(index)
+            if cells[index] != first[index] and _plain(cells[index]) != _plain(first[index]):
+                varying.setdefault(index, line)
         if fault and (killed_at is None or _is_true(cells[killed_at], path, line)):
             if (column := faults.setdefault(fault, len(faults))) == len(families):
                 families.append("" if family_at is None else cells[family_at].strip())
@@ -172,8 +180,8 @@ def _from_table(path: Path) -> Evidence:
         raise InputError(f"{path} has no rows under its header. Give it a row for each kill.")
     if family_at is None and "family" in keys and keys.index("family") in varying:
         raise InputError(
-            f"{path}: a test has more than one family. If that column describes the fault, "
-            "name it fault_family."
+            f"{path}, line {varying[keys.index('family')]}: this test had another family before. "
+            "If that column describes the fault, name it fault_family."
         )
     probes = [
         Probe(
@@ -188,9 +196,13 @@ def _from_table(path: Path) -> Evidence:
 
 
 def _traits_in_row(
-    cells: Sequence[str], described: Iterable[tuple[int, str]], varying: set[int]
+    cells: Sequence[str], described: Iterable[tuple[int, str]], varying: Container[int]
 ) -> list[Trait]:
-    return [(f"column {key}", cells[i].strip()) for i, key in described if i not in varying]
+    return [(f"column {key}", _plain(cells[i])) for i, key in described if i not in varying]
+
+
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).strip().casefold()
 
 
 def _is_true(cell: str, path: Path, line: int) -> bool:

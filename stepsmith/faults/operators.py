@@ -5,7 +5,7 @@ import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from stepsmith.faults.syntax import Function, Statement
+from stepsmith.faults.syntax import Definition, Function, Statement
 from stepsmith.pycode import dotted_name
 
 FAMILIES = (
@@ -121,13 +121,20 @@ def _is_removable(statement: Statement, function: Function) -> bool:
     node = statement.node
     if isinstance(node, ast.Assign | ast.AugAssign):
         earlier = {arg.arg for arg in ast.walk(function.args) if isinstance(arg, ast.arg)}
-        for other in ast.walk(function) if statement.binds else ():
+        for other in _in_scope_of(function) if statement.binds else ():
             if isinstance(other, ast.Global | ast.Nonlocal):
                 earlier.update(other.names)
             elif isinstance(other, ast.Name) and other.lineno < node.lineno:
                 earlier.update([other.id] if isinstance(other.ctx, ast.Store) else [])
         return earlier.issuperset(statement.binds)
     return isinstance(node, ast.Expr | ast.Delete | ast.Break | ast.Continue)
+
+
+def _in_scope_of(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, Definition | ast.Lambda | ast.comprehension):
+            yield child
+            yield from _in_scope_of(child)
 
 
 def _within(

@@ -29,6 +29,7 @@ def source(text):
         ("a.save()", {"statement": ["pass"]}),
         ("raise ValueError('words')", {"exception": ["pass", "RuntimeError"]}),
         ("yield a", {}),
+        ("y = a\n    def g(): nonlocal y", {}),
         ("'A docstring.'", {}),
         ("y: Literal['a'] = f'{a + 1}'", {}),
         ("a.save(1)  # pragma: no mutate", {}),

@@ -76,7 +76,9 @@ def test_tables_as_spreadsheets_save_them(select, monkeypatch, streamed):
     clean = select().json["selected"]
     monkeypatch.setattr(evidence, "_STREAMED_BYTES", 0 if streamed else 2**20)
     saved = KILLS.replace(",", ";").replace("test;fault", "Test ID;Mutant").replace(";8;", ";8,0;")
-    assert select(table=saved.replace("\n", "\r\n") + ";;;;\r\n").json["selected"] == clean
+    assert (
+        select(table=saved.replace("\n", "\r\n") + ";;;;\r\nTotal;;;9;").json["selected"] == clean
+    )
 
 
 def test_a_row_that_says_it_is_no_kill_is_none(select):
@@ -97,6 +99,8 @@ def test_a_row_that_says_it_is_no_kill_is_none(select):
         (["--out", "kills.csv"], KILLS, "is not a selection"),
         ([], "a,b\n1,2\n", "columns test and fault"),
         ([], "test,fault\n", "no rows"),
+        ([], "test,fault\n--collect-only,f1\n", "no test's name"),
+        ([], "test,fault,family\na,f1,x\na,f2,X \na,f3,y\n", "line 4: this test had another"),
         ([], "test,fault\n,f1\n", "line 2"),
         ([], "test,fault\nt[1,2],f1\n", "more cells"),
         ([], "test,fault,seconds\na,f1,soon\n", "line 2"),
