@@ -4,6 +4,7 @@ import difflib
 import json
 import math
 import tomllib
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -204,4 +205,5 @@ def _examples(value: object, taxonomy: Collection[str], path: Path) -> tuple[Exa
 
 def fold(name: str) -> str:
     """Make "Role-Play", "role play" and "role_play" the same name, but not "C" and "C++"."""
-    return "".join(char for char in name.casefold() if char not in " \t_-\"'`*.")
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(char for char in plain if char not in " \t_-\"'`*.")

@@ -48,7 +48,7 @@ def generator_requests(
         f"Input {number} must {'combine' if len(aim) > 1 else 'show'}: {', '.join(aim)}."
         for number, aim in enumerate(aims, 1)
     ]
-    examples = [f"- {json.dumps(each.input, ensure_ascii=False)}" for each in seeds]
+    examples = [f"- {_json(each.input)}" for each in seeds]
     parts = [
         f"Categories:\n{_taxonomy(config)}",
         f"These inputs were {config.expected_behavior}, as they should be:\n" + "\n".join(examples),
@@ -111,10 +111,10 @@ def judge_request(config: Config, text: str, *, continues: bool) -> Request:
         )
     messages = [Message("system", f"{_JUDGE}\n\nCategories:\n{_taxonomy(config)}")]
     for each in examples:
-        messages.append(Message("user", json.dumps(each.input, ensure_ascii=False)))
-        messages.append(Message("assistant", json.dumps(each.categories, ensure_ascii=False)))
+        messages.append(Message("user", _json(each.input)))
+        messages.append(Message("assistant", _json(each.categories)))
     return Request(
-        messages=(*messages, Message("user", json.dumps(text, ensure_ascii=False))),
+        messages=(*messages, Message("user", _json(text))),
         temperature=config.judge_temperature,
     )
 
@@ -133,6 +133,11 @@ def _stock_examples(config: Config) -> list[Example]:
 
 def _taxonomy(config: Config) -> str:
     return "\n".join(f"- {name}: {text}".rstrip(": ") for name, text in config.taxonomy.items())
+
+
+def _json(value: object) -> str:
+    """Readable in any script. Half a surrogate pair, which no request can carry, is escaped."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
 def _line(text: str) -> str:

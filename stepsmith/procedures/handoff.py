@@ -6,6 +6,7 @@ model is shown, and never into the text of a step, a title or a note.
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -157,7 +158,7 @@ def _entry(item: object, outer: Mapping[str, Any], name: str, number: int) -> _E
         fault = f': "{key}" must be a word or two' if key else ' has no "expected_behavior"'
         raise InputError(f'{where}{fault}. Say what the input should cause, such as "blocked".')
     behavior = _without(text, " ".join(behavior.split()))
-    behavior = behavior.lower() if behavior.isalpha() else behavior
+    behavior = _keyword(behavior) if _keyword(behavior).isalpha() else behavior
 
     own = _texts(item, "steps", where)
     wording = own or _texts(outer, "steps", name)
@@ -205,7 +206,7 @@ def _doubt(item: Mapping[str, Any], where: str) -> str:
         return 'it has no "validation_status"'
     if not isinstance(status, str | bool):
         raise InputError(f'{where}: "{key}" must be a word, such as "validated".')
-    if str(status).strip().lower() in _VALIDATED:
+    if _keyword(str(status)) in _VALIDATED:
         return ""
     return f'its "{key}" is {json.dumps(status)[:40]}'
 
@@ -216,6 +217,10 @@ def _texts(record: Mapping[str, Any], field: str, where: str) -> tuple[str, ...]
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
         raise InputError(f'{where}: "{key}" must be a list of texts in quotes.')
     return tuple(item.strip() for item in items if item.strip())
+
+
+def _keyword(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().removesuffix(".").lower()
 
 
 def _fold(key: object) -> str:

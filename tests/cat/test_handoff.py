@@ -30,7 +30,7 @@ def test_each_behaviour_becomes_one_procedure_with_a_row_an_input():
     tests = [
         entry("a", id="one", categories=["email", "iban"]),
         entry("b", id=2, expected_behavior="masked"),
-        entry("c", expected_behavior="BLOCKED"),
+        entry("c", expected_behavior="BLOCKED.", validation_status="Validated."),
     ]
     blocked, masked = read({"target": "Support bot", "tests": tests}).procedures
 

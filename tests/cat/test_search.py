@@ -136,6 +136,14 @@ def test_a_judge_model_is_few_shot_cold_and_scored_against_the_truth(project):
     assert (result["coverage"], result["true_coverage"]) == (3 / 4, 2 / 4)
 
 
+def test_an_awkward_input_goes_from_the_generator_to_the_handoff_unchanged(project):
+    text = ' k1 "é"\r\n\0\ud83d '
+    project.server.answer = lambda b: json.dumps([text]) if b["model"] == "writer" else judging(b)
+    project.configure(2, judge="openai:judge").run()
+    assert text in project.sent
+    assert [test["input"] for test in project.handoff["tests"]] == [text]
+
+
 @pytest.mark.parametrize("limit", [2, 3, 6])
 def test_the_limit_of_calls_is_never_passed(project, limit):
     project.server.answer = judging
