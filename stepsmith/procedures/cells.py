@@ -96,7 +96,8 @@ def _with_line_breaks(text: str, where: str, notes: Notes) -> str:
 
 
 def _list_tokens(text: str, where: str) -> list[Token]:
-    blocks = typed_blocks([(line, where) for line in text.split("\n")])
+    spaced = re.sub(r"(?m)^(\d{1,3}[.)])(?=[^\W\d](?![.)]))", r"\1 ", text)
+    blocks = typed_blocks([(line, where) for line in spaced.split("\n")])
     tokens: list[Token] = [as_label(block) or block for block in blocks]
     if tokens and isinstance(lead := tokens[0], Paragraph) and not split_label(lead.text)[0]:
         if lead.text.endswith(":"):

@@ -152,12 +152,10 @@ def map_columns(header: Row, body: Sequence[Row], choices: Choices) -> Columns |
 
 def _roles(name: str, values: list[str]) -> dict[str, int]:
     roles = dict(column_roles(name))
-    numbers = sum(
-        bool(step_number(value)) and ("a" in values or not value.isalpha())
-        for value in values[:200]
-    )
+    lettered = values[:2] == ["a", "b"]
+    numbers = sum(bool(step_number(v)) and (lettered or not v.isalpha()) for v in values[:200])
     # "Step" heads the numbers in one table and the actions in the next.
-    if ("action" in roles or not name) and numbers > len(values[:200]) / 2:
+    if fold(name) in ("step", "teststep", "") and numbers > len(values[:200]) / 2:
         return {"number": 0}
     if fold(name) == "label" and not numbers:
         return {}
@@ -192,14 +190,15 @@ def _tell_cases_from_steps(columns: Columns, body: Sequence[Row], chosen: set[st
         return role not in chosen and all(cells) and len(set(cells)) == len(cells)
 
     packed = any(opens_list(columns.value(row, "action")) for row in rows)
-    if "number" in places and each_its_own("number") and not _counts_steps(columns):
-        if ("title" in places and each_its_own("title") and (packed or len(rows) > 1)) or (
-            packed and all(opens_list(columns.value(row, "action")) for row in rows)
-        ):
+    if "number" in places and each_its_own("number"):
+        titled = "title" in places and each_its_own("title") and (packed or len(rows) > 1)
+        all_packed = packed and all(opens_list(columns.value(row, "action")) for row in rows)
+        header = fold(columns.name(places["title"][0])) if titled else ""
+        names_steps = header == "name" or (header == "title" and _counts_steps(columns))
+        if names_steps and not packed and "id" not in places:
+            places.setdefault("detail", []).extend(places.pop("title"))
+        elif (titled or all_packed) and not _counts_steps(columns):
             places.setdefault("id", places.pop("number"))
-    elif "number" in places and "id" not in places and "title" in places and len(rows) > 1:
-        if each_its_own("number") and each_its_own("title"):
-            places["detail"] = places.pop("title")
     elif "id" in places and not {"title", "number"} & places.keys() and not packed:
         counts = all(step_number(columns.value(row, "id").lstrip("Ss-")) for row in rows)
         if counts and fold(columns.name(places["id"][0])) == "id" and each_its_own("id"):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from stepsmith.procedures import limits
-from stepsmith.procedures.blocks import FullStep
+from stepsmith.procedures.blocks import FullStep, visible
 from stepsmith.procedures.labels import split_case_id
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.notes import Notes
@@ -24,7 +24,7 @@ Node = dict[str, Any]
 def read_feature(text: str, notes: Notes, *, markdown: bool = False) -> list[Procedure]:
     from gherkin.pickles.compiler import Compiler
 
-    document: Any = _parse(text, markdown)
+    document: Any = _parse(visible(text), markdown)
     feature = document.get("feature", {})
     nodes = {node["id"]: node for node in _nodes(feature)}
     scenarios = [node for node in nodes.values() if "examples" in node]
@@ -51,6 +51,15 @@ def read_feature(text: str, notes: Notes, *, markdown: bool = False) -> list[Pro
         if not procedure.steps:
             notes.add(_line(scenario), f"a case with no steps: {procedure.title}")
         procedures.append(procedure)
+    for node in nodes.values():
+        if slip := re.search(r"(?im)^ *(given|when|then)\b.*", node.get("description", "")):
+            notes.add(
+                _line(node), f"Gherkin takes this for a description, not a step: {slip[0].strip()}"
+            )
+        if "steps" in node and "examples" not in node:
+            notes.left_out(
+                _line(node), "a background's own text", f"{node['name']} {node['description']}"
+            )
     for scenario in scenarios:
         if not seen[scenario["id"]]:
             text = " ".join([scenario["name"], *(step["text"] for step in scenario["steps"])])

@@ -21,7 +21,7 @@ from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.pdf import pdf_blocks
 from stepsmith.procedures.rst import rst_blocks
 from stepsmith.procedures.sheets import read_spreadsheet
-from stepsmith.procedures.syntax import parse_json, parse_xml, parse_yaml, xml_tree
+from stepsmith.procedures.syntax import as_list, parse_json, parse_xml, parse_yaml, xml_tree
 from stepsmith.procedures.tables import is_header
 from stepsmith.procedures.text import text_blocks
 from stepsmith.procedures.trees import as_table, tree_cases
@@ -118,7 +118,8 @@ class Reader:
             tree = parse_json(text)
             if is_handoff(tree):
                 return read_handoff(tree, str(self.file), unvalidated=self.unvalidated)
-            return self._tree(tree)
+            one_row = suffix in _JSON[1:] and isinstance(tree, dict) and "procedures" not in tree
+            return self._tree([tree] if one_row else tree)
         text = re.sub(r"\r+\n|\r", "\n", text)
         if suffix in _YAML:
             tree = parse_yaml(text)
@@ -128,7 +129,13 @@ class Reader:
         if suffix == ".xml" or (unknown and text.lstrip().startswith("<?xml")):
             root = parse_xml(text)
             return self._tree({root.tag: xml_tree(root)})
-        if ".feature" in (each.lower() for each in self.file.suffixes[-2:]):
+        named = ".feature" in (each.lower() for each in self.file.suffixes[-2:])
+        if named or (
+            unknown
+            and re.match(
+                r"(?s)\s*Feature:.*\n *Scenario( Outline)?:.*\n *(Given|When) ", text[:4096]
+            )
+        ):
             return read_feature(text, self.notes, markdown=suffix in _MARKDOWN)
         blocks = (
             rst_blocks(text) if suffix in _RST else text_blocks(text, markdown=suffix in _MARKDOWN)
@@ -136,8 +143,7 @@ class Reader:
         return assemble(blocks, self.notes, self.choices)
 
     def _tree(self, tree: Any) -> Document | list[Procedure]:
-        is_yaml = self.file.suffix.lower() in _YAML
-        if isinstance(tree, dict) and "procedures" in tree and ("format" in tree or not is_yaml):
+        if _is_stored(tree, self.file.suffix.lower()):
             return stored_document(tree, str(self.file))
         if isinstance(tree, dict) and "config.field.mappings" in tree:
             raise Unreadable("holds an importer's settings, not tests. Name the CSV file instead.")
@@ -149,6 +155,16 @@ class Reader:
                 "or export it as XML or CSV from the test manager."
             )
         return procedures_of(cases, self.notes)
+
+
+def _is_stored(tree: Any, suffix: str) -> bool:
+    """Whether it is in Stepsmith's own form, whose every character counts, and not just like it."""
+    if not isinstance(tree, dict) or "procedures" not in tree:
+        return False
+    cases = [case for case in as_list(tree["procedures"]) if isinstance(case, dict)]
+    records = [*cases, *(step for case in cases for step in as_list(case.get("steps")))]
+    foreign = any(isinstance(r, dict) and r.keys() & {"name", "step", "text"} for r in records)
+    return "format" in tree or not (foreign or suffix in _YAML)
 
 
 def _holds_word_text(data: bytes) -> bool:

@@ -218,8 +218,14 @@ def _aligned(table: Line, edges: Sequence[float]) -> list[Row]:
 def _stitch(rows: list[Row], later: Sequence[Row], choices: Choices) -> None:
     """Add the table at the top of a page to the one that ended the page before."""
     more = list(later)
-    if more[0].cells in (row.cells for row in rows) and is_header(more[0], choices, again=True):
-        more.pop(0)
+    first = more[0]
+    for header in (row for row in rows if is_header(row, choices, again=True)):
+        # With no rule under a repeated header, the rest of a row that was cut shares its cells.
+        pairs = list(zip(first.cells, header.cells, strict=False))
+        if len(pairs) == len(first.cells) and all(f"{a}\n".startswith(f"{b}\n") for a, b in pairs):
+            rest = replace(first, cells=tuple(a.removeprefix(b).strip() for a, b in pairs))
+            more[:1] = [rest] if rest.filled else []
+            break
     if more and len(more[0].cells) == len(rows[-1].cells) and _continues(rows, more[0]):
         rows[-1] = _joined(rows[-1], more.pop(0))
     rows.extend(more)

@@ -101,7 +101,7 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
         kind, number = fold(columns.value(row, "type")), columns.value(row, "number")
         if not any(map(row.cell, used)):
             continue
-        if len(row.filled) == 1 and (row.is_banner or " " in key):
+        if len(row.filled) == 1 and (row.is_banner or " " in key or _is_footer(key, group)):
             key, title = split_case_id(row.filled[0])
             if not key:
                 notes.left_out(row.where, "a row that is not a step", row.filled[0])
@@ -119,6 +119,11 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
             group.title = title
         group.rows.append(row)
     return groups
+
+
+def _is_footer(key: str, group: _Group | None) -> bool:
+    """Whether a word by itself in the column of ids, such as "Total", is unlike the id above it."""
+    return group is not None and key.rstrip(":").isalpha() and not group.id.isalpha()
 
 
 def _opens_case(group: _Group, key: str, title: str, number: str, columns: Columns) -> bool:

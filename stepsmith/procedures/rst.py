@@ -20,7 +20,7 @@ _GRID_RULE = re.compile(r"\+(?:[-=]+\+)+")
 _SIMPLE_RULE = re.compile(r"=+(?: +=+)+")
 _INLINE = re.compile(
     r"``(?P<literal>.+?)``|(?P<quoted>\"[^\"`]*\")"
-    r"|`(?P<text>[^`<]+?)\s*<(?P<url>[^`<>]+)>`__?|:[\w:-]+:`(?P<role>[^`]+)`|`(?P<link>[^`]+)`__?"
+    r"|`(?P<text>[^`<]+?)\s*<(?P<url>[^`<>]+)>`__?|:[\w:-]{1,40}:`(?P<role>[^`]+)`|`(?P<link>[^`]+)`__?"
     r"|(?<![\w*/])(?P<stars>\*\*?)(?P<starred>[^\s*./][^*]*?)(?<![\s/])(?P=stars)(?![\w*/])"
     r"|\\(?P<escaped>[*`_|])"
 )

@@ -66,7 +66,17 @@ def expand_table(table: Table, notes: Notes, choices: Choices) -> Iterator[Token
             for row in body:
                 notes.left_out(row.where, "a row above the header", " | ".join(row.filled))
         else:
-            yield from _form(body, notes)
+            yield from _form(list(_without_steps(body)), notes)
+
+
+def _without_steps(rows: Sequence[Row]) -> Iterator[Row]:
+    """Above a header of steps, "Procedure | Log in" is a title and "Steps" a mere banner."""
+    for row in rows:
+        first, *values = row.filled
+        if section_role(first) != "steps" or any(map(opens_list, values)):
+            yield row
+        elif values:
+            yield row.with_cell(row.cells.index(first), "Title")
 
 
 def continues(table: Table, above: Table, choices: Choices) -> bool:

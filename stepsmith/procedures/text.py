@@ -22,7 +22,7 @@ from stepsmith.procedures.blocks import (
     visible,
 )
 from stepsmith.procedures.inline import plain_text
-from stepsmith.procedures.labels import split_label, starts_structure
+from stepsmith.procedures.labels import follows, split_label, starts_structure
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.syntax import parse_yaml
 
@@ -195,6 +195,10 @@ class Scanner:
         if not number:
             return None
         label = number[number.lastgroup or 0]
+        above = self._open.label.partition(".")[0] if isinstance(self._open, Item) else ""
+        outer = label.partition(".")[0]
+        if number["dotted"] and above.isdecimal() and outer != above and not follows(outer, above):
+            return None  # "10.5 V" under step 2 is a value.
         inside = isinstance(self._open, Item) and indent > self._open.indent + 1
         if inside and not _OPENS_A_LIST.fullmatch(label):
             return None  # A wrapped line may begin with the number that ends its sentence.

@@ -15,7 +15,7 @@ from stepsmith.procedures.blocks import (
     Table,
 )
 from stepsmith.procedures.columns import Choices
-from stepsmith.procedures.labels import Label, Token, as_label, split_case_id, split_step
+from stepsmith.procedures.labels import Label, Token, as_label, follows, split_case_id, split_step
 from stepsmith.procedures.names import section_role
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.tables import Break, TableCase, continues, expand_table
@@ -74,7 +74,11 @@ def _with_numbered_headings(blocks: Sequence[Block]) -> list[Block]:
         for n, title in titles.items()
         if title[-1:] != "." and (role := section_role(title))
     }
-    depths = [items[n].label.count(".") for n, role in roles.items() if role == "steps"]
+    depths = [
+        items[n].label.count(".")
+        for n, role in roles.items()
+        if role == "steps" and not (n + 1 in items and follows(items[n + 1].label, items[n].label))
+    ]
     if not depths or len(roles) < 2:
         return list(blocks)
     deepest = max(depths)

@@ -258,7 +258,11 @@ class _Reader:
         for number, record in enumerate(records, 1):
             roles = self._sorted(record, self._step_roles)
             step = self._step(roles, f"{place}, step {number}")
-            if step.text or step.expected or step.data or "steps" in roles:
+            if steps and roles.keys() == {"expected"}:
+                steps[-1] = replace(
+                    steps[-1], expected=f"{steps[-1].expected}\n{step.expected}".strip()
+                )
+            elif step.text or step.expected or step.data or "steps" in roles:
                 steps.append(replace(step, label=str(number)) if from_zero else step)
                 inner.append(roles.get("steps", [None])[0])
             else:
@@ -275,8 +279,11 @@ class _Reader:
         record = _flat(entry)
         # YAML reads `- Enter the name: Ada` as a key and its value.
         unknown = not any(self._step_roles(key, value) for key, value in record.items())
-        is_sentence = len(record) == 1 and " " in next(iter(record))
-        return {"action": as_text(record)} if unknown and is_sentence else record
+        if not unknown or not as_text([*record.values()]):
+            return record
+        if len(record) == 1:
+            return {"action": as_text(record)}
+        return {"action": as_text(record), "problem": "none of its keys is known to hold an action"}
 
     def _step(self, roles: dict[str, list[Any]], where: str) -> FullStep:
         action, expected, data = (

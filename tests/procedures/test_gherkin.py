@@ -36,8 +36,8 @@ FEATURE = '''
 def test_each_compiled_scenario_is_a_case(read, brief):
     document = read(FEATURE, "a.feature")
     assert brief(document) == [
-        "TC-1|Fill: 1 (setup) air; 2 (setup) the valves [| name | a\\|b |]; 3 I send [open\n  now]; "
-        "4 more air; 5 it flows -> it flows; 6 it is quiet -> it is quiet",
+        "TC-1|Fill: 1 (setup) air; 2 (setup) the valves [| name | a\\|b |]; "
+        "3 I send [open\n  now]; 4 more air; 5 it flows -> it flows; 6 it is quiet -> it is quiet",
         "|Drain (example 1): 1 (setup) air; 2 I drain 1",
         "|Drain (example 2): 1 (setup) air; 2 I drain 2",
         "|Later:",
@@ -60,3 +60,10 @@ def test_other_languages_and_markdown(read, brief, name, text):
 def test_a_fault_names_its_line(read):
     with pytest.raises(InputError, match=r"a\.feature is not valid Gherkin: line 5: inconsistent"):
         read("Feature: F\nScenario: S\nGiven a\n|a|b|\n|c|\n", "a.feature")
+
+
+def test_a_step_that_gherkin_takes_for_prose_is_noted(read):
+    document = read("Feature:\nScenario: S\ngiven air\nWhen\xa0I go", "a.feature")
+    assert document.notes == (
+        "line 2: Gherkin takes this for a description, not a step: given air",
+    )

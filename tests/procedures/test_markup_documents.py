@@ -9,13 +9,15 @@ HEAD = "=========\nTC-1: In\n=========\n\n"
     "body",
     [
         "Steps\n-----\n#. Open\n#. **Fill**\n\nExpected\n--------\n#. Opened\n#. Full",
-        ":Author: Ops\n:Steps: 1. Open\n        2. Fill\n:Expected Results:\n  1. Opened\n  2. Full",
+        ":Author: Ops\n:Steps: 1. Open\n        2. Fill\n"
+        ":Expected Results:\n  1. Opened\n  2. Full",
         ".. test_action::\n   :step: Open\n   :result: Opened\n\n"
         ".. test_action::\n   :step:\n      Fill\n   :result:\n      Full",
         ".. test_step:: 1\n\n   Open\n\n.. test_result:: 1\n\n   Opened\n\n"
         ".. test_step:: 2\n\n   Fill\n\n.. test_result:: 2\n\n   Full",
-        "+--------+----------+\n| Action | Expected |\n+========+==========+\n| Open   |          |\n"
-        "|        | Opened   |\n+--------+----------+\n| Fill   | Full     |\n+--------+----------+",
+        "+--------+----------+\n| Action | Expected |\n+========+==========+\n"
+        "| Open   |          |\n|        | Opened   |\n+--------+----------+\n"
+        "| Fill   | Full     |\n+--------+----------+",
         "==== ====== ========\nStep Action Expected\n==== ====== ========\n1    Open\n"
         "            Opened\n2    Fill   Full\n==== ====== ========",
         ".. list-table::\n   :header-rows: 1\n\n   * - Action\n     - Expected\n"
@@ -77,7 +79,7 @@ def test_a_table_of_parameter_rows(read):
 
 
 def test_a_table_of_steps_is_no_part_of_the_list_above_it(read, brief):
-    text = "# T\n## Preconditions\n1. Power\n\n| Step | Action |\n|-|-|\n| 1 | Open |\n\nExpected: Fine"
+    text = "# T\n## Preconditions\n1. Power\n\n|Step|Action|\n|-|-|\n|1|Open|\n\nExpected: Fine"
     document = read(text)
     assert brief(document) == ["|T: 1 Open"]
     assert (document.procedures[0].preconditions, document.procedures[0].expected) == (

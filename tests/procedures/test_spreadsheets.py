@@ -81,7 +81,8 @@ LAYOUTS = {
     ),
     "banners": "Step,Action,Expected\nT1: In,,\n1,Open,Opened\n2,Fill,Full\n3,,\n"
     "T2: Out,,\n1,Drain,Empty",
-    "forms": "Test ID,T1,Author,QA\nTitle,In,,\nStep,Action,Expected,\n1,Open,Opened,\n2,Fill,Full,\n"
+    "forms": "Test ID,T1,Author,QA\nTitle,In,,\n"
+    "Step,Action,Expected,\n1,Open,Opened,\n2,Fill,Full,\n"
     "Test ID,T2,,\nTitle,Out,,\nStep,Action,Expected,\n1,Drain,Empty,",
 }
 
@@ -274,3 +275,21 @@ def test_ambiguous_files_name_the_cause(text, columns, message):
     Path("a.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_document("a.csv", columns=columns)
+
+
+@pytest.mark.parametrize(
+    ("text", "cases"),
+    [
+        ("Test Case,Step,Action\nIn,1,Open\nOut,2,Go", ["|In: 1 Open", "|Out: 2 Go"]),
+        ("#,Title,Steps\n1,In,Open\n2,Out,Go", ["1|In: 1 Open", "2|Out: 1 Go"]),
+        ("#,Name,Action\n1,in,Open\n2,out,Go", ["|a: 1 Open\nin; 2 Go\nout"]),
+        ("ID,Step\nT1,Open\nT2,Go\nTotal,", ["T1|T1: 1 Open", "T2|T2: 1 Go"]),
+        ('ID,Steps\nT1,"1.set it to\n10.5 V\n2.go"', ["T1|T1: 1 set it to 10.5 V; 2 go"]),
+        (
+            "Procedure,Tank\nBy,Ops\nStep,Action\n1,Open\n,Wait\n2,Go",
+            ["|Tank: 1 Open; 1.1 Wait; 2 Go"],
+        ),
+    ],
+)
+def test_what_belongs_to_a_case_and_what_to_a_step(read, brief, text, cases):
+    assert brief(read(text, "a.csv")) == cases

@@ -40,7 +40,9 @@ FILES = {
     "ours.yaml": """
         format: 1
         procedures:
-          - {id: T1, title: In, steps: [{action: Open, expected: Opened}, {action: Fill, data: 5 l}]}
+          - id: T1
+            title: In
+            steps: [{action: Open, expected: Opened}, {action: Fill, data: 5 l}]
     """,
     "rows.jsonl": """
         {"case_id": "T1", "title": "In", "step": 1, "action": "Open", "expected": "Opened"}
@@ -48,10 +50,12 @@ FILES = {
         {"case_id": "T1", "step": 2, "action": "Fill", "data": "5 l"}
     """,
     "xray.json": """[{"testtype": "Manual", "key": "T1", "fields": {"summary": "In"}, "steps": [
-        {"action": "*Open*", "data": "", "result": "Opened"}, {"action": "Fill", "data": "5 l"}]}]""",
+        {"action": "*Open*", "data": "", "result": "Opened"},
+        {"action": "Fill", "data": "5 l"}]}]""",
     "qase.json": """{"suites": [{"title": "Tank", "cases": [{"id": "T1", "title": "In",
         "steps_type": "classic", "steps": [{"position": 1, "action": "**Open**",
-        "expected_result": "Opened", "steps": []}, {"position": 2, "action": "Fill", "data": "5 l"}]}]}]}""",
+        "expected_result": "Opened", "steps": []},
+        {"position": 2, "action": "Fill", "data": "5 l"}]}]}]}""",
     "testrail.xml": """<suite><name>S</name><sections><section><name>A</name><sections><section>
         <cases><case><id>T1</id><title>In</title><template>Test Case (Steps)</template><custom>
         <steps_separated><step><index>1</index><content>Open
@@ -74,7 +78,8 @@ FILES = {
         <test-step-column id="step">Open</test-step-column>
         <test-step-column id="expectedResult">Opened</test-step-column></test-step><test-step>
         <test-step-column id="step">Fill</test-step-column>
-        <test-step-column id="data">5 l</test-step-column></test-step></test-steps></testcase></testcases>""",
+        <test-step-column id="data">5 l</test-step-column></test-step>
+        </test-steps></testcase></testcases>""",
 }
 
 
@@ -104,7 +109,8 @@ def test_yaml_keeps_text_as_it_is_written(read, brief):
         "a.yaml",
     )
     assert brief(document) == [
-        "007|007: 1 (setup) Plug in; 1 Set ${volts} in ${mode}; 2 Enter the name: on; 1 (cleanup) Wipe",
+        "007|007: 1 (setup) Plug in; 1 Set ${volts} in ${mode}; 2 Enter the name: on; "
+        "1 (cleanup) Wipe",
         "|Later:",
     ]
     case = document.procedures[0]
@@ -118,6 +124,7 @@ def test_yaml_keeps_text_as_it_is_written(read, brief):
     ("name", "text"),
     [
         ("a.json", '["Open", "Fill"]'),
+        ("a.json", '{"procedures": [{"steps": [{"step": "Open"}, {"step": "Fill"}]}]}'),
         ("a.yaml", "- Open\n- Fill"),
         ("a.yaml", "steps: |\n  1. Open\n  2. Fill"),
         ("a.jsonl", '{"step": "Open"}\n{"step": "Fill"}'),
@@ -130,7 +137,8 @@ def test_bare_steps(read, brief, name, text):
 
 def test_zephyr_scripts_and_parameters(read, brief):
     def case(key, script, rest=""):
-        return f"<testCase key='{key}'><name>N</name>{rest}<testScript>{script}</testScript></testCase>"
+        rest += f"<testScript>{script}</testScript>"
+        return f"<testCase key='{key}'><name>N</name>{rest}</testCase>"
 
     def row(value):
         pair = f"<testData index='0'><name>User</name><value>{value}</value></testData>"
@@ -160,10 +168,12 @@ def test_zephyr_scripts_and_parameters(read, brief):
 
 def test_an_azure_work_item(read, brief):
     steps = azure_step("<DIV><P>Be @user &amp; press &lt;Enter&gt;</P></DIV>", "<P>In<BR/></P>")
+    call = f"<compref ref='812'>{azure_step('Go')}</compref>"
+    rows = "<NewDataSet><Table1><user>a</user></Table1></NewDataSet>"
     fields = {
         "System.Title": "In",
-        "Microsoft.VSTS.TCM.Steps": f"<steps>{steps}<compref ref='812'>{azure_step('Go')}</compref></steps>",
-        "Microsoft.VSTS.TCM.LocalDataSource": "<NewDataSet><Table1><user>a</user></Table1></NewDataSet>",
+        "Microsoft.VSTS.TCM.Steps": f"<steps>{steps}{call}</steps>",
+        "Microsoft.VSTS.TCM.LocalDataSource": rows,
     }
     document = read(json.dumps({"value": [{"id": 5, "fields": fields}]}), "a.json")
     assert brief(document) == [
@@ -204,3 +214,9 @@ def test_testlink_ghosts_pictures_and_old_cases(read):
         "the shared steps MOK-2 call themselves",
     ]
     assert [step.action for step in third.steps] == ["X", "Y"]
+
+
+def test_no_entry_of_a_list_of_steps_is_dropped(read, brief):
+    document = read("steps:\n- Click: Save\n- Expected: Saved\n- {call: x, with: y}", "a.yaml")
+    assert brief(document) == ["|a: 1 Click: Save -> Saved; 2 call: x\nwith: y"]
+    assert [bool(step.problem) for step in document.procedures[0].steps] == [False, True]

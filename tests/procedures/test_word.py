@@ -71,7 +71,8 @@ def test_automatic_numbers(word, brief):
     word.add("Not a step", 0, style="List Number")
     document = word.read()
     assert brief(document) == [
-        "TC-1|In: 1 Open -> Opened; 2a In the tank: fill; 2b In the tank: stir; 3 5 litres. No more",
+        "TC-1|In: 1 Open -> Opened; 2a In the tank: fill; 2b In the tank: stir; "
+        "3 5 litres. No more",
         "TC-2|Out: 1 Drain; 2 Wipe",
     ]
     assert document.procedures[0].preconditions == ("Power is on",)
