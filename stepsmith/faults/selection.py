@@ -97,7 +97,10 @@ class Study:
         self, learned: Sequence[Evidence], later: Sequence[Evidence], withheld: Sequence[str]
     ) -> None:
         self._learned, self._later, self._withheld = learned, later, list(withheld)
-        self.probes = _candidates(learned)
+        # A matrix replaces an earlier one's list of tests, as a test that is gone cannot be run.
+        suites = {e.matrix.layout.tests if e.matrix else e.path: e for e in learned}
+        self._current = list(suites.values())
+        self.probes = _candidates(self._current)
         known = {family for evidence in (*learned, *later) for family in evidence.families}
         if unknown := set(withheld) - known:
             cure = f"It has: {', '.join(sorted(known))}." if any(known) else "Add fault_family."
@@ -201,15 +204,17 @@ class Study:
         if strategy in ("greedy", "hybrid"):
             choosers.append(Cover(self._learning))
         if strategy in ("diversity", "hybrid"):
-            choosers.append(Diversity(self.probes))
+            choosers.append(Diversity(self.probes, self._branches(self._current)))
         if strategy == "coverage":
-            covers = [
-                (e, Relation.of_rows([test.covers for test in m.tests], len(m.arcs)))
-                for e in self._learned
-                if (m := e.matrix)
-            ]
-            choosers.append(Cover(self._aligned(covers)))
+            choosers.append(Cover(Relation.side_by_side(self._branches(self._learned))))
         return choosers
+
+    def _branches(self, evidence: Sequence[Evidence]) -> list[Relation]:
+        return [
+            self._aligned([(e, Relation.of_rows([test.covers for test in m.tests], len(m.arcs)))])
+            for e in evidence
+            if (m := e.matrix)
+        ]
 
     @cached_property
     def _learning(self) -> Relation:
@@ -247,15 +252,11 @@ def load_study(learned: Sequence[Path], later: Sequence[Path], withheld: Sequenc
     return Study([*map(read_evidence, learned)], [*map(read_evidence, later)], withheld)
 
 
-def _candidates(learned: Sequence[Evidence]) -> list[Probe]:
-    """A matrix replaces an earlier one's list of tests, as a test that is gone cannot be run."""
-    suites: dict[object, Sequence[Probe]] = {}
-    for evidence in learned:
-        matrix = evidence.matrix
-        distrusted = matrix.false_killers if matrix else ()
-        trusted = [p for row, p in enumerate(evidence.probes) if row not in distrusted]
-        suites[matrix.layout.tests if matrix else evidence.path] = trusted
-    probes = {probe.id: probe for suite in suites.values() for probe in suite}
+def _candidates(current: Sequence[Evidence]) -> list[Probe]:
+    probes = {}
+    for evidence in current:
+        distrusted = evidence.matrix.false_killers if evidence.matrix else ()
+        probes |= {p.id: p for row, p in enumerate(evidence.probes) if row not in distrusted}
     if not probes:
         raise InputError("every test failed on a harmless change, so none can be selected.")
     # By id, so that the order of rows in a table decides nothing.

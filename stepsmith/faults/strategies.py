@@ -16,6 +16,9 @@ Scores = NDArray[np.float64]
 
 # Nearly every parameter case is new, so at full weight one long list would crowd out the rest.
 _TRAIT_WEIGHTS = {"parameters": 0.25}
+# Of a trait, at each pick that has it. With gentler decay, long tests win on what is known.
+_WORTH_KEPT = 0.1
+_NEGLIGIBLE = 1e-6
 
 
 class Chooser(Protocol):
@@ -63,26 +66,27 @@ class Cover:
 
 
 class Diversity:
-    """Prefers the test whose traits have been picked least: each is worth 1 / (1 + its picks)."""
+    """Prefers the test with the most traits and branches that the picks so far lack."""
 
-    def __init__(self, probes: Sequence[Probe]) -> None:
+    def __init__(self, probes: Sequence[Probe], branches: Sequence[Relation]) -> None:
         numbers: dict[Trait, int] = {}
         rows = [[numbers.setdefault(t, len(numbers)) for t in probe.traits] for probe in probes]
-        self._traits = Relation.of_rows(rows, len(numbers))
+        self._traits = Relation.side_by_side([Relation.of_rows(rows, len(numbers)), *branches])
         self._having = self._traits.transposed()
-        self._weights = np.array([_TRAIT_WEIGHTS.get(kind, 1.0) for kind, _ in numbers])
-        self._picks = np.zeros(len(numbers))
-        self._scores: Scores = self._traits.cells @ self._weights
+        self._sizes = self._having.sizes()
+        self._worth = np.ones(self._traits.width)
+        self._worth[: len(numbers)] = [_TRAIT_WEIGHTS.get(kind, 1.0) for kind, _ in numbers]
+        self._scores: Scores = self._traits.cells @ self._worth
 
     def scores(self) -> Scores:
         return self._scores
 
     def take(self, test: int) -> None:
-        for trait in self._traits.row(test):
-            picks = self._picks[trait]
-            loss = self._weights[trait] * (1 / (1 + picks) - 1 / (2 + picks))
-            self._scores[self._having.row(trait)] -= loss
-            self._picks[trait] += 1
+        traits = self._traits.row(test)
+        traits = traits[self._worth[traits] > _NEGLIGIBLE]
+        losses = np.repeat(self._worth[traits] * (1 - _WORTH_KEPT), self._sizes[traits])
+        self._scores -= np.bincount(self._having.rows(traits), losses, len(self._scores))
+        self._worth[traits] *= _WORTH_KEPT
 
     def drop(self, tests: NDArray[np.bool_]) -> None:
         pass

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from stepsmith.faults import evidence
 from stepsmith.faults.relation import Relation
-from stepsmith.faults.strategies import Cover, ordering
+from stepsmith.faults.strategies import Cover, Diversity, ordering
 
 KILLS = """test,fault,family,seconds,fault_family
 wide,f1,load,8,boundary
@@ -134,3 +134,9 @@ def test_pytest_runs_the_selection_of_a_matrix_that_git_has_converted(shop, cli)
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     ran = [line.partition(" PASSED")[0] for line in output.splitlines() if " PASSED" in line]
     assert ran == json.loads(Path("suite.json").read_text())["selected"]
+
+
+def test_diversity_prefers_new_branches_to_another_case_of_the_same():
+    probes = [evidence.Probe(id=name, traits=(("function", "f"),)) for name in "abc"]
+    branches = Relation.of_rows([[0, 1, 2], [0, 1], [3]], 4)
+    assert list(ordering([Diversity(probes, [branches])], np.ones(3), 3, 0)) == [0, 2, 1]
