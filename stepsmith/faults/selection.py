@@ -253,7 +253,7 @@ def load_study(learned: Sequence[Path], later: Sequence[Path], withheld: Sequenc
 
 
 def _candidates(current: Sequence[Evidence]) -> list[Probe]:
-    probes = {}
+    probes: dict[str, Probe] = {}
     for evidence in current:
         distrusted = evidence.matrix.false_killers if evidence.matrix else ()
         probes |= {p.id: p for row, p in enumerate(evidence.probes) if row not in distrusted}

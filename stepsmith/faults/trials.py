@@ -1,7 +1,7 @@
 """Trying one mutant on its tests.
 
-A `Rig`, a `Trial` and a `Verdict` are plain data with no absolute paths, so a `Bench` can stand on
-any machine that has been sent the project's files.
+A `Rig`, a `Trial` and a `Verdict` are plain data with paths from the project's root, so a `Bench`
+can stand on any machine that has the interpreter and has been sent the project's files.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -53,7 +53,7 @@ class CaseResult:
     markers: tuple[str, ...] = ()
     coverage: Coverage = field(default_factory=dict)
     spawns: bool = False
-    """It started a process, which coverage cannot see into. Known only with coverage."""
+    """It may have run Python in another process, unseen. Known only with coverage."""
 
 
 @dataclass(frozen=True, kw_only=True)

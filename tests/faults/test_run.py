@@ -1,11 +1,15 @@
 import json
+import pickle
 from pathlib import Path
 
 import pytest
 
 from stepsmith.faults.matrix import read_matrix
+from stepsmith.faults.mutants import mutants_of
 from stepsmith.faults.project import Layout
 from stepsmith.faults.run import run_matrix
+from stepsmith.faults.syntax import SourceFile
+from stepsmith.faults.trials import Rig, Trial, open_bench
 from stepsmith.runner import RunOptions, project_files
 from tests.runner.projects import write_project
 
@@ -104,6 +108,18 @@ def test_a_damaged_matrix_is_refused_and_kept(shop, cli, damage, said):
         assert result.code == 2
         assert said in result.err
     assert Path("matrix.json").read_text() == text
+
+
+def test_a_trial_can_be_sent_to_another_copy_and_needs_no_fork(shop):
+    file, test = "src/shop/prices.py", "tests/test_label.py::test_label"
+    mutants = mutants_of(SourceFile(file, Path(file).read_bytes()))
+    (mutant,) = (m for m in mutants if (m.scope, m.family) == ("label", "return"))
+    rig = Rig(paths=("tests",), options=RunOptions(), usual_seconds={test: 0.1}, fork=False)
+    sent = pickle.dumps((rig, Trial(mutant=mutant, tests=(test,), on_import=False)))
+    assert str(shop).encode() not in sent
+    rig, trial = pickle.loads(sent)
+    with open_bench(shop, rig) as bench:
+        assert bench.judge(trial).killed_by == (test,)
 
 
 def test_state_between_tests_gives_the_verdicts_of_a_plain_run(cli):

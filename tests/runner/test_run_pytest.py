@@ -46,6 +46,7 @@ def test_outcomes_frames_and_coverage(project):
                 def test_skip(): pytest.skip("no rig")
                 @pytest.mark.xfail
                 def test_known(): assert False
+                def test_tool(): subprocess.run(["uname"])
                 def test_spawn(): subprocess.run([sys.executable, "-S", "-c", ""])
             """,
         }
@@ -53,7 +54,7 @@ def test_outcomes_frames_and_coverage(project):
     result = run(root, cover=["src"])
     tests = by_name(result)
     assert [test.outcome for test in result.tests] == (
-        "failed passed error skipped xfailed passed".split()
+        "failed passed error skipped xfailed passed passed".split()
     )
     failure = tests["test_odd"].failure
     assert (failure.exception, failure.message, failure.where) == ("ValueError", "3 is odd", "call")

@@ -6,15 +6,18 @@ import importlib.metadata
 import importlib.util
 import os
 import platform
+import re
+import shutil
 import sys
 import warnings
 from pathlib import Path
 from typing import Any
 
-_SPAWNS = frozenset(
-    "subprocess.Popen os.system os.fork os.forkpty os.posix_spawn os.spawn os.exec "
-    "_winapi.CreateProcess".split()
-)
+_OPAQUE_SPAWNS = frozenset({"os.system", "os.fork", "os.forkpty", "os.spawn"})
+# Their first two arguments are the program and its command line.
+_COMMAND_SPAWNS = frozenset({"subprocess.Popen", "os.posix_spawn", "os.exec"})
+_LAUNCHER = re.compile(r"\w*sh|cmd|powershell|py|env|uvx?|g?make|sudo|timeout|nohup|nice|xargs")
+_PYTHON = re.compile(r"python|pypy|\.py\b", re.IGNORECASE)
 
 
 class Measurement:
@@ -39,7 +42,9 @@ class Measurement:
         if event == "open":
             if isinstance(arguments[0], (str, os.PathLike)) and not arguments[2] & os.O_WRONLY:
                 self._opened.add(str(arguments[0]))
-        elif event in _SPAWNS:
+        elif event in _OPAQUE_SPAWNS or (
+            event in _COMMAND_SPAWNS and _may_run_python(arguments[0], arguments[1])
+        ):
             self._spawned = True
 
     def enter(self, test: str) -> None:
@@ -48,7 +53,7 @@ class Measurement:
         self._processes = _processes_made()
 
     def leave(self) -> bool:
-        """Whether the test started a process."""
+        """Whether the test started a process that may run Python."""
         self._coverage.switch_context("")
         return self._spawned or _processes_made() > self._processes + 1
 
@@ -87,6 +92,18 @@ class Measurement:
                 data.set_query_context(context)
                 arcs.setdefault(context, {})[self._relative(file)] = data.arcs(file)
         return arcs
+
+
+def _may_run_python(program: Any, command: Any) -> bool:
+    """False only for a compiled program, such as git, that is not known to start others."""
+    try:
+        path = Path(shutil.which(os.fsdecode(program)) or "")
+        with path.open("rb") as stream:
+            compiled = stream.read(2) not in (b"#!", b"MZ")  # On Windows, scripts are .exe too.
+    except (OSError, TypeError, ValueError):
+        return True
+    named = _PYTHON.search(f"{path.name} {command}")
+    return not compiled or bool(named or _LAUNCHER.fullmatch(path.stem))
 
 
 def _processes_made() -> int:
