@@ -5,6 +5,7 @@ of cases or steps. `where` is a place that a person can find: "line 12".
 """
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 
 IMAGE = "[image: {}]"
@@ -117,14 +118,16 @@ class Aside:
 
 Block = Heading | Paragraph | Item | Table | Properties | Aside
 
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _INVISIBLE = str.maketrans(
     dict.fromkeys("\u200b\u2060\ufeff\xad\x1a", "") | dict.fromkeys("\xa0\u202f\u2007\f\v", " ")
 )
 
 
 def visible(text: str) -> str:
-    """Without the characters that pasting leaves behind and no one sees."""
-    return text.translate(_INVISIBLE)
+    """The text as one sees it, without the differences that pasting leaves behind."""
+    plain = _COLOUR_CODE.sub("", text) if "\x1b" in text else text
+    return unicodedata.normalize("NFC", plain.translate(_INVISIBLE))
 
 
 def tidy(text: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from stepsmith.errors import InputError
 from stepsmith.files import FORMAT, check_format
+from stepsmith.procedures.blocks import visible
 from stepsmith.procedures.notes import ColumnMapping
 from stepsmith.records import Phase, Procedure, Step
 
@@ -39,7 +40,7 @@ def stored_document(record: Mapping[str, Any], name: str) -> Document:
     check_format(record, name)
     earlier = _texts(record.get("notes"), f"{name}: notes")
     notes = list(earlier)
-    reader = _Reader(name, notes)
+    reader = _Reader(name, notes, exact="format" in record)
     reader.report_unknown(record, ["format", "procedures", "notes", "columns"], "the document")
     procedures = []
     for number, entry in enumerate(_list(record["procedures"], f"{name}: procedures"), 1):
@@ -66,13 +67,18 @@ def _mapping(entry: object, name: str) -> ColumnMapping:
 class _Reader:
     name: str
     notes: list[str]
+    exact: bool
+    """With no "format", a person typed or pasted it, and it is tidied like any document."""
+
+    def _wording(self, value: object, where: str) -> str:
+        return _text(value, where) if self.exact else visible(_text(value, where)).strip()
 
     def procedure(self, entry: object, place: str) -> Procedure:
         where = f"{self.name}: {place}"
         record = _object(entry, where)
         self.report_unknown(record, [field.name for field in fields(Procedure)], place)
         values: dict[str, Any] = {
-            key: _text(record.get(key), f'{where}: "{key}"')
+            key: self._wording(record.get(key), f'{where}: "{key}"')
             for key in ("id", "title", "description")
         }
         for key in ("preconditions", "expected", "requirements"):
@@ -91,7 +97,9 @@ class _Reader:
         record = _object({"action": entry} if isinstance(entry, str) else entry, where)
         keys = [field.name for field in fields(Step)]
         self.report_unknown(record, keys, place)
-        values: dict[str, Any] = {key: _text(record.get(key), f'{where}: "{key}"') for key in keys}
+        values: dict[str, Any] = {
+            key: self._wording(record.get(key), f'{where}: "{key}"') for key in keys
+        }
         if not values["action"].strip() and not values["problem"]:
             raise InputError(f'{where} has no "action". Add one, or remove the step.')
         values["phase"] = values["phase"].strip().lower()

@@ -1,6 +1,7 @@
 """Recognising the words that give a document its structure: "Steps:", "Step 3", "TC-12: Title"."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 from stepsmith.procedures.blocks import FullStep, Heading, Item, Paragraph
@@ -97,7 +98,7 @@ def _lettered_part(text: str) -> str:
 
 def step_number(text: str) -> str:
     """The label in a cell that holds only that, such as "Step 3" or "3.", or else ""."""
-    match = _STEP_NUMBER.fullmatch(text)
+    match = _STEP_NUMBER.fullmatch(unicodedata.normalize("NFKC", text))
     return re.sub(r"^(\d+)\.0$", r"\1", match[1].replace(",", ".")) if match else ""
 
 

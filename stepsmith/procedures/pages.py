@@ -2,13 +2,12 @@
 
 import io
 import statistics
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from stepsmith.procedures import limits
-from stepsmith.procedures.blocks import IMAGE, Row
+from stepsmith.procedures.blocks import IMAGE, Row, visible
 from stepsmith.procedures.limits import Unreadable
 
 # A smaller picture is a bullet or an icon.
@@ -137,7 +136,7 @@ def _missing_rules(page: Any) -> Iterator[dict[str, Any]]:
 
 
 def _text(word: dict[str, Any]) -> str:
-    return unicodedata.normalize("NFC", word["text"])
+    return visible(word["text"])
 
 
 def _middle(word: dict[str, Any]) -> float:

@@ -235,6 +235,8 @@ def _continues(rows: Sequence[Row], row: Row) -> bool:
     """Whether a row is the rest of one that the page cut off."""
     if len(rows) > 1 and all(above.cells[0] for above in rows[-3:]) and not row.cells[0]:
         return True
+    if starts_item(rows[-1].cells[0]) and row.cells[0] and not starts_item(row.cells[0]):
+        return not (row.spans or step_number(row.cells[0]) or starts_structure(row.cells[0]))
     numbered = any(step_number(cell) for cell in row.cells)
     begun = [cell for cell in row.cells if cell]
     return not numbered and bool(begun) and begun[0][0].islower()

@@ -50,7 +50,7 @@ def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[
     dialect = columns.dialect
     for group in groups:
         where = group.rows[0].where
-        if group.kind in _NOT_CASES:
+        if group.kind in _NOT_CASES or _is_stray(group, columns):
             texts = dict.fromkeys(cell for row in group.rows for cell in row.cells if cell)
             notes.left_out(where, "a row that is not a case", " | ".join(texts))
             continue
@@ -95,13 +95,16 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
     groups: list[_Group] = []
     by_id: dict[str, _Group] = {}
     used = [place for places in columns.places.values() for place in places]
+    # A data frame writes the ids of a column with gaps as 4.0.
+    as_floats = all(re.fullmatch(r"(\d+\.0)?", columns.value(row, "id")) for row in body)
     group: _Group | None = None
     for row in body:
         key, title = columns.value(row, "id"), columns.value(row, "title")
+        key = key.removesuffix(".0") if as_floats else key
         kind, number = fold(columns.value(row, "type")), columns.value(row, "number")
         if not any(map(row.cell, used)):
             continue
-        if len(row.filled) == 1 and (row.is_banner or " " in key or _is_footer(key, group)):
+        if len(row.filled) == 1 and (row.is_banner or " " in key):
             key, title = split_case_id(row.filled[0])
             if not key:
                 notes.left_out(row.where, "a row that is not a step", row.filled[0])
@@ -121,9 +124,11 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
     return groups
 
 
-def _is_footer(key: str, group: _Group | None) -> bool:
-    """Whether a word by itself in the column of ids, such as "Total", is unlike the id above it."""
-    return group is not None and key.rstrip(":").isalpha() and not group.id.isalpha()
+def _is_stray(group: _Group, columns: Columns) -> bool:
+    """Whether rows such as "Total" have no steps, no title and nothing like an id."""
+    roles = ("action", "detail", "shared")
+    has_steps = any(columns.value(row, role) for row in group.rows for role in roles)
+    return not (has_steps or group.title or any(map(str.isdigit, group.id)))
 
 
 def _opens_case(group: _Group, key: str, title: str, number: str, columns: Columns) -> bool:

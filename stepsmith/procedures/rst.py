@@ -103,7 +103,7 @@ class _RstScanner(Scanner):
 
     def _verbatim(self, lines: list[str], where: str, indent: int) -> None:
         self._close()
-        if text := "\n".join(lines).strip("\n"):
+        if text := "\n".join(map(str.rstrip, lines)).strip("\n"):
             self._add(Paragraph(text, where, indent, verbatim=True))
 
     def _field(self, name: str, value: str, where: str, indent: int) -> None:

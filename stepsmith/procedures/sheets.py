@@ -43,6 +43,8 @@ def read_spreadsheet(
     if others and not procedures:
         rows = (row for table in others for row in table.rows[:HEADER_SEARCH_ROWS])
         best = max(rows, key=lambda row: (header_score(row.cells, choices), len(row.filled)))
+        if is_header(best, choices, again=True):
+            raise Unreadable(f"has no steps below its header ({best.where}). Add some.")
         missing = "".join(f' No column is headed "{name}".' for name in choices.missing())
         raise Unreadable(
             f"has no steps under a column of actions ({best.where} reads: "

@@ -209,7 +209,9 @@ class Scanner:
         for end in range(start, len(self._lines)):
             line = self._lines[end].strip()
             if line.startswith(fence) and not line.strip(fence[0]):
-                code = textwrap.dedent("\n".join(self._lines[start:end])).strip("\n")
+                code = textwrap.dedent("\n".join(map(str.rstrip, self._lines[start:end]))).strip(
+                    "\n"
+                )
                 self._add(Paragraph(code, where, indent, verbatim=True))
                 self._next = end + 1
                 return

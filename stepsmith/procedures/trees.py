@@ -10,7 +10,7 @@ from typing import Any
 
 from stepsmith.procedures import cells, markup
 from stepsmith.procedures.azure import azure_rows, azure_steps
-from stepsmith.procedures.blocks import SHARED, FullStep, Item, Row, Table
+from stepsmith.procedures.blocks import SHARED, FullStep, Item, Row, Table, tidy, visible
 from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.features import keyword_steps
 from stepsmith.procedures.labels import split_case_id, step_number
@@ -81,7 +81,7 @@ def as_table(tree: Any, choices: Choices) -> Table | None:
         return None
     header = Row(tuple(dict.fromkeys(key for entry in tree for key in entry)), "the keys")
     rows = (
-        Row(tuple(as_text(entry.get(key)).strip() for key in header.cells), f"entry {number}")
+        Row(tuple(tidy(as_text(entry.get(key))) for key in header.cells), f"entry {number}")
         for number, entry in enumerate(tree, 1)
     )
     return Table((header, *rows), "entry 1") if is_header(header, choices) else None
@@ -208,7 +208,7 @@ class _Reader:
         self._dialect = next((d for signs, d in _DIALECTS if signs & names), markup.PLAIN)
         roles = self._sorted(_flat(record), self._case_roles)
         case_id, title = (
-            " ".join(as_text(roles.pop(role, "")).split()) for role in ("id", "title")
+            " ".join(visible(as_text(roles.pop(role, ""))).split()) for role in ("id", "title")
         )
         case = Case(*((case_id, title) if case_id else split_case_id(title)), where, [])
         for value in roles.pop("setup", ()):
@@ -254,7 +254,8 @@ class _Reader:
     def _steps(self, value: Any, place: str, outer: str = "") -> list[FullStep]:
         records = [self._step_record(entry) for entry in _step_entries(value)]
         from_zero = any(as_text(record.get("index")) == "0" for record in records)
-        steps, inner = [], []
+        steps: list[FullStep] = []
+        inner = []
         for number, record in enumerate(records, 1):
             roles = self._sorted(record, self._step_roles)
             step = self._step(roles, f"{place}, step {number}")

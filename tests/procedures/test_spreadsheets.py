@@ -265,6 +265,7 @@ def test_json_output_with_columns_and_an_empty_case_is_an_input(cli):
     [
         ("Fall,Was\n1,Auf", [], r"line 1 reads: Fall \| Was.*--columns"),
         ("ID,Title,Action\nT1,In,", [], "has no steps"),
+        ("ID,Title,Action", [], "no steps below its header"),
         ("Action,Expected\nOpen,x", ["data=Input"], 'no column headed "Input"'),
         ("Action,Expected\nOpen,x", ["verb=Action"], "one of these roles"),
         ("Action,Expected\nOpen, then shut,x", [], "more fields on line 2"),
@@ -283,7 +284,9 @@ def test_ambiguous_files_name_the_cause(text, columns, message):
         ("Test Case,Step,Action\nIn,1,Open\nOut,2,Go", ["|In: 1 Open", "|Out: 2 Go"]),
         ("#,Title,Steps\n1,In,Open\n2,Out,Go", ["1|In: 1 Open", "2|Out: 1 Go"]),
         ("#,Name,Action\n1,in,Open\n2,out,Go", ["|a: 1 Open\nin; 2 Go\nout"]),
-        ("ID,Step\nT1,Open\nT2,Go\nTotal,", ["T1|T1: 1 Open", "T2|T2: 1 Go"]),
+        ("ID,No,Action\n,(s),\nT1,１,Cafe\u0301\nTotal,1,", ["T1|T1: 1 Café"]),
+        ("Test ID,Action\n4.0,Open\n,Go", ["4|4: 1 Open; 2 Go"]),
+        ("ID,Step\nT1,Open\nT2,Go\nTotal,\n```", ["T1|T1: 1 Open", "T2|T2: 1 Go"]),
         ('ID,Steps\nT1,"1.set it to\n10.5 V\n2.go"', ["T1|T1: 1 set it to 10.5 V; 2 go"]),
         (
             "Procedure,Tank\nBy,Ops\nStep,Action\n1,Open\n,Wait\n2,Go",

@@ -203,7 +203,7 @@ def test_testlink_ghosts_pictures_and_old_cases(read):
         )
 
     ghost = '[ghost]"Step":{},"TestCase":"MOK-{}","Version":1[/ghost]'.format
-    old = "<testcase internalid='3' name='O'><steps>&lt;ol>&lt;li>X&lt;li>Y&lt;/ol></steps></testcase>"
+    old = "<testcase name='O'><steps>&lt;ol>&lt;li>X&lt;li>Y&lt;/ol></steps></testcase>"
     cases = case(1, "A", '<img src="a.png">') + case(2, ghost(1, 1), ghost(1, 9), ghost(3, 2)) + old
     first, second, third = read(f"<testsuite>{cases}</testsuite>", "a.xml").procedures
     assert first.steps[1].problem == "the step is only an image"
