@@ -34,6 +34,7 @@ def carried(known, code, new):
         ("Set -5 V", "psu.set(-5)", "Set 1,000 V", "psu.set(1000)"),
         ("Add two cores", "add(2)", "Add five cores", "add(5)"),
         ("Add 1 core", "add(disks[1], count=1)", "Add 4 cores", "add(disks[1], count=4)"),
+        ("Select row 1", "rows[1].click()", "Select row 4", "rows[4].click()"),
         ("Move from 1 to 2", "move(1, 2)", "Move from 2 to 1", "move(2, 1)"),
         ("Move from 1 to 2", "move(to=2, at=1)", "Move from 7 to 8", "move(to=8, at=7)"),
         ('Copy "a" to "b"', 'copy("a", "b")', 'Copy "b" to "a"', "copy('b', 'a')"),
@@ -90,6 +91,13 @@ def test_values_are_carried(known, code, new, expected):
         ("Use WB mode", "use(Mode.WB)", "Use turbo mode"),
         ("Log the error", 'assert "error" not in log', "Log the problem"),
         ("Set 5 V", "psu.set(5)", 'Set "high" V'),
+        ("Press ▲", "up()", "Press ▼"),
+        ("Wait 2 minutes", 'log.info("waiting 2 minutes"); sleep(120)', "Wait 3 minutes"),
+        ("Wait {n} minutes", 'print(f"{n}"); sleep(120)', "Wait 3 minutes"),
+        ("Expect 5 V", 'self.assertTrue(ok(), "not 5")', "Expect 6 V"),
+        ("Add one core", "add(disks[1])", "Add two cores"),
+        ("Add 1 core", "add(disk, timeout=1)", "Add 2 cores"),
+        ("Add 2 cores", "add(a)\nadd(b)\nsleep(2)", "Add 3 cores"),
     ],
 )
 def test_look_alikes_are_not_trusted(known, code, new):

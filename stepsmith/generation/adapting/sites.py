@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -10,6 +11,10 @@ from typing import Literal
 from stepsmith import pycode
 
 SiteKind = Literal["number", "string", "template", "name", "attribute"]
+
+_REPORTING_CALL = re.compile(
+    r"(?i)print|log|(.*\.)?fail|(.*[._])?log(ger|ging)?\.(debug|info|warn(ing)?|error|exception)"
+)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,7 +31,7 @@ class Site:
     is_index: bool = False
     is_receiver: bool = False
     is_message: bool = False
-    """Part of an assertion's or exception's message, which has no effect on the outcome."""
+    """Part of a message, which has no effect on the outcome."""
 
 
 @lru_cache(maxsize=16384)
@@ -49,7 +54,7 @@ class _Finder:
             if isinstance(node, ast.stmt):
                 self.walk(node, node.lineno, "", isinstance(node, ast.Raise))
                 continue
-            message = is_message or (isinstance(parent, ast.Assert) and node is parent.msg)
+            message = is_message or only_reports(parent, node)
             label = _keyword(parent, node) or keyword
             if isinstance(node, ast.expr) and (found := _classify(node)):
                 kind, value = found
@@ -68,6 +73,20 @@ class _Finder:
                 if kind != "attribute":
                     continue
             self.walk(node, statement, label, message)
+
+
+def only_reports(parent: ast.AST, node: ast.AST) -> bool:
+    """Whether a node is text for a reader, with no effect on what the test does."""
+    if isinstance(parent, ast.Assert):
+        return node is parent.msg
+    if not isinstance(parent, ast.Call) or node is parent.func:
+        return False
+    name = pycode.dotted_name(parent.func)
+    if name.startswith("self.assert") and "Raises" not in name:
+        compared = 1 if name.endswith(("True", "False", "None")) else 2
+        is_text = isinstance(node, ast.JoinedStr) or isinstance(getattr(node, "value", 0), str)
+        return (is_text and node in parent.args[compared:]) or getattr(node, "arg", "") == "msg"
+    return bool(_REPORTING_CALL.fullmatch(name))
 
 
 def _keyword(parent: ast.AST, node: ast.AST) -> str:
@@ -101,6 +120,17 @@ def _classify(node: ast.expr) -> tuple[SiteKind, str | int | float] | None:
         case ast.Attribute() if name := pycode.dotted_name(node):
             return "attribute", name
     return None
+
+
+def counts_in(nodes: Sequence[ast.AST]) -> set[int]:
+    """How many there are of things that the code spells out one by one."""
+    calls = Counter(pycode.dotted_name(n.func) for n in nodes if isinstance(n, ast.Call))
+    lists = (n.elts for n in nodes if isinstance(n, ast.List | ast.Tuple))
+    return {*calls.values(), *map(len, lists)}
+
+
+def share_a_statement(sites: Sequence[Site]) -> bool:
+    return len({site.statement for site in sites}) < len(sites)
 
 
 def encode(code: str) -> bytes:

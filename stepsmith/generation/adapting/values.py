@@ -14,14 +14,14 @@ from dataclasses import dataclass, field
 from stepsmith import pycode
 from stepsmith.generation import vocabulary as vocab
 from stepsmith.generation.adapting.alignment import Change, Run, align
-from stepsmith.generation.adapting.sites import Site, literal, rewrite, sites_of
+from stepsmith.generation.adapting.numbers import places_of_number
+from stepsmith.generation.adapting.sites import Site, literal, rewrite, share_a_statement, sites_of
 from stepsmith.generation.wording import (
     PARAMETER,
     Term,
     identifier,
     number_of,
     opposites,
-    pieces,
     read,
 )
 
@@ -118,7 +118,6 @@ class _Carrier:
         self.code = code
         self.sites = sites_of(code)
         self.known = read(known)
-        self.known_words = pieces(known)
         self.lookups = lookups
         self.edits: dict[Site, str] = {}
         # Strings are rewritten in one pass at the end, so that two values can trade places.
@@ -216,29 +215,23 @@ class _Carrier:
             for site in self.sites
             if site.kind in ("name", "attribute") and site.value == hole
         }
-        in_template = any(
-            site.kind == "template" and re.search(rf"\{{{re.escape(hole)}\W", str(site.value))
-            for site in self.sites
-        )
+        pattern = re.compile(rf"\{{{re.escape(hole)}\W")
+        templates = [s for s in self.sites if s.kind == "template" and pattern.search(str(s.value))]
         self.edits |= edits
         self.holes[hole] = expression
-        self.carried += bool(edits or in_template)
-        return bool(edits or in_template)
+        self.carried += bool(edits or templates)
+        return any(not site.is_message for site in (*edits, *templates))
 
     def number(self, old: Term, new: Term) -> bool:
         value = number_of(old) if old.kind == "number" else float(old.text)
         found = [site for site in self.sites if site.kind == "number" and site.value == value]
-        if not found or not (new.kind == "hole" or _is_numeric(new)):
+        acting = [site for site in found if not site.is_message]
+        if not acting or not (new.kind == "hole" or _is_numeric(new)):
             return False
-        likely = [site for site in found if not site.is_index] or found
-        named = [site for site in likely if pieces(site.keyword) & self.known_words]
-        likely = named or [site for site in likely if not site.keyword] or likely
-        # 0, 1 and 2 are everywhere in code, so a second one may well be a coincidence.
-        is_common = value in (0, 1, 2) and len(likely) > 1
-        skipped = [site for site in found if site not in likely and not site.is_index]
-        if is_common or (skipped and not named) or _share_a_statement(likely):
-            self.doubts.append(f"{old.text} stands in more than one place in the code")
-        for site in likely:
+        places, is_certain = places_of_number(old, self.known, acting, self.code)
+        if not is_certain:
+            self.doubts.append(f"it is not clear which {old.text} in the code is the step's")
+        for site in (*places, *(site for site in found if site.is_message)):
             self.edits[site] = _expression(new, as_number=True, like=site.value)
         return True
 
@@ -267,7 +260,7 @@ class _Carrier:
             elif found and not needed:
                 self.doubts.append(f"{old.text} stands both as a number and in a string")
             elif old.kind != "label" and (
-                _share_a_statement(found)
+                share_a_statement(found)
                 or any(len(pattern.findall(str(site.value))) > 1 for site in found)
             ):
                 self.doubts.append(f'"{old.text}" stands in more than one place in the code')
@@ -375,10 +368,6 @@ def _spellings(old: Term, new: Term) -> list[tuple[str, Term]]:
     return [(old.text, new)] + [
         (case(old.text), Term(new.kind, case(new.text), new.key)) for case in cases
     ]
-
-
-def _share_a_statement(sites: list[Site]) -> bool:
-    return len({site.statement for site in sites}) < len(sites)
 
 
 def _spelled(run: Run) -> tuple[str, str]:

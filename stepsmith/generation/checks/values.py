@@ -3,12 +3,12 @@
 import ast
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 
 from stepsmith import pycode
 from stepsmith.generation import wording
+from stepsmith.generation.adapting.sites import counts_in, only_reports
 from stepsmith.generation.adapting.values import squeeze
 from stepsmith.generation.wording import PARAMETER, Term
 from stepsmith.records import Pair
@@ -34,9 +34,9 @@ def _reach(code: str, definitions: Mapping[str, str]) -> list[ast.AST]:
                 depth[source] = depth[current] + 1
     nodes: list[ast.AST] = [tree for current in codes if (tree := pycode.parse(current))]
     for node in nodes:
-        # A value that is only in an assertion's message is not tested.
-        is_assert = isinstance(node, ast.Assert)
-        nodes += [node.test] if is_assert else ast.iter_child_nodes(node)  # type: ignore[attr-defined]
+        # A value that is only in a message is not tested.
+        children = () if isinstance(node, ast.Raise) else ast.iter_child_nodes(node)
+        nodes += [child for child in children if not only_reports(node, child)]
     return nodes
 
 
@@ -124,13 +124,6 @@ def _numbers(nodes: list[ast.AST], strings: list[str], words: list[str]) -> set[
     return numbers
 
 
-def _counts(nodes: list[ast.AST]) -> set[int]:
-    """How many there are of things that the code spells out one by one."""
-    calls = Counter(pycode.dotted_name(n.func) for n in nodes if isinstance(n, ast.Call))
-    lists = (n.elts for n in nodes if isinstance(n, ast.List | ast.Tuple))
-    return {*calls.values(), *map(len, lists)}
-
-
 def _has_number(term: Term, unit: str, numbers: set[float], nodes: list[ast.AST]) -> bool:
     value = wording.number_of(term)
     # "two cores" is as often two statements, and "0 files" an empty list.
@@ -138,7 +131,7 @@ def _has_number(term: Term, unit: str, numbers: set[float], nodes: list[ast.AST]
         return True
     if value in (0, 1) and (not numbers or (value == 1 and len(unit) > 3)):
         return True
-    if unit.endswith("s") and not _UNITS.match(unit) and value > 1 and value in _counts(nodes):
+    if unit.endswith("s") and not _UNITS.match(unit) and value > 1 and value in counts_in(nodes):
         return True
     factors = _UNIT_FACTORS if _UNITS.match(unit) else ()
     amounts = [value, *(value * f for f in factors), *(value / f for f in factors)]
