@@ -24,7 +24,10 @@ class Document:
     """How the columns of its tables were read."""
 
     def to_json(self) -> dict[str, Any]:
-        procedures = [asdict(procedure) for procedure in self.procedures]
+        procedures = [
+            {**vars(procedure), "steps": [dict(vars(step)) for step in procedure.steps]}
+            for procedure in self.procedures
+        ]
         for procedure in procedures:
             del procedure["source"]
         return {

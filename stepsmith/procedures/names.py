@@ -98,6 +98,10 @@ COLUMN_ROLES = tuple(_COLUMNS)
 
 _FILLER = {"", "none", "na", "nil", "notapplicable", "notrequired", "noexpectedresult"}
 _LONGEST_NAME = 80
+_CUSTOM_FIELD = re.compile(r"(?i)custom field \((.*)\)")
+_QUALIFIER = re.compile(r"[(\[/]")
+_NO_RESULT = re.compile(r"(?i)no expected results?( (for|in|at) this [\w ]+)?\.?")
+_PUNCTUATION = re.compile(r"[\s./–—-]")
 
 
 @lru_cache(maxsize=4096)
@@ -144,9 +148,9 @@ def column_roles(name: str) -> Mapping[str, int]:
     """The parts that a column may play, each with its rank among rivals (0 is best)."""
     if len(name) > _LONGEST_NAME:
         return {}
-    name = re.sub(r"(?i)^custom field \((.*)\)$", r"\1", name)
+    name = wrapped[1] if (wrapped := _CUSTOM_FIELD.fullmatch(name)) else name
     # "Action (what to do)" and "Action / Input" are known by how they begin.
-    for candidate in (name, re.split(r"[(\[/]", name)[0]):
+    for candidate in (name, _QUALIFIER.split(name)[0]):
         if roles := _COLUMN_INDEX.get(fold(candidate)):
             return roles
     if re.match(
@@ -160,6 +164,4 @@ def is_filler(text: str) -> bool:
     """Whether the text only says that there is nothing to say: "N/A", "None", a dash."""
     if len(text) > _LONGEST_NAME:
         return False
-    if re.fullmatch(r"(?i)no expected results?( (for|in|at) this [\w ]+)?\.?", text):
-        return True
-    return re.sub(r"[\s./–—-]", "", text.casefold()) in _FILLER
+    return bool(_NO_RESULT.fullmatch(text)) or _PUNCTUATION.sub("", text.casefold()) in _FILLER

@@ -1,6 +1,7 @@
 """What stands where on the pages of a PDF file: lines of words, ruled tables and pictures."""
 
 import io
+import re
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from stepsmith.procedures.limits import Unreadable
 
 # A smaller picture is a bullet or an icon.
 _SMALLEST_PICTURE = 20
+_MONOSPACE = re.compile(r"(?i)mono|courier|consol")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Line:
     """Where each column of a ruled table starts."""
     size: float = 0
     bold: bool = False
+    typewritten: bool = False
 
     @property
     def where(self) -> str:
@@ -119,6 +122,8 @@ def _lines(page: Any) -> Iterator[Line]:
             max(word["bottom"] for word in line),
             tuple((word["x0"], word["x1"], _text(word)) for word in line),
             size=round(statistics.median_low([char["size"] for char in letters] or [0]), 1),
+            typewritten=bool(letters)
+            and all(_MONOSPACE.search(str(c["fontname"])) for c in letters),
             bold=bool(letters) and all("bold" in str(char["fontname"]).lower() for char in letters),
         )
 

@@ -10,12 +10,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from stepsmith.procedures.blocks import MINOR_HEADING, Aside, Block, Heading, Row, Table, tidy
+from stepsmith.procedures.blocks import (
+    MINOR_HEADING,
+    Aside,
+    Block,
+    Heading,
+    Paragraph,
+    Row,
+    Table,
+    tidy,
+)
 from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.labels import split_section_number, starts_structure, step_number
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.margins import from_the_margin
-from stepsmith.procedures.names import section_role
+from stepsmith.procedures.names import column_roles, section_role
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.pages import Line, read_pages
 from stepsmith.procedures.tables import is_header
@@ -44,7 +53,9 @@ def pdf_blocks(data: bytes, notes: Notes, choices: Choices) -> list[Block]:
         elif any(_RIGHT_TO_LEFT.search(line.text) for line in page):
             notes.add(f"page {number}", "has right-to-left text, which may be read backwards")
     lines = list(_without_furniture(pages, notes))
-    return list(from_the_margin(_blocks(list(_with_unruled_tables(lines, choices)), choices)))
+    return list(
+        from_the_margin(_blocks(list(_with_unruled_tables(lines, notes, choices)), choices))
+    )
 
 
 def _without_furniture(pages: Sequence[Sequence[Line]], notes: Notes) -> Iterator[Line]:
@@ -73,7 +84,7 @@ def _without_furniture(pages: Sequence[Sequence[Line]], notes: Notes) -> Iterato
             yield line
 
 
-def _with_unruled_tables(lines: Sequence[Line], choices: Choices) -> Iterator[Line]:
+def _with_unruled_tables(lines: Sequence[Line], notes: Notes, choices: Choices) -> Iterator[Line]:
     """Below a line of widely spaced column names, share the words out among those columns."""
     position = 0
     while position < len(lines):
@@ -82,17 +93,29 @@ def _with_unruled_tables(lines: Sequence[Line], choices: Choices) -> Iterator[Li
         groups = line.groups()
         header = Row(tuple(text for _, text in groups), line.where)
         if len(groups) < 2 or not is_header(header, choices, again=True):
-            yield line
+            yield _with_colon(line, groups)
             continue
         edges = [start - line.size / 2 for start, _ in groups[1:]]
+        notes.add(line.where, "a table has no rules between its columns; check how it was read")
         rows, above = [header], line
-        while position < len(lines) and (cells := _in_columns(lines[position], above, edges)):
+        while position < len(lines):
             here = lines[position]
+            if not (cells := _in_columns(here, above, edges)):
+                later = lines[position + 1 : position + 2]
+                after = _in_columns(later[0], here, edges) if later and here.words else ()
+                if not (after and step_number(after[0]) and any(after[1:]) and after[0] != "1"):
+                    break
+                # One line across the columns, between two steps.
+                rows.append(Row((here.text, *[""] * len(edges)), here.where, spans=True))
+                above, position = here, position + 1
+                continue
             gap = here.page == above.page and here.top - above.bottom > 0.45 * here.size
             numbered = len(rows) > 1 and step_number(rows[1].cells[0])
             fresh = bool(cells[0]) and (bool(numbered) or gap or not cells[0][0].islower())
             if cells == header.cells:
                 pass
+            elif len(rows) == 1 and not gap and _completes(rows[0], Row(cells, here.where)):
+                rows[0] = _joined(rows[0], Row(cells, here.where))
             elif fresh or len(rows) == 1:
                 rows.append(Row(cells, here.where))
             else:
@@ -101,9 +124,29 @@ def _with_unruled_tables(lines: Sequence[Line], choices: Choices) -> Iterator[Li
         yield replace(line, words=(), rows=tuple(rows))
 
 
+def _with_colon(line: Line, groups: Sequence[tuple[float, str]]) -> Line:
+    """In a form without rules, only a gap parts a name from its value."""
+    if len(groups) != 2 or not section_role(name := groups[0][1]) or name.endswith(":"):
+        return line
+    if column_roles(groups[1][1]):
+        return line  # The header of some other table.
+    last = name.count(" ")
+    left, right, word = line.words[last]
+    return replace(
+        line, words=(*line.words[:last], (left, right, f"{word}:"), *line.words[last + 1 :])
+    )
+
+
+def _completes(header: Row, row: Row) -> bool:
+    """Whether a line holds the rest of the names that did not fit their columns."""
+    pairs = zip(header.cells, row.cells, strict=True)
+    return all(column_roles(f"{name} {rest}") for name, rest in pairs if rest)
+
+
 def _in_columns(line: Line, above: Line, edges: Sequence[float]) -> tuple[str, ...]:
     """The line's text under each column, or nothing if it is no part of the table."""
     far = line.page == above.page and line.top - above.bottom > 2.5 * line.size
+    far = far and not (len(line.groups()) > 2 and step_number(line.words[0][2]))
     straddles = any(left < edge < right - 1 for left, right, _ in line.words for edge in edges)
     if not line.words or far or straddles or line.size > above.size + 1:
         return ()
@@ -125,6 +168,7 @@ def _blocks(lines: Sequence[Line], choices: Choices) -> Iterator[Block]:
     body_size = max(sizes, key=sizes.__getitem__, default=0)
     larger = sorted((size for size in sizes if size > body_size + 0.9), reverse=True)
     right = max((line.words[-1][1] for line in lines if line.words), default=0)
+    has_listings = sum(line.typewritten for line in lines) < len(lines) / 2
     typed: list[tuple[str, str]] = []
     rows: list[Row] = []
     edges: Sequence[float] = ()
@@ -145,13 +189,20 @@ def _blocks(lines: Sequence[Line], choices: Choices) -> Iterator[Block]:
             rows = []
         level = 0 if wraps else _heading_level(line, larger)
         is_contents = _CONTENTS_LINE.fullmatch(line.text)
-        if line.rows or level or is_contents:
+        is_listing = (
+            has_listings and line.typewritten and not (starts_item(line.text) or (wraps and typed))
+        )
+        if line.rows or level or is_contents or is_listing:
             yield from typed_blocks(typed)
             typed = []
         if line.rows:
             rows, edges = list(line.rows), line.edges
         elif is_contents:
             yield Aside(re.sub(r"(\. ?){5,}", " ", line.text), line.where, "contents")
+        elif is_listing:
+            yield Paragraph(
+                line.text, line.where, round(line.left / _POINTS_PER_INDENT), verbatim=True
+            )
         elif level:
             heading = Heading(line.text, line.where, level)
         elif wraps and typed and not _opens(line, typed[-1][0]):

@@ -35,6 +35,7 @@ class _Group:
 def report_columns(columns: Columns, body: Sequence[Row], notes: Notes) -> None:
     notes.mapped(columns.header.where, columns.mapping())
     used = {place for places in columns.places.values() for place in places}
+    empty = []
     for place in range(max(len(row.cells) for row in (columns.header, *body))):
         if place not in used:
             values = list(dict.fromkeys(value for row in body if (value := row.cell(place))))
@@ -42,6 +43,8 @@ def report_columns(columns: Columns, body: Sequence[Row], notes: Notes) -> None:
             text = "; ".join(values[:_QUOTED_VALUES]) + (f"; and {more:,} more" if more > 0 else "")
             name = columns.name(place).removeprefix("column ")
             notes.left_out(columns.header.where, f'the column "{name}"', text)
+            empty += [] if values or not columns.header.cell(place) else [name]
+    notes.left_out(columns.header.where, "empty columns", ", ".join(empty))
 
 
 def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[Case]:

@@ -130,6 +130,8 @@ class _Splitter:
         if self._step:
             from_table = bool(opener.text) and self._current.role != "expected"
             return self._is_next_step(token) and (from_table or opener.indent != OUTERMOST)
+        if opener.role == "remark" and opener.indent == OUTERMOST:
+            return False
         first_number = not any(isinstance(t, Item) and t.label for t in self._current.tokens)
         has_content = bool(self._current.tokens) and not self._current.text.endswith(":")
         unclaimed = not self._labelled or self._steps.role == "steps"

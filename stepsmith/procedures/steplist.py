@@ -162,7 +162,10 @@ class _Reader:
 def _is_inside(item: Item, outer: _Draft) -> bool:
     parent = outer.item
     if item.indent != parent.indent:
-        return item.indent > parent.indent
+        # A list of sub-steps does not open with the number after its step's.
+        return item.indent > parent.indent and (
+            bool(outer.children) or parent.label == "0" or not follows(item.label, parent.label)
+        )
     if not parent.label:
         return False
     lettered = item.label.isalpha() and parent.label[0].isdecimal()

@@ -74,3 +74,17 @@ def test_a_scan_and_a_locked_file_say_what_they_are():
     assert mixed.notes == ("page 2: has no text layer; nothing was read from it",)
     with pytest.raises(InputError, match="locked with a password"):
         build([text("1. Open")], encrypt="secret")
+
+
+def test_a_form_without_rules_and_a_listing(brief):
+    form = Table([["Test ID", "T1"], ["Title", "In"]], colWidths=[90, 300])
+    steps = Table(
+        [["Step\nNumber", "Action", "Expected\nResult"], ["1", "Open", "Opened"]],
+        [70] * 3,
+        style=[("VALIGN", (0, 0), (-1, -1), "TOP")],
+    )
+    listing = [text("TC-2: Out", "Heading1"), text("1. Run"), text("make all", "Code")]
+    assert brief(build([form, steps, *listing])) == [
+        "T1|In: 1 Open -> Opened",
+        "TC-2|Out: 1 Run\nmake all",
+    ]
