@@ -25,7 +25,7 @@ from stepsmith.kb.symbols.module import parse_module, saved_like
 from stepsmith.kb.symbols.paths import absolute
 from stepsmith.llm import Request, Usage, open_model
 from stepsmith.marks import Reading
-from stepsmith.records import Progress, no_progress
+from stepsmith.records import Progress, Shape, no_progress
 from stepsmith.settings import Settings, load_settings
 
 PathLike = str | Path
@@ -160,7 +160,7 @@ class Job:
         if target.existing:
             return self._merge(target, drafted)
         supplies = self.drafter.checker.supplies
-        file = write_module(drafted, target.frame, target.path, supplies, self.reading)
+        file = write_module(drafted, target.frame(), target.path, supplies, self.reading)
         module = parse_module(file.source, absolute(target.path), target.path.stem)
         found = find_tests(module, file.ledgers, supplies.kb.markers)
         tests = [
@@ -184,13 +184,13 @@ class Job:
         checker = drafter.checker if drafter.recipe.checks else None
         tests = []
         for case, test in cases:
-            result, placed = _result(target, test, tuple(merger.notes)), found[test.name]
+            result = _result(target, test, tuple(merger.notes), is_new=not case.revision)
+            placed = found[test.name]
             if revision := case.revision:
                 steps = revised_steps(revision, outcomes[test.name], placed, module, checker)
                 is_same = source == target.existing.module.source
                 result = replace(
                     result,
-                    like="",
                     change="unchanged" if is_same else "updated",
                     removed=tuple(step.text for _, step in revision.comparison.removed),
                     conflicts=tuple(other_conflicts(placed)),
@@ -218,8 +218,10 @@ def _drafted(case: Case, drafts: Sequence[Draft | None]) -> Drafted:
     )
 
 
-def _result(target: Target, test: Drafted, notes: tuple[str, ...]) -> GeneratedTest:
-    donor = target.frame.donor
+def _result(
+    target: Target, test: Drafted, notes: tuple[str, ...], *, is_new: bool = True
+) -> GeneratedTest:
+    donor = target.frame().donor if is_new else Shape()
     return GeneratedTest(
         procedure=test.plan.procedure,
         path=target.path,

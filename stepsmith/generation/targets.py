@@ -1,7 +1,8 @@
 """From documents to the files to write, and what has to be drafted for each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 from stepsmith.errors import InputError
@@ -42,7 +43,8 @@ class Target:
     """One file to write."""
 
     path: Path
-    frame: Frame
+    frame: Callable[[], Frame]
+    """Finding the donor takes time, and a test that has not changed needs none."""
     cases: Sequence[Case]
     content: bytes | None
     """What was at the path when the job began."""
@@ -67,11 +69,15 @@ class Planner:
         files = _assign_files(self._read(documents), out)
         donors = Donors(drafter.catalogue, drafter.checker.supplies.shapes)
         chosen = donors.named(self.like) if self.like else None
+
+        def frame_for(procedures: Sequence[Procedure]) -> Frame:
+            return chosen or donors.most_like(_english(procedures))
+
         targets = []
         for done, (path, procedures) in enumerate(files.items()):
             drafter.progress("Planning tests", done, len(files))
             try:
-                frame = chosen or donors.most_like(_english(procedures))
+                frame = cache(partial(frame_for, procedures))
                 targets.append(self._target(path, procedures, frame))
             except InputError as error:
                 self.failures.append(str(error))
@@ -108,7 +114,9 @@ class Planner:
             raise InputError("\n".join(self.failures) or "name a procedure document.")
         return procedures
 
-    def _target(self, path: Path, procedures: Sequence[Procedure], frame: Frame) -> Target:
+    def _target(
+        self, path: Path, procedures: Sequence[Procedure], frame: Callable[[], Frame]
+    ) -> Target:
         content = content_of(path)
         existing = None if self.force else read_existing(path, content, self.drafter.kb.markers)
         setting = Setting(existing.module, self._helpers) if existing else None
@@ -127,10 +135,14 @@ class Planner:
         return Target(path, frame, cases, content, existing, setting)
 
     def _case(
-        self, procedure: Procedure, test: FoundTest | None, frame: Frame, setting: Setting | None
+        self,
+        procedure: Procedure,
+        test: FoundTest | None,
+        frame: Callable[[], Frame],
+        setting: Setting | None,
     ) -> Case:
         if not (test and setting):
-            start = setting.with_constants(frame.start) if setting else frame.start
+            start = setting.with_constants(frame().start) if setting else frame().start
             return Case(name_of(procedure), self._plan(procedure, start))
         revision = Revision(compare(test, procedure))
         start = setting.start(test, revision.staying)

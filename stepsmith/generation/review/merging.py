@@ -1,7 +1,7 @@
 """The new text of an existing file: its tests revised, and all that people did to it kept."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from stepsmith import pycode
@@ -20,6 +20,7 @@ from stepsmith.generation.writing.function import Drafted
 from stepsmith.generation.writing.ledger import case_of, document_of
 from stepsmith.generation.writing.module import TestFile, write_module
 from stepsmith.kb.mining.generated import FoundTest, find_tests
+from stepsmith.kb.mining.markers import parameter_names
 from stepsmith.kb.symbols.module import Module, parse_module
 from stepsmith.marks import COMMENT_MARKER, Ledger, Reading, with_ledgers
 from stepsmith.records import Need
@@ -39,7 +40,7 @@ class Merger:
     """Takes the tests one by one, and then gives the file's new text."""
 
     def __init__(
-        self, file: ExistingFile, setting: Setting, donor: Frame, reading: Reading
+        self, file: ExistingFile, setting: Setting, donor: Callable[[], Frame], reading: Reading
     ) -> None:
         self.file = file
         self.setting = setting
@@ -55,15 +56,15 @@ class Merger:
     def revise(self, revision: Revision, test: Drafted) -> Sequence[Outcome]:
         comparison = revision.comparison
         found, procedure = comparison.test, comparison.procedure
-        frame = self.setting.frame(found, self.donor, self._drawn)
-        drafts = [_in_frame(draft, frame) for draft in test.drafts]
+        drafts = [_fitted(draft, found) for draft in test.drafts]
         fresh = [revision.is_fresh(place, draft) for place, draft in enumerate(drafts)]
-        scratch = None
+        frame = scratch = None
         if any(fresh) or comparison.about_changed or comparison.rows_changed:
             shown = [
                 draft if is_fresh else _stand_in(standing.code)
                 for draft, is_fresh, standing in zip(drafts, fresh, revision.standings, strict=True)
             ]
+            frame = self.setting.frame(found, self.donor(), self._drawn)
             scratch = self._scratch([replace(test, drafts=shown)], frame)
             told_apart = scratch.tests[0].drafts
             drafts = [told_apart[n] if fresh[n] else draft for n, draft in enumerate(drafts)]
@@ -79,13 +80,15 @@ class Merger:
         is_rewritten = any(outcome.body is not None for outcome in outcomes)
         if scratch or is_rewritten or self.ledgers[number].entries != found.ledger.entries:
             revision.refuse_nesting()
+            frame = frame or self.setting.frame(found, self.donor(), self._drawn)
             self.ledgers[number] = replace(self.ledgers[number], test=found.outline.node.name)
             self._revised[number] = _Revised(revision, outcomes, frame, scratch)
         return outcomes
 
     def add(self, tests: Sequence[Drafted]) -> Sequence[Drafted]:
         """Tests for the procedures that the file does not have yet."""
-        frame = replace(self.donor, needs=(*self.setting.needs, *self._drawn, *self.donor.needs))
+        donor = self.donor()
+        frame = replace(donor, needs=(*self.setting.needs, *self._drawn, *donor.needs))
         if "{text}" not in frame.marker and not frame.shape.class_header:
             # A second table at the top of the file would leave both tests without one.
             frame = replace(frame, marker=COMMENT_MARKER)
@@ -163,7 +166,7 @@ def _stand_in(code: str) -> Draft:
     return Draft(code=placeholder(pycode.names(code).bound), status="reused")
 
 
-def _in_frame(draft: Draft, frame: Frame) -> Draft:
-    if "self" in pycode.names(draft.code).free and "self" not in frame.shape.parameters:
+def _fitted(draft: Draft, test: FoundTest) -> Draft:
+    if "self" in pycode.names(draft.code).free and "self" not in parameter_names(test.outline.node):
         return replace(draft, status="unresolved", problems=(*draft.problems, _NO_SELF))
     return draft

@@ -23,6 +23,7 @@ from stepsmith.marks import (
     step_text,
     text_print,
     unresolved_statement,
+    without_notes,
     without_notices,
 )
 
@@ -147,7 +148,8 @@ class Revision:
             return Draft(code="", status="unresolved", problems=("the step has no code",))
         reworded = () if match.is_titled or match.changed else ("its marker was reworded by hand",)
         if standing.edited or match.entry is None:
-            return Draft(code=standing.code, status="reused", confidence=1.0, problems=reworded)
+            code = without_notes(standing.code)
+            return Draft(code=code, status="reused", confidence=1.0, problems=reworded)
         status = cast(Status, match.entry.status)
         return Draft(code=standing.code, status=status, confidence=match.entry.confidence)
 
