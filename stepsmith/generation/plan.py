@@ -87,6 +87,8 @@ def plan(
             tasks.append(Task(text=whole, wanted=False, known=known[place]))
         elif is_code and step.action and as_a_whole(whole):
             tasks.append(Task(text=whole, verifies=bool(step.expected)))
+        elif is_code and step.action == step.expected:
+            tasks.append(Task(text=_as_verification(whole), verifies=True))
         elif not step.problem:
             if is_code and (action := step_text(replace(step, expected=""))):
                 tasks.append(Task(text=action))

@@ -68,6 +68,16 @@ def test_expected_results_become_assertions(git):
     assert git.pytest().returncode == 0
 
 
+def test_a_gherkin_then_is_one_verification(git):
+    git.write(
+        "a.feature",
+        "Feature: F\nScenario: S\nWhen I make 2 commits\nThen the history has 3 commits",
+    )
+    outcome = git.cli("generate", "a.feature", "--model", "none", "--json")
+    codes = [step["code"] for step in outcome.json["procedures"][0]["steps"]]
+    assert codes == ["make_commits(repo, 2)", "assert repo.commit_count() == 3"]
+
+
 def test_repeated_steps_become_a_loop(git):
     steps = git.generate(
         [
