@@ -29,7 +29,7 @@ def main(folder):
     parser.add_argument("--projects", type=Path, nargs=2, required=True)
     parser.add_argument("--matrices", type=Path, nargs=5, required=True)
     parser.add_argument("--python", required=True)
-    parser.add_argument("--sample", type=int, default=20)
+    parser.add_argument("--sample", type=int, default=20, help="Of each kind of version.")
     arguments = parser.parse_args()
     options = RunOptions(python=arguments.python, timeout=5)
     evidence = [read_evidence(path) for path in arguments.matrices]
@@ -59,13 +59,13 @@ def main(folder):
             return outcome(admit_version(gate, copy.root, options))
 
     groups = {
-        "faulty, missed by the 32": (sorted(missed), len(missed)),
-        "faulty, killed by the 32": (sorted({*evidence[4].faults} - missed), arguments.sample),
-        "harmless": ([m.id for m in matrix.mutants if m.family == CONTROL], arguments.sample),
+        "faulty, missed by the 32": sorted(missed),
+        "faulty, killed by the 32": sorted({*evidence[4].faults} - missed),
+        "harmless": [m.id for m in matrix.mutants if m.family == CONTROL],
     }
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for group, (names, size) in groups.items():
-            sample = random.Random(0).sample(names, min(size, len(names)))
+        for group, names in groups.items():
+            sample = random.Random(0).sample(names, min(arguments.sample, len(names)))
             tally = dict(Counter(pool.map(judge, sample)))
             print(f"{group}: {len(sample)} of {len(names)} tried: {tally}", flush=True)
 

@@ -35,6 +35,8 @@ COMMENT_MARKER = "# {text}"
 
 _PREFIX = "# stepsmith: "
 _LEDGER_LINE = re.compile(r"^# ?stepsmith: ?(.*?)[ \t]*$\n?", re.MULTILINE)
+# With no line that opens a ledger, anything but this is a person's remark.
+_LEDGER_REST = re.compile(r'"\w+": |\w{6}[:.]\w')
 _LEDGER_WIDTH = 88 - len(_PREFIX)
 _DIGITS = string.digits + string.ascii_letters
 _LINE_PRINT = 3
@@ -52,7 +54,8 @@ def step_text(step: Step) -> str:
     """All that a step says, as its marker shows it."""
     text = step.action.strip()
     for heading, part in (("Data", step.data), ("Expected", step.expected)):
-        if part.strip():
+        # Gherkin's Then is its own expected result.
+        if part.strip() and (heading == "Data" or part != step.action):
             stop = "" if not text or text.endswith((".", "!", "?", ":")) else "."
             text = f"{text}{stop} {heading}: {part.strip()}".lstrip()
     return text
@@ -246,9 +249,10 @@ def read_ledgers(source: str, name: str) -> list[Ledger]:
     """The ledger of each generated test in a file's text; none for a file written by hand."""
     blocks: list[list[str]] = []
     for line in _LEDGER_LINE.findall(source) if "stepsmith:" in source else ():
-        if line.startswith("{") or not blocks:
+        if line.startswith("{") or (not blocks and _LEDGER_REST.match(line)):
             blocks.append([])
-        blocks[-1].append(line)
+        if blocks:
+            blocks[-1].append(line)
     try:
         return [_ledger(" ".join(block), name) for block in blocks]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):

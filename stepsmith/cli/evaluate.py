@@ -221,7 +221,7 @@ def _show_result(result: "Json") -> None:
         show(describe(result["settings"]))
     rows = [row(counted(result["n"], "step"), result)]
     if (resolved := result.get("resolved")) and resolved["n"] < result["n"]:
-        rows.append(row(f"{resolved['n']:,} resolved ({resolved['share']:.0%})", resolved))
+        rows.append(row(f"{resolved['n']:,} resolved ({resolved['share']:.1%})", resolved))
     if best := result.get("best_of_k"):
         rows.append(row("best retrieved", best))
     if difference := result.get("difference"):

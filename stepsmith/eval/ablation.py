@@ -103,6 +103,7 @@ def _is_batch(cell: Cell, bench: Bench) -> bool:
 
 def check_folder(folder: Path) -> None:
     """The results of an earlier grid may be written over, and nothing else."""
-    is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
-    if not is_free and not ((folder / RESULTS).is_file() and (folder / "runs").is_dir()):
+    names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
+    # The runs are written first, and stand alone if that was interrupted.
+    if folder.is_file() or not (names <= {"runs"} or names >= {"runs", RESULTS}):
         raise InputError(f"{folder} holds something other than an ablation. Name a new folder.")

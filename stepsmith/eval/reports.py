@@ -32,7 +32,7 @@ def table(ablation: Ablation) -> tuple[list[str], list[list[str]]]:
         columns["LCS difference"] = [with_interval(d, "lcs", "+") if d else "" for d in differences]
     columns["Best-of-k LCS"] = [f"{line['best_of_k']['lcs']:.3f}" for line in lines]
     if any(line["resolved"] < 1 for line in lines):
-        columns["Resolved"] = [f"{line['resolved']:.0%}" for line in lines]
+        columns["Resolved"] = [f"{line['resolved']:.1%}" for line in lines]
     return list(columns), [list(row) for row in zip(*columns.values(), strict=True)]
 
 

@@ -183,8 +183,9 @@ def test_a_helper_that_a_person_mended_serves_the_changed_step(project):
 
 def test_a_kept_step_that_lost_its_variable_needs_a_person(project):
     project.generate(READ, VERIFY)
-    (step,) = steps_of(project.generate(VERIFY))
-    assert (step.status, step.problems) == ("unresolved", ("`reading` is not defined",))
+    for _ in range(2):
+        (step,) = steps_of(project.generate(VERIFY))
+        assert (step.status, step.problems) == ("unresolved", ("`reading` is not defined",))
 
 
 def test_a_repetition_follows_its_steps(styled):

@@ -162,3 +162,16 @@ def test_sync_mends_a_git_conflict(tmp_path, cli):
     assert mended.markers == ("one", "two")
     assert [pair.step for pair in mended.pairs if pair.origin == "imported"] == ["a", "c"]
     assert [pair for pair in mended.pairs if pair.origin == "mined"] == list(kb.pairs)
+
+
+def test_a_learned_step_takes_the_next_procedures_rows_and_never_its_own(own):
+    step = "Polish the ${rail} twice"
+    own.generate(OPEN, step, parameters=[{"rail": "first-row"}])
+    own.edit(f'raise NotImplementedError("Unresolved step: {step}")', "bench.note(rail)")
+    learn(own.kb, [own.path])
+    assert "first-row" not in Path(".stepsmith/pairs.jsonl").read_text()
+    own.path.unlink()
+    assert not own.generate(step, parameters=[{"rail": "other"}]).needs_a_person
+    assert own.run(rail="other") == ["other"]
+    own.path.unlink()
+    assert own.generate(step).needs_a_person

@@ -111,6 +111,10 @@ class Header:
         have |= set() if is_replaced else set(new)
         lacking = [ast.unparse(a) for a in self.new.outline.node.args.args if a.arg not in have]
         for arg in gone:
+            earlier = [a for a in args.args[: args.args.index(arg)] if a.lineno == arg.lineno]
+            if any(other not in gone for other in earlier):
+                yield end_of(earlier[-1]), end_of(arg), ""
+                continue
             line = self.module.lines[arg.lineno - 1].encode()
             comma = re.match(rb" *,? *", line[end_of(arg)[1] :])
             yield start_of(arg), (arg.lineno, end_of(arg)[1] + (comma.end() if comma else 0)), ""

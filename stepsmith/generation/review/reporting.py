@@ -48,9 +48,11 @@ def revised_steps(
     checker: Checker | None,
 ) -> Iterator[GeneratedStep]:
     """Kept code is checked again where a person, or a changed step, may have broken it."""
-    is_touched = any(outcome.fresh or outcome.standing.edited for outcome in outcomes)
+    is_edited = any(outcome.standing.edited for outcome in outcomes)
+    lacks_names = any(n not in module.bindings for n in pycode.names_in([test.outline.node]).free)
+    is_touched = is_edited or lacks_names or any(outcome.fresh for outcome in outcomes)
     found: dict[int, list[str]] = {}
-    if checker and (is_touched or revision.comparison.removed):
+    if checker and (is_touched or revision.comparison.removed or revision.comparison.reordered):
         claims = claims_of(compare(test, revision.comparison.procedure))
         for line, problem in code_problems(test.outline, module, checker, claims):
             found.setdefault(line, []).append(problem)
@@ -59,7 +61,8 @@ def revised_steps(
         placed, edited = test.of_entry.get(place), outcome.standing.edited
         step = _step(outcome.match.step, outcome.draft, test, place)
         problems = found.get(placed.marker.line, []) if placed else []
-        lost = [p for p in problems if (name := _UNDEFINED.fullmatch(p)) and name[1] in was_bound]
+        undefined = filter(None, map(_UNDEFINED.fullmatch, problems))
+        lost = [match[0] for match in undefined if match[1] in was_bound or not edited]
         in_conflict = any(n.startswith(CONFLICT) for n in notices(placed.code if placed else ""))
         yield replace(
             step,

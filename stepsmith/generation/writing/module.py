@@ -221,7 +221,7 @@ def _told_apart(draft: Draft, taken: dict[str, str]) -> Draft:
     for need in draft.needs if draft.status != "unresolved" else ():
         if need.kind in ("import", "definition"):
             name, number = need.name, 1
-            is_helper = re.match(r"(async def|def|class) ", need.code)
+            is_helper = re.match(rf"(async def|def|class) {need.name}\b", need.code)
             while is_helper and name in taken:
                 if line_prints(taken[name]) == line_prints(rename(need.code, {need.name: name})):
                     break

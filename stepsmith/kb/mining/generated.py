@@ -18,6 +18,7 @@ from stepsmith.marks import (
     text_print,
     without_notes,
 )
+from stepsmith.records import Pair
 
 COMMENT_STEP = re.compile(r"([ \t]*#+ *Step +)(\w+)( *: *)(.*)")
 # A comment marker is read as a call to this, which no real code can name.
@@ -59,6 +60,8 @@ def find_tests(
     module: Module, ledgers: Sequence[Ledger], named: Sequence[str] = ()
 ) -> list[FoundTest | None]:
     """The test of each ledger, or None where it is gone. It adds to the module's tree."""
+    if not ledgers:
+        return []
     functions = [outline for outline in functions_of(module) if outline.parent is None]
     by_name = {outline.node.name: outline for outline in functions}
     claimed = {ledger.test for ledger in ledgers}
@@ -91,6 +94,17 @@ def accepted_steps(test: FoundTest, module: Module, *, reviewed: bool) -> dict[S
             code = step.section.code(module) if step.section.wrapper else step.code
             accepted[step.section] = without_notes(code)
     return accepted
+
+
+def without_rows(pair: Pair, ledger: Ledger) -> Pair:
+    """A procedure's parameter rows are its own data, which no other test may inherit."""
+    columns = ledger.parameters.split(", ")
+    loop = re.compile(rf"for \(?{re.escape(columns[0])}\b|with self\.subTest\(")
+    needs = (need for need in pair.needs if need.kind != "parameter" or need.name not in columns)
+    enclosing = (header for header in pair.enclosing if not loop.match(header))
+    return (
+        replace(pair, needs=tuple(needs), enclosing=tuple(enclosing)) if ledger.parameters else pair
+    )
 
 
 def _shared_steps(test: FoundTest) -> int:

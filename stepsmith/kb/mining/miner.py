@@ -8,19 +8,19 @@ from pathlib import Path
 from stepsmith.errors import InputError
 from stepsmith.kb.mining.decorators import KeyFinder
 from stepsmith.kb.mining.framework import framework_pairs
-from stepsmith.kb.mining.generated import accepted_steps, find_tests
+from stepsmith.kb.mining.generated import FoundTest, accepted_steps, find_tests, without_rows
 from stepsmith.kb.mining.markers import Markers
 from stepsmith.kb.mining.module_needs import ModuleNeeds, relative
 from stepsmith.kb.mining.needs import FunctionNeeds
-from stepsmith.kb.mining.outline import Outline, Section, outlines
+from stepsmith.kb.mining.outline import outlines
 from stepsmith.kb.mining.shapes import FileShapes
 from stepsmith.kb.mining.style import learn_style, suite_folder
 from stepsmith.kb.mining.surroundings import Registry
-from stepsmith.kb.symbols import Module, SourceTree, python_files, read_module
+from stepsmith.kb.symbols import SourceTree, python_files, read_module
 from stepsmith.kb.symbols.module import parse_module
 from stepsmith.kb.symbols.paths import absolute, text_or_nothing
 from stepsmith.marks import is_unresolved, read_ledgers
-from stepsmith.records import Origin, Pair, Progress, Shape, no_progress
+from stepsmith.records import Pair, Progress, Shape, no_progress
 
 _UNREADABLE = (InputError, SyntaxError, RecursionError)
 
@@ -160,44 +160,34 @@ class _Miner:
         shapes = FileShapes(outer, self.registry)
         # Python keeps the last of two functions with one name, but both show how steps are done.
         taken: dict[str, int] = {}
-        for outline, accepted in self._outlines(module):
+        ledgers = read_ledgers(module.source, module.path.name)
+        found = {outline.node: outline for outline in outlines(module, self.markers, self.style)}
+        generated = {t.outline: t for t in find_tests(module, ledgers, self.named) if t}
+        for outline in (found | {outline.node: outline for outline in generated}).values():
             repeat = taken[outline.name] = taken.get(outline.name, 0) + 1
             outline.name += f"#{repeat}" if repeat > 1 else ""
             scope = FunctionNeeds(outline, outer, self.finder)
-            if pairs := list(self._pairs(scope, relative(path, self.root), accepted)):
+            if pairs := list(self._pairs(scope, relative(path, self.root), generated.get(outline))):
                 yield pairs, shapes.of(scope)
 
-    def _outlines(self, module: Module) -> list[tuple[Outline, dict[Section, str] | None]]:
-        """Each function with steps. For a generated one, also the code of the steps that count."""
-        found: dict[object, tuple[Outline, dict[Section, str] | None]] = {
-            outline.node: (outline, None) for outline in outlines(module, self.markers, self.style)
-        }
-        ledgers = read_ledgers(module.source, module.path.name)
-        for test in filter(None, find_tests(module, ledgers, self.named) if ledgers else ()):
-            accepted = accepted_steps(test, module, reviewed=self.reviewed)
-            self.drafts += len(test.steps) - len(accepted)
-            found[test.outline.node] = test.outline, accepted
-        return list(found.values())
-
-    def _pairs(
-        self, scope: FunctionNeeds, file: str, accepted: dict[Section, str] | None
-    ) -> Iterator[Pair]:
-        origin: Origin = "learned" if self.reviewed or accepted is not None else "mined"
+    def _pairs(self, scope: FunctionNeeds, file: str, test: FoundTest | None) -> Iterator[Pair]:
+        """`test` is given where the function was generated."""
+        accepted = accepted_steps(test, scope.module, reviewed=self.reviewed) if test else {}
+        self.drafts += len(test.steps) - len(accepted) if test else 0
         for position, section in enumerate(scope.outline.sections):
-            markers = [marker for marker in section.markers if marker.label.has_words]
+            # In a generated test, a marker that another follows is a step that lost its code.
+            markers = [m for m in section.markers[-1 if test else 0 :] if m.label.has_words]
             if section.is_empty or not markers:
                 continue
-            code = section.code(scope.module) if accepted is None else accepted.get(section, "")
+            code = accepted.get(section, "") if test else section.code(scope.module)
             if not code or is_unresolved(code):
                 continue
             needs = scope.of_section(section)
-            # In a generated test, a marker that another follows is a step that lost its code.
-            markers = markers if accepted is None else markers[-1:]
             for marker in markers:
-                yield Pair(
+                pair = Pair(
                     step=marker.label.text,
                     code=code,
-                    origin=origin,
+                    origin="learned" if test or self.reviewed else "mined",
                     root=str(self.root),
                     file=file,
                     test=scope.outline.name,
@@ -208,6 +198,7 @@ class _Miner:
                     enclosing=tuple(header.text for header in section.enclosing),
                     needs=needs,
                 )
+                yield without_rows(pair, test.ledger) if test else pair
 
 
 def _existing(path: Path) -> Path:
