@@ -38,7 +38,7 @@ def tune_embedder(
     """The tuned embedder goes to `out`; without one it is kept only if it is adopted."""
     if out and out.exists():
         raise InputError(f"{out} exists. Name a new folder for the tuned embedder.")
-    test, validation = _parts(kb.pairs, seed)
+    test, validation = three_parts(kb.pairs, seed)
     with tempfile.TemporaryDirectory(dir=kb.cache, prefix="tuning-") as scratch:
         folder = (out or Path(scratch, "model")).resolve()
         base = base_of(kb.embedder.name)
@@ -66,7 +66,7 @@ def tune_embedder(
     }
 
 
-def _parts(pairs: Sequence[Pair], seed: int) -> tuple[Split, Split]:
+def three_parts(pairs: Sequence[Pair], seed: int) -> tuple[Split, Split]:
     """The test part is what `eval` holds out, so that `eval` can judge the tuned embedder too."""
     try:
         test = split_pairs(pairs, "file", seed=seed)

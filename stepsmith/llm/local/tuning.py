@@ -15,6 +15,8 @@ from stepsmith.records import Progress, no_progress
 _EXAMPLES_A_STEP = 4
 _LEARNING_RATE = 2e-4
 _WARM_UP = 0.05
+# The matrix library compiles a kernel for each new length.
+_LENGTH_STEP = 32
 
 
 def tune(
@@ -75,6 +77,9 @@ def _loss(model: Any, tokenizer: Any, prompt: str, continuation: str) -> Any:
     """On the continuation alone, so only its logits are computed."""
     encoded = tokenizer(prompt + continuation, return_offsets_mapping=True)
     count = sum(end > len(prompt) for _, end in encoded["offset_mapping"])
-    tokens = torch.tensor([encoded["input_ids"]], device=model.device)
-    logits = model(input_ids=tokens[:, :-1], logits_to_keep=count, use_cache=False).logits
-    return torch.nn.functional.cross_entropy(logits[0, -count:].float(), tokens[0, -count:])
+    tokens = torch.tensor(encoded["input_ids"], device=model.device)
+    # No token sees what follows it, so padding at the end changes nothing.
+    padded = torch.nn.functional.pad(tokens, (0, -len(tokens) % _LENGTH_STEP))
+    places = torch.arange(len(tokens) - count - 1, len(tokens) - 1, device=model.device)
+    logits = model(input_ids=padded[None], logits_to_keep=places, use_cache=False).logits
+    return torch.nn.functional.cross_entropy(logits[0].float(), tokens[-count:])
