@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 from stepsmith.eval.cells import Bench, Cell, run_cell
+from stepsmith.kb.curation.holdout import is_scored
+from stepsmith.records import Pair
 from stepsmith.settings import Settings
 from tests.eval.suite import (
     NAMES,
@@ -30,6 +32,14 @@ def test_scores_the_innermost_steps_of_a_fifth_of_the_files(cli, kb):
     assert (outcome.json["n"], outcome.json["ast"]) == (8 * len(files), 1 / 8)
     assert outcome.json["best_of_k"]["lcs"] >= outcome.json["lcs"] > 0.5
     assert cli(*NEAREST, "--max-lines", 1).json["n"] == 7 * len(files)
+
+
+def test_comments_and_wrapped_calls_do_not_count_as_lines():
+    wrapped = "# Why.\n" * 20 + "rig.open(\n" + "    1,\n" * 20 + ")"
+    assert is_scored(Pair(step="Open", code=wrapped), 1)
+    assert is_scored(Pair(step="Open", code="rig.open()\n" * 20))
+    assert not is_scored(Pair(step="Open", code="rig.open()\n" * 21))
+    assert not is_scored(Pair(step="Open", code="# To do."))
 
 
 def test_a_saved_run_scores_the_same_without_the_knowledge_base(cli, kb):

@@ -37,10 +37,14 @@ def fold_of(file: str) -> int:
 
 
 def is_scored(pair: Pair, max_lines: int = MAX_LINES) -> bool:
-    """A `max_lines` of 0 admits any length."""
-    is_short = not max_lines or pair.code.count("\n") < max_lines
-    is_step = pair.innermost and pair.origin != "framework"
-    return is_step and is_short and bool(pycode.normalise(pair.code).strip())
+    """Lines are counted as the metrics see them, so that a formatter changes nothing.
+
+    A `max_lines` of 0 admits any length.
+    """
+    if not pair.innermost or pair.origin == "framework":
+        return False
+    code = pycode.normalise(pair.code).strip()
+    return bool(code) and (not max_lines or code.count("\n") < max_lines)
 
 
 def shuffled(pairs: Iterable[Pair], seed: int) -> list[Pair]:
