@@ -202,7 +202,7 @@ def finetune(
     model: options.ModelSpec = None,
     minutes: Annotated[
         float | None,
-        Option("--minutes", min=0.01, help="With --generator, the most training time."),
+        Option("--minutes", min=0.01, help="With --generator, a limit on training."),
     ] = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,

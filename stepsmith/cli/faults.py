@@ -17,20 +17,6 @@ if TYPE_CHECKING:
     from stepsmith.faults.run import MatrixRun
     from stepsmith.faults.selection import Selection
 
-Python = Annotated[
-    str,
-    Option(
-        "--python",
-        help="The project's interpreter or virtual environment. It needs pytest, not Stepsmith.",
-        show_default="Stepsmith's own",
-    ),
-]
-TestTimeout = Annotated[float, Option("--test-timeout", help="Seconds that one test may take.")]
-Memory = Annotated[int, Option("--memory", help="MB that one run of pytest may use.")]
-PassEnv = Annotated[
-    list[str] | None, Option("--pass-env", metavar="NAME", help="A credential that tests may see.")
-]
-
 _LISTED = 10
 
 
@@ -50,7 +36,7 @@ def run(
     root: Annotated[
         Path | None, Option("--root", help="The project's folder.", show_default="found")
     ] = None,
-    python: Python = "",
+    python: options.Python = "",
     jobs: Annotated[
         int | None, Option("--jobs", min=1, help="Mutants to try at once.", show_default="cores")
     ] = None,
@@ -64,9 +50,9 @@ def run(
     pytest_arg: Annotated[
         list[str] | None, Option("--pytest-arg", metavar="ARG", help="An argument for pytest.")
     ] = None,
-    test_timeout: TestTimeout = 300,
-    memory: Memory = 4096,
-    pass_env: PassEnv = None,
+    test_timeout: options.TestTimeout = 300,
+    memory: options.Memory = 4096,
+    pass_env: options.PassEnv = None,
     as_json: options.Json = False,
 ) -> None:
     """Record which tests kill which mutants. A rerun does only what changed."""
@@ -224,10 +210,10 @@ def _list(heading: str, lines: Sequence[str]) -> None:
 def admit(
     selection: Annotated[Path, Argument(help="What faults select --out wrote.")],
     root: Annotated[Path, Option("--root", help="The new version's folder.")] = Path(),
-    python: Python = "",
-    test_timeout: TestTimeout = 300,
-    memory: Memory = 4096,
-    pass_env: PassEnv = None,
+    python: options.Python = "",
+    test_timeout: options.TestTimeout = 300,
+    memory: options.Memory = 4096,
+    pass_env: options.PassEnv = None,
     as_json: options.Json = False,
 ) -> None:
     """Admit a new version only if every selected test passes and reaches all that changed."""

@@ -36,6 +36,6 @@ def finetune_generator(
     show(f"Tuned on {counted(result['examples_seen'], 'example')}, into {result['folder']}.")
     show(
         f"LCS on {counted(tuned['n'], 'validation step')}: {tuned['lcs']:.3f} with it and "
-        f"{alone['lcs']:.3f} with no model, a difference of {with_interval(difference, 'lcs', '+')}."
+        f"{alone['lcs']:.3f} with no model: {with_interval(difference, 'lcs', '+')}."
     )
     show(f"To use it: --model {result['model']}")

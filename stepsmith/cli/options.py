@@ -34,3 +34,16 @@ Without = Annotated[
         help="Switch off a part of full: context, signatures, ranking, adapting, checks, repair.",
     ),
 ]
+Python = Annotated[
+    str,
+    Option(
+        "--python",
+        help="The project's interpreter or virtual environment. It needs pytest, not Stepsmith.",
+        show_default="Stepsmith's own",
+    ),
+]
+TestTimeout = Annotated[float, Option("--test-timeout", help="Seconds that one test may take.")]
+Memory = Annotated[int, Option("--memory", help="MB that one run of pytest may use.")]
+PassEnv = Annotated[
+    list[str] | None, Option("--pass-env", metavar="NAME", help="A credential that tests may see.")
+]
