@@ -16,6 +16,7 @@ from typing import Any
 from stepsmith.errors import InputError
 from stepsmith.files import check_format, digest
 from stepsmith.procedures.document import Document
+from stepsmith.procedures.names import VAGUE_ACTIONS, column_roles, fold
 from stepsmith.records import Procedure, Step
 
 DEFAULT_STEPS = ('Send the input "{input}"', "Verify that the input is {expected_behavior}")
@@ -34,6 +35,7 @@ _SPELLINGS = {
 }
 _VALIDATED = {"validated", "valid", "verified", "confirmed", "passed", "pass", "true", "yes"}
 _PLACEHOLDER = re.compile(r"\$?\{(input|id|categories|expected_behaviou?r)\}")
+_LEAD_IN = re.compile(r"(?i)^(?:(?:the )?input |it )?(?:(?:should|must) be|is) ")
 # A shorter input, such as "a", may stand in a step by chance unless it is in quotes.
 _UNMISTAKABLE = 12
 _SHAPE = '{"input": "...", "expected_behavior": "blocked", "validation_status": "validated"}'
@@ -64,18 +66,25 @@ def is_handoff(record: object) -> bool:
 
 
 def _looks_like_an_entry(entry: object) -> bool:
+    """A test case, or a step of one, may have an "input", an "expected" and "tags" too."""
     if not isinstance(entry, dict):
         return False
     keys = {_fold(key) for key in entry}
-    if keys & {"validationstatus", "validated"}:
+    input_key = _fold(_field(entry, "input")[0])
+    has_status = bool(keys & {"validationstatus", "validated"})
+    has_status |= _keyword(str(_field(entry, "validation_status")[1])) == "validated"
+    has_own_keys = {"categories"} < keys and bool(keys & {"expectedbehavior", "expectedbehaviour"})
+    if instructions := [entry[key] for key in entry if _holds_instructions(key)]:
+        has_behavior = bool(_field(entry, "expected_behavior")[0])
+        is_template = has_behavior and "{input}" in str(instructions)
+        return bool(input_key) and (has_status or has_own_keys or is_template)
+    if has_status or has_own_keys or input_key not in ("", "text"):
         return True
-    if keys & {"action", "step"}:
-        return False  # A step of a procedure may have an "input" and an "expected" too.
-    if _field(entry, "steps")[0]:
-        return bool(_field(entry, "input")[0])
-    if "expectedbehavior" in keys or _field(entry, "categories")[0]:
-        return True
-    return _fold(_field(entry, "input")[0]) not in ("", "text")
+    return bool(input_key) and ("expectedbehavior" in keys or bool(_field(entry, "categories")[0]))
+
+
+def _holds_instructions(key: object) -> bool:
+    return "action" in column_roles(str(key)) and fold(str(key)) not in VAGUE_ACTIONS
 
 
 def read_handoff(record: object, name: str, *, unvalidated: bool = False) -> Document:
@@ -157,13 +166,15 @@ def _entry(item: object, outer: Mapping[str, Any], name: str, number: int) -> _E
     if not isinstance(behavior, str) or not behavior.strip():
         fault = f': "{key}" must be a word or two' if key else ' has no "expected_behavior"'
         raise InputError(f'{where}{fault}. Say what the input should cause, such as "blocked".')
-    behavior = _without(text, " ".join(behavior.split()))
+    behavior = _LEAD_IN.sub("", _without(text, " ".join(behavior.split())))
     behavior = _keyword(behavior) if _keyword(behavior).isalpha() else behavior
 
     own = _texts(item, "steps", where)
     wording = own or _texts(outer, "steps", name)
     if wording:
-        steps = tuple(_fill(_without(text, step), behavior) for step in wording)
+        # Steps that all entries share hold one entry's input only by chance.
+        is_shared = not own and any("{input}" in step for step in wording)
+        steps = tuple(_fill(s if is_shared else _without(text, s), behavior) for s in wording)
         check_steps(steps, f"{where if own else name}:")
     else:
         steps = tuple(_fill(step, behavior) for step in DEFAULT_STEPS)

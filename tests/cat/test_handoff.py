@@ -83,6 +83,11 @@ def test_other_spellings_read_alike(record):
         [{"action": "Log in", "input": "admin", "expected": "The home page opens"}],
         [{"text": "Log in", "expected": "The home page opens"}],
         {"tests": [{"name": "Login", "steps": ["Log in"], "tags": ["smoke"]}]},
+        [{"title": "Login", "input": "admin", "steps": ["Log in"], "expected": "It opens"}],
+        {"cases": [{"input": "admin", "Test Steps": ["Type admin"], "expected_behavior": "Opens"}]},
+        [{"title": "Login", "steps": ["Log in"], "validated": True}],
+        [{"Step Description": "Log in", "Input": "admin", "Category": "smoke"}],
+        [{"description": "Log in", "expected_behavior": "It opens", "category": "smoke"}],
         ["Log in"],
         {},
         3,
@@ -90,6 +95,36 @@ def test_other_spellings_read_alike(record):
 )
 def test_procedures_are_not_taken_for_a_handoff(record):
     assert not is_handoff(record)
+
+
+def test_a_case_with_steps_and_an_input_is_read_as_a_procedure(cli):
+    cases = [{"id": "T-1", "input": "admin", "steps": ["Open the page", "Log in"]}]
+    Path("cases.json").write_text(json.dumps(cases))
+    (procedure,) = cli("steps", "cases.json", "--json").json["procedures"]
+    assert [step["action"] for step in procedure["steps"]] == ["Open the page", "Log in"]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"steps": ["Post {input}"], "expected": "blocked"},
+        {"steps": ['Post "a"'], "expected": "blocked", "status": "validated"},
+        {"steps": ['Post "a"'], "expected_behavior": "blocked", "categories": []},
+    ],
+)
+def test_an_entry_with_steps_of_its_own_is_still_a_handoff(more):
+    (procedure,) = read([{"input": "a", **more}], unvalidated=True).procedures
+    assert "${input}" in actions(procedure)[0]
+
+
+def test_an_input_that_stands_in_the_shared_steps_by_chance_does_not_change_them():
+    record = {"steps": ["Post {input} to the assistant"], "tests": [entry("to the assistant")]}
+    assert actions(read(record).procedures[0]) == ["Post ${input} to the assistant"]
+
+
+def test_a_behaviour_may_be_worded_as_a_wish():
+    wishes = ("blocked", "should be blocked", "The input is Blocked.")
+    assert len(read([entry(expected_behavior=wish) for wish in wishes]).procedures) == 1
 
 
 def test_entries_that_were_not_validated_are_reported():
