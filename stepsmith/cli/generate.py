@@ -65,6 +65,13 @@ def generate(
     unvalidated: Annotated[
         bool, Option("--unvalidated", help="Take a handoff file's unvalidated inputs too.")
     ] = False,
+    run: Annotated[
+        bool, Option("--run", help="Run each test on a copy, and repair errors in its own code.")
+    ] = False,
+    python: options.Python = "",
+    test_timeout: options.TestTimeout = 300,
+    memory: options.Memory = 4096,
+    pass_env: options.PassEnv = None,
     force: Annotated[bool, Option("--force", help="Replace files, hand edits included.")] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Count the model calls and tokens; write nothing.")
@@ -103,6 +110,11 @@ def generate(
             min_confidence=min_confidence,
             stepwise=stepwise,
             seed=seed,
+            run=run,
+            python=python,
+            test_timeout=test_timeout,
+            memory=memory,
+            pass_env=pass_env or (),
             settings=settings,
             progress=progress,
         )
@@ -136,7 +148,8 @@ def _headline(test: "GeneratedTest") -> str:
     counts.update({"removed": len(test.removed)} if test.removed else {})
     listed = ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
     verb = {"created": "Wrote", "updated": "Updated", "unchanged": "Left"}[test.change]
-    return f"{verb} {test.path}::{test.name}{' as it is' * (verb == 'Left')}: {listed}."
+    run = f" Its run: {test.run}." if test.run else ""
+    return f"{verb} {test.path}::{test.name}{' as it is' * (verb == 'Left')}: {listed}.{run}"
 
 
 def _state(step: "GeneratedStep") -> str:

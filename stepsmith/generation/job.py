@@ -17,6 +17,7 @@ from stepsmith.generation.review.outputs import check_output
 from stepsmith.generation.review.reporting import new_steps, other_conflicts, revised_steps
 from stepsmith.generation.schedule import draft_all, first_requests
 from stepsmith.generation.targets import Case, Planner, Target
+from stepsmith.generation.trial import Trial, with_rejection
 from stepsmith.generation.writing.function import Drafted
 from stepsmith.generation.writing.module import write_module
 from stepsmith.kb import KnowledgeBase
@@ -26,6 +27,7 @@ from stepsmith.kb.symbols.paths import absolute
 from stepsmith.llm import Request, Usage, open_model
 from stepsmith.marks import Reading
 from stepsmith.records import Progress, Shape, no_progress
+from stepsmith.runner import RunOptions
 from stepsmith.settings import Settings, load_settings
 
 PathLike = str | Path
@@ -48,6 +50,11 @@ def generate(
     min_confidence: float = 0.0,
     stepwise: bool = False,
     seed: int = 0,
+    run: bool = False,
+    python: str = "",
+    test_timeout: float = 300,
+    memory: int = 4096,
+    pass_env: Sequence[str] = (),
     settings: Settings | None = None,
     progress: Progress = no_progress,
 ) -> Generation:
@@ -70,7 +77,14 @@ def generate(
     job = Job(list(map(Path, paths)), Path(out), drafter, like=like, force=force, reading=reading)
     if dry_run:
         return job.estimate()
-    result = job.run()
+    trial = None
+    if run:
+        limits = RunOptions(
+            python=python, timeout=test_timeout, memory_mb=memory, pass_env=tuple(pass_env)
+        )
+        homes = {Path(pair.root) for pair in kb.pairs if pair.root and pair.test}
+        trial = Trial([home for home in homes if home.exists()], [Path(out)], limits)
+    result = job.run(trial)
     if page:
         from stepsmith.generation.review.report import render_report
 
@@ -128,13 +142,15 @@ class Job:
         failures, notes = tuple(self.failures), tuple(self.notes)
         return Generation(tests=(), failures=failures, notes=notes, estimate=estimate)
 
-    def run(self) -> Generation:
+    def run(self, trial: Trial | None = None) -> Generation:
         drafter = self.drafter
         tests: list[GeneratedTest] = []
         for done, (target, drafted) in enumerate(zip(self.targets, self.draft(), strict=True)):
             drafter.progress("Writing tests", done, len(self.targets))
             try:
                 composed = self.compose(target, drafted)
+                if trial:
+                    composed = self._tried(composed, trial)
                 self.write(composed)
                 tests += composed.tests
             except InputError as error:
@@ -149,6 +165,25 @@ class Job:
             calibrated=drafter.calibrated,
             usage=replace(drafter.model.usage) if drafter.model else Usage(),
         )
+
+    def _tried(self, composed: Composed, trial: Trial) -> Composed:
+        """Run the file's tests, and draft again each step whose own code broke."""
+        drafter, target = self.drafter, composed.target
+        # Each step may break once for each repair, and once more to be given up.
+        steps = sum(len(case.plan.steps) for case in target.cases)
+        rounds = (drafter.recipe.repairs + 1) * steps if drafter.recipe.repair else 0
+        while True:
+            findings = trial.run(target.path, composed.source, composed.tests)
+            cases = [
+                replace(case, plan=with_rejection(case.plan, finding, drafter))
+                for case, finding in zip(target.cases, findings, strict=True)
+            ]
+            if not rounds or cases == list(target.cases):
+                tests = [f.applied_to(t) for f, t in zip(findings, composed.tests, strict=True)]
+                return replace(composed, tests=tests)
+            target, rounds = replace(target, cases=cases), rounds - 1
+            drafts = draft_all(drafter, [case.plan.outline for case in cases])
+            composed = self.compose(target, list(map(_drafted, cases, drafts)))
 
     def draft(self) -> list[list[Drafted]]:
         """For each target, its tests with a draft for every step. A kept step's is its code."""

@@ -66,6 +66,8 @@ class GeneratedTest:
     """The steps that left the procedure."""
     conflicts: tuple[str, ...] = ()
     """Those outside its steps: in the parameter rows, or in a step that left the procedure."""
+    run: str = ""
+    """With `--run`, how it ended: passed, failed, unresolved, or another outcome of pytest's."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -78,6 +80,7 @@ class GeneratedTest:
             "removed": list(self.removed),
             "conflicts": list(self.conflicts),
             "notes": list(self.notes),
+            **({"run": self.run} if self.run else {}),
             "steps": [step.to_json() for step in self.steps],
         }
 
@@ -110,10 +113,8 @@ class Generation:
     @property
     def needs_a_person(self) -> bool:
         steps = (step for test in self.tests for step in test.steps)
-        conflicts = any(test.conflicts for test in self.tests)
-        return (
-            bool(self.failures) or conflicts or any(step.status == "unresolved" for step in steps)
-        )
+        troubled = any(test.conflicts or test.run not in ("", "passed") for test in self.tests)
+        return bool(self.failures) or troubled or any(step.status == "unresolved" for step in steps)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -8,7 +8,6 @@ from pathlib import Path
 from stepsmith import pycode
 from stepsmith.errors import InputError
 from stepsmith.generation.drafter import Drafter
-from stepsmith.generation.outline import Outline
 from stepsmith.generation.plan import Plan
 from stepsmith.generation.results import GeneratedTest
 from stepsmith.generation.schedule import draft_all
@@ -111,10 +110,10 @@ def _statement_at(source: str, line: int) -> str:
     return ast.unparse(holders[-1]).partition("\n")[0]
 
 
-def with_rejection(plan: Plan, finding: Finding, drafter: Drafter) -> Outline | None:
-    """The outline again, with the code that broke ruled out; None if nothing may be redrafted."""
+def with_rejection(plan: Plan, finding: Finding, drafter: Drafter) -> Plan:
+    """The plan with the code that broke ruled out, if it is code that may be drafted again."""
     if finding.step is None or not finding.error:
-        return None
+        return plan
     # An error's message may quote a parameter's value, which no model is to see.
     error = f"the code raised {finding.error} when it ran" if plan.columns else finding.message
     (drafts,) = draft_all(drafter, [plan.outline])
@@ -123,5 +122,5 @@ def with_rejection(plan: Plan, finding: Finding, drafter: Drafter) -> Outline | 
         draft = drafts[place]
         if draft and finding.statement in (code := pycode.normalise(draft.code)):
             tasks[place] = replace(tasks[place], rejected=(*tasks[place].rejected, (code, error)))
-            return replace(plan.outline, tasks=tuple(tasks))
-    return None
+            return replace(plan, outline=replace(plan.outline, tasks=tuple(tasks)))
+    return plan
