@@ -52,7 +52,7 @@ def dropped_values(text: str, code: str, definitions: Mapping[str, str]) -> Iter
     numbers = _numbers(nodes, strings, words)
     for place, term in enumerate(step.terms):
         if term.kind == "hole":
-            is_there = not term.is_parameter or term.text in names
+            is_there = not term.is_parameter or bool({term.text, f"{term.text}_value"} & names)
         elif term.kind == "number":
             unit = step.terms[place + 1].text if place + 1 < len(step.terms) else ""
             is_there = _has_number(term, unit, numbers, nodes)
