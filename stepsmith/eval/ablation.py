@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from stepsmith.errors import InputError, UnfinishedError
-from stepsmith.eval.cells import Bench, Cell, run_cell
+from stepsmith.eval.cells import Bench, Cell
+from stepsmith.eval.checkpoints import Checkpoints
 from stepsmith.eval.grid import REPEATS, Grid, value_of
 from stepsmith.eval.runs import Json, Run, estimate, paired
 from stepsmith.eval.statistics import Floats
@@ -83,17 +84,19 @@ def _difference(runs: Sequence[Run], baseline: Sequence[Run]) -> Json | None:
 def run_grid(grid: Grid, bench: Bench) -> Ablation:
     """With a batch, every cell has its say before the round ends."""
     runs = []
+    checkpoints = Checkpoints(bench.kb(grid.cells[0]), bench)
     waiting: dict[str, UnfinishedError] = {}
     for number, cell in enumerate(grid.cells):
         bench.progress("Cells", number, len(grid.cells))
         try:
-            runs.append(run_cell(cell, bench))
+            runs.append(checkpoints.run(cell))
         except UnfinishedError as error:
             if not _is_batch(cell, bench):
                 raise
             waiting[cell.settings.model] = error
     if waiting:
         raise UnfinishedError("\n".join(map(str, waiting.values())))
+    checkpoints.discard()
     return Ablation(grid, runs)
 
 

@@ -14,7 +14,7 @@ from stepsmith.eval.grid import REPEATS
 from stepsmith.eval.plots import plot
 from stepsmith.eval.runs import Json
 from stepsmith.eval.wording import describe, label, with_interval
-from stepsmith.files import FORMAT, spreadsheet_cell, write_atomic
+from stepsmith.files import FORMAT, read_text, spreadsheet_cell, write_atomic
 from stepsmith.metrics import METRICS, TITLES
 
 log = logging.getLogger(__name__)
@@ -57,11 +57,14 @@ def footnote(ablation: Ablation) -> str:
 def write_reports(ablation: Ablation, folder: Path) -> Json:
     """Returns what results.json holds."""
     result = {"format": FORMAT, **ablation.to_json()}
+    earlier = _runs_listed_in(folder)
     for number, (row, run) in enumerate(zip(result["rows"], ablation.runs, strict=True), 1):
         values = "-".join(label(value).rpartition("/")[2] for value in row["varied"].values())
         row["run"] = f"runs/{number:02}-{re.sub(r'[^A-Za-z0-9.+-]', '_', values)[:80]}.jsonl"
         run.save(folder / row["run"])
     write_atomic(folder / RESULTS, json.dumps(result, indent=2) + "\n")
+    for path in earlier - {folder / row["run"] for row in result["rows"]}:
+        path.unlink()
     write_atomic(folder / "results.csv", _csv(result["rows"]))
     write_atomic(folder / "results.md", _markdown(ablation))
     try:
@@ -72,6 +75,15 @@ def write_reports(ablation: Ablation, folder: Path) -> Json:
     for name, part in _PLOTS.items():
         plot(ablation, part, heading(ablation), [folder / f"{name}.{e}" for e in ("png", "svg")])
     return result
+
+
+def _runs_listed_in(folder: Path) -> set[Path]:
+    """Those of an earlier grid, which would pass for this one's if they stayed."""
+    try:
+        listed = {folder / row["run"] for row in json.loads(read_text(folder / RESULTS))["rows"]}
+    except (InputError, ValueError, LookupError, TypeError):
+        return set()
+    return listed.intersection(folder.glob("runs/*.jsonl"))
 
 
 def _csv(rows: list[Json]) -> str:

@@ -163,6 +163,7 @@ def _prediction(record: Json, where: str) -> Prediction:
     # Other tools may use these names for other things; then the measures on them are left out.
     confidence, best = record.get("confidence"), record.get("best_of_k")
     has_best = isinstance(best, list) and len(best) == len(METRICS) and all(map(_is_share, best))
+    problems = record.get("problems")
     return Prediction(
         file=text("file"),
         test=text("test"),
@@ -171,6 +172,7 @@ def _prediction(record: Json, where: str) -> Prediction:
         reference=record["reference"],
         status=text("status"),
         confidence=confidence if _is_share(confidence) else None,
+        problems=tuple(map(str, problems)) if isinstance(problems, list) else (),
         best_of_k=record["best_of_k"] if has_best else (),
     )
 

@@ -5,6 +5,8 @@ import pytest
 
 from stepsmith import plotting
 from stepsmith.errors import InputError
+from stepsmith.eval import checkpoints
+from stepsmith.eval.cells import run_cell
 from tests.eval.suite import answer, prompts_in
 
 
@@ -61,6 +63,41 @@ def test_one_batch_serves_all_cells(cli, kb, tmp_path, no_plots):
     answer(tmp_path / "job", "rig.pressure(0)")
     rows = cli(*command).json["rows"]
     assert [(row["settings"]["k"], row["ast"]) for row in rows] == [(7, 1 / 8)] * 5
+
+
+@pytest.mark.parametrize(("edit", "resumed"), [("", [3]), ("\n# Edited.\n", [1, 2, 3])])
+def test_an_interrupted_grid_goes_on_unless_the_source_changed(
+    cli, kb, tmp_path, monkeypatch, no_plots, edit, resumed
+):
+    started = []
+
+    def interrupted_once(cell, bench):
+        started.append(cell.settings.k)
+        if len(started) == 3:
+            raise KeyboardInterrupt
+        return run_cell(cell, bench)
+
+    def scores():
+        outcome = cli("ablate", "--vary", "k=1,2,3", "--recipe", "nearest", "--json")
+        return outcome.code or outcome.json["table"]
+
+    monkeypatch.setattr(checkpoints, "run_cell", interrupted_once)
+    assert scores() == 130
+    if edit:
+        with (tmp_path / "suite/rig.py").open("a") as stream:
+            stream.write(edit)
+    table = scores()
+    assert started[3:] == resumed
+    assert not list(kb.cache.glob("unfinished/*"))
+    assert table == scores()
+
+
+def test_a_new_grid_replaces_the_runs_of_the_last_and_nothing_else(cli, kb, tmp_path, no_plots):
+    command = ("ablate", "--recipe", "nearest", "--out", "out", "--vary")
+    cli(*command, "k=1,2")
+    (tmp_path / "out/runs/mine.jsonl").touch()
+    cli(*command, "k=1")
+    assert {path.name for path in tmp_path.glob("out/runs/*")} == {"01-1.jsonl", "mine.jsonl"}
 
 
 def test_parts_are_switched_off_in_turn(cli, kb):

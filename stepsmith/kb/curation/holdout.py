@@ -64,21 +64,20 @@ def split_pairs(
     """By file, `fold` says which fifth is held out. At random, `at_least` may raise the number."""
     if kind not in SPLITS:
         raise InputError(f"there is no split {kind!r}. Use file or random.")
-    scored = [pair for pair in pairs if is_scored(pair, max_lines)]
-    if not scored:
+    if not any(is_scored(pair, max_lines) for pair in pairs):
         length = f" of at most {max_lines} lines" if max_lines else ""
         raise InputError(
             f"the split is empty: the knowledge base has no step{length} from a test or a pair "
             "file. Add some with `stepsmith kb add`."
         )
-    if kind == "file" and any(pair.file for pair in scored):
-        return _by_file(pairs, scored, fold)
+    if kind == "file" and any(pair.file and is_scored(pair, max_lines) for pair in pairs):
+        return _by_file(pairs, fold, max_lines)
     if kind == "file":
         log.warning("the pairs name no files, so they are split at random, which flatters scores.")
-    return _at_random(pairs, scored, seed, at_least)
+    return _at_random(pairs, [pair for pair in pairs if is_scored(pair, max_lines)], seed, at_least)
 
 
-def _by_file(pairs: Sequence[Pair], scored: list[Pair], fold: int) -> Split:
+def _by_file(pairs: Sequence[Pair], fold: int, max_lines: int) -> Split:
     def is_held(pair: Pair) -> bool:
         return bool(pair.file) and pair.origin != "framework" and fold_of(pair.file) == fold
 
@@ -88,9 +87,9 @@ def _by_file(pairs: Sequence[Pair], scored: list[Pair], fold: int) -> Split:
         for pair in pairs
         if not is_held(pair) and not (pair.origin == "framework" and _paths([pair]) & hidden)
     ]
-    held_out = list(filter(is_held, scored))
+    held_out = [pair for pair in pairs if is_held(pair) and is_scored(pair, max_lines)]
     if not held_out or not training:
-        count = len({pair.file for pair in scored if pair.file})
+        count = len({pair.file for pair in pairs if pair.file and is_scored(pair, max_lines)})
         side = "all are" if held_out else "none is"
         raise InputError(
             f"the split by file is empty on one side: of {count} test file(s), {side} in the "
