@@ -105,10 +105,11 @@ def _stats_lines(result: dict[str, Any], most: int | None) -> Iterator[str]:
         f"{counted(result['tests'], 'test')} in {counted(result['files'], 'file')}."
     )
     if api := result["api"]:
+        unsure = api["used"] - api["certain"]
         yield (
             f"They use {api['used']:,} of the framework's {api['methods']:,} public functions and "
-            f"methods ({api['share']:.0%}); {api['used'] - api['certain']:,} of those match by "
-            "name alone."
+            f"methods ({api['share']:.0%})"
+            + (f"; {unsure:,} of those match by name alone." if unsure else ".")
         )
         unused = [f"{module}: {', '.join(names)}" for module, names in api["unused"].items()]
         unused = [
@@ -122,18 +123,19 @@ def _stats_lines(result: dict[str, Any], most: int | None) -> Iterator[str]:
         + "; ".join(each["problems"])
         for each in result["stale"]
     ]
-    yield from section(f"Pairs that do not fit the source as it is now, {len(stale):,}", stale)
+    yield from section(f"{counted(len(stale), 'pair')} at odds with the source as it is now", stale)
     torn = [
         f"{' '.join(each['step'].split())} ({len(each['versions'])} versions in "
         f"{each['pairs']} pairs)"
         for each in result["conflicts"]
     ]
-    yield from section(f"Steps with conflicting code, {len(torn):,}", torn)
+    yield from section(f"{counted(len(torn), 'step')} with conflicting code", torn)
 
 
 def suggest(
     documents: Annotated[
-        list[Path], Argument(metavar="DOC...", help="Procedures that have no test yet.")
+        list[Path],
+        Argument(metavar="DOC...", help="Procedures with no test yet, or their folders."),
     ],
     count: Annotated[int, Option("-n", "--limit", min=1, help="How many steps to list.")] = 10,
     threshold: Annotated[
@@ -151,9 +153,11 @@ def suggest(
     """
     from dataclasses import asdict
 
+    from stepsmith.generation import wording
     from stepsmith.kb.curation.suggest import suggest as choose
+    from stepsmith.procedures import documents_in
 
-    wanted = [each for path in dict.fromkeys(documents) for each in _steps_in(path, encoding)]
+    wanted = [each for path in documents_in(documents) for each in _steps_in(path, encoding)]
     folder = load_settings(kb=kb).kb
     is_new = not folder.exists() or (folder.is_dir() and not any(folder.glob("*.json*")))
     if is_new:
@@ -161,7 +165,13 @@ def suggest(
     with progress_display() as progress:
         known = None if is_new else _open(kb)
         chosen, poor = choose(
-            known, wanted, count, threshold=threshold, seed=seed, progress=progress
+            known,
+            wanted,
+            count,
+            form_of=lambda step: wording.read(step).keys,
+            threshold=threshold,
+            seed=seed,
+            progress=progress,
         )
     if as_json:
         listed = list(map(asdict, chosen))

@@ -157,6 +157,8 @@ def ablate(
 ) -> None:
     """Run `eval` over a grid of settings, and write tables and plots.
 
+    Presets use the paper recipe (nearest with --model none), except parts, which uses full.
+
     Example: stepsmith ablate --preset k --limit 50 --out results/k
     """
     from stepsmith.eval import reports

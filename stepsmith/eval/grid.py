@@ -99,7 +99,7 @@ def make_grid(base: Cell, preset: Preset | None, vary: Sequence[str], bench: Ben
     for cell in cells:
         bench.check(cell)
         if cell.size is not None:
-            check_size(cell.size, len(bench.sources(cell)))
+            check_size(cell.size, len(bench.sources(cell)), f"training {cell.source}")
     _warn_of_idle_axes(axes, cells)
     return Grid(axes, cells)
 

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.eval.suite import write_lines
+
 PROCEDURE = """\
 # Commissioning
 
@@ -24,6 +26,19 @@ def test_known_steps_are_left_out_and_the_commonest_gap_comes_first(cli, kb):
     assert (report["step"], report["serves"]) == ("Print the report for Monday", 3)
     assert report["similar"] == ["Print the report for Tuesday"]
     assert (reboot["step"], reboot["where"]) == ("Reboot the server", "new.md, step 5")
+
+
+def test_other_values_make_no_new_step(cli, tmp_path):
+    pair = {"step": 'Set "limits.cfg" to "max=0"', "code": 'write("limits.cfg", "max=0")'}
+    cli("kb", "build", write_lines(tmp_path / "pairs.jsonl", [pair]))
+    steps = ['Set "hosts" to "proxy 8080"', 'Greet "Zoë"', 'Greet "the night shift"', "Reboot"]
+    (tmp_path / "todo").mkdir()
+    (tmp_path / "todo/a.md").write_text("".join(f"1. {step}\n" for step in steps), "utf-8")
+    listed = cli("kb", "suggest", "todo", "--json").json["suggestions"]
+    assert [(each["step"], each["similar"]) for each in listed] == [
+        (steps[1], [steps[2]]),
+        ("Reboot", []),
+    ]
 
 
 def test_without_a_knowledge_base(cli, tmp_path):

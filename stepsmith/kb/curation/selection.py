@@ -45,12 +45,12 @@ def without_near_duplicates(kb: KnowledgeBase) -> list[Pair]:
     return list(compress(pool.pairs, _redundancy(pool) < NEAR_DUPLICATE))
 
 
-def check_size(size: int, available: int) -> None:
+def check_size(size: int, available: int, what: str = "pairs") -> None:
     if not available:
         raise InputError("there are no pairs to choose from. Add some with `stepsmith kb add`.")
     if not 1 <= size <= available:
         raise InputError(
-            f"the size is {size:,}, and there are {available:,} pairs to choose from. "
+            f"the size is {size:,}, and there are {available:,} {what} to choose from. "
             f"Give a size from 1 to {available:,}."
         )
 
