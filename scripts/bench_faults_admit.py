@@ -61,6 +61,9 @@ def main(folder):
     groups = {
         "faulty, missed by the 32": sorted(missed),
         "faulty, killed by the 32": sorted({*evidence[4].faults} - missed),
+        "killed by no test": [
+            m.id for m in matrix.mutants if m.family != CONTROL and not (m.killed_by or m.timed_out)
+        ],
         "harmless": [m.id for m in matrix.mutants if m.family == CONTROL],
     }
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -1,12 +1,16 @@
 """Kills by budget."""
 
 import math
+import textwrap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from stepsmith.faults.selection import Budget, Selection, Study
 from stepsmith.plotting import COLOURS, GREY, figure, save
+
+_TITLE_WIDTH = 75
 
 
 def plot_kills(study: Study, selection: Selection, path: Path) -> None:
@@ -36,7 +40,16 @@ def plot_kills(study: Study, selection: Selection, path: Path) -> None:
             label=f"selected: {selection.killed:,} of {study.killable:,}",
         )
         axes.set(xscale="log", ylim=(0, 102), xlabel=f"Budget ({unit})")
-        axes.set(ylabel="Killable faults killed (%)", title=f"Scored on {study.scored_on}")
-        axes.xaxis.set_major_formatter("{x:g}")
+        title = textwrap.fill(f"Scored on {study.scored_on}", _TITLE_WIDTH)
+        axes.set(ylabel="Killable faults killed (%)", title=title)
+        _label_plainly(axes)
         axes.legend(loc="best")
         save(drawn, path)
+
+
+def _label_plainly(axes: Any) -> None:
+    """A logarithmic axis labels itself with formulas, which our style shows as their source."""
+    low, high = axes.get_xlim()
+    axes.minorticks_off()
+    axes.xaxis.get_major_locator().set_params(subs=(1, 2, 5) if high < 2000 * low else (1,))
+    axes.xaxis.set_major_formatter("{x:g}")

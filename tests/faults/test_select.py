@@ -129,7 +129,10 @@ def test_pytest_runs_the_selection_of_a_matrix_that_git_has_converted(shop, cli)
     result = cli("faults", "select", "matrix.json", *flags)
     assert "Killed 9 of 10 killable faults" in result.out
     assert "src/shop/prices.py:10: return name.title() -> return None" in result.out
-    assert "selected: 9 of 10" in Path("kills.svg").read_text()
+    drawing = Path("kills.svg").read_text()
+    assert "selected: 9 of 10" in drawing
+    assert ">2</text>" in drawing
+    assert "mathdefault" not in drawing
     command = [sys.executable, "-m", "pytest", "-v", "@suite.args"]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     ran = [line.partition(" PASSED")[0] for line in output.splitlines() if " PASSED" in line]
