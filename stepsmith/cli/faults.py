@@ -179,6 +179,11 @@ def select(
         plot_kills(study, selection, plot)
     if out:
         say(f"Wrote {out}. Run the tests with: pytest @{write_selection(out, selection)}")
+    if gone := selection.gone:
+        say(
+            f"warning: the newest version lacks or left out {counted(len(gone), 'selected test')}, "
+            f"such as {gone[0]}. To run or admit it, learn from its matrix too."
+        )
     if as_json:
         show_json(selection.to_json())
     else:

@@ -66,6 +66,8 @@ class Selection:
     killed: int
     killable: int
     misses: Sequence[Miss]
+    gone: Sequence[str]
+    """Selected tests that the newest version scored on lacks, or left out."""
     strategy: str
     budget: Budget
     seed: int
@@ -164,6 +166,7 @@ class Study:
             killed=int(caught.sum()),
             killable=self.killable,
             misses=self._misses(caught),
+            gone=self._gone(selected),
             strategy=strategy,
             budget=budget,
             seed=seed,
@@ -232,6 +235,12 @@ class Study:
             rows = {probe.id: row for row, probe in enumerate(evidence.probes)}
             aligned.append(relation.with_rows([rows.get(probe.id, -1) for probe in self.probes]))
         return Relation.side_by_side(aligned)
+
+    def _gone(self, selected: Sequence[str]) -> list[str]:
+        # A table need not list the tests that kill nothing.
+        newest = {e.matrix.layout.tests: e for e in self._later if e.matrix}
+        present = {probe.id for evidence in newest.values() for probe in evidence.probes}
+        return [test for test in selected if test not in present] if newest else []
 
     def _misses(self, caught: NDArray[np.bool_]) -> list[Miss]:
         killers = {id(e): e.kills.transposed() for e in self._later or self._learned}

@@ -2,6 +2,7 @@ import json
 import math
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepsmith.faults import evidence
+from stepsmith.faults.matrix import read_matrix, write_matrix
 from stepsmith.faults.relation import Relation
 from stepsmith.faults.strategies import Cover, Diversity, ordering
 
@@ -137,6 +139,18 @@ def test_pytest_runs_the_selection_of_a_matrix_that_git_has_converted(shop, cli)
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     ran = [line.partition(" PASSED")[0] for line in output.splitlines() if " PASSED" in line]
     assert ran == json.loads(Path("suite.json").read_text())["selected"]
+
+
+def test_a_selected_test_that_a_later_version_renamed_is_named(shop, cli):
+    [best] = cli("faults", "select", "matrix.json", "--budget", "1", "--json").json["selected"]
+    matrix = read_matrix(Path("matrix.json"))
+    tests = [
+        replace(test, id=f"{best}_again") if test.id == best else test for test in matrix.tests
+    ]
+    write_matrix(Path("later.json"), replace(matrix, tests=tests))
+    result = cli("faults", "select", "matrix.json", "--score-on", "later.json", "--json")
+    assert result.json["gone"] == [best]
+    assert f"1 selected test, such as {best}" in result.err
 
 
 def test_diversity_prefers_new_branches_to_another_case_of_the_same():
