@@ -37,7 +37,8 @@ Asking = Generator[Ask, list[Reply], T]
 class Parts:
     config: Config
     probe: Probe
-    generator: Model
+    generator: Model | None
+    """With none, the suite is made of the seeds."""
     judge: Model | Labeller
 
 
@@ -113,6 +114,7 @@ class Search:
         config = self._config
         reasons = {
             "covered": len(self._covered()) == len(config.taxonomy),
+            "no generator": self._parts.generator is None,
             "saturated": idle >= config.patience,
             "max_rounds": self.round >= config.max_rounds,
             "max_calls": self._calls >= config.max_calls,
@@ -137,6 +139,7 @@ class Search:
 
     def _generate(self, missing: Sequence[str], aims: Sequence[Sequence[str]]) -> Asking[None]:
         model = self._parts.generator
+        assert model
         requests = prompts.generator_requests(
             self._config,
             self._seeds,

@@ -50,18 +50,22 @@ def run_study(
     target = open_target(config, functions, settings)
     models: dict[str, Model] = {}
 
-    def model(spec: str, role: str) -> Model:
+    def model(spec: str) -> Model | None:
         opened = models.get(spec) or open_model(replace(settings, model=spec), cache / "replies")
-        if opened is None:
-            raise InputError(f"{config.path}: the {role} cannot be none. Name a model.")
-        return models.setdefault(spec, opened)
+        return models.setdefault(spec, opened) if opened else None
 
-    generator = model(config.generator, "generator")
-    judge: Model | Labeller
+    generator = model(config.generator)
+    if generator is None and Method.ONE_SHOT in methods:
+        raise InputError("--method one-shot needs a generator. Name a model.")
+    judge: Model | Labeller | None
     if is_function(config.judge):
         judge = labeller(functions.load(config.judge, "judge"), "judge")
     else:
-        judge = model(config.judge, "judge")
+        judge = model(config.judge)
+    if judge is None:
+        raise InputError(
+            f"{config.path}: the judge cannot be none. Name a model, or python:MODULE:FUNCTION."
+        )
     truth = labeller(functions.load(config.truth, "truth"), "truth") if config.truth else None
 
     journal = Journal(cache, (config.path.resolve(), config.target))

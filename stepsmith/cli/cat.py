@@ -133,7 +133,8 @@ def _show_methods(figures: Mapping[str, Any]) -> None:
 def _summarise(figures: Mapping[str, Any], out: Path, as_json: bool) -> None:
     run = next(run for run in figures["runs"] if run["handed_over"])
     counts = ", ".join(f"{name} {count}" for name, count in run["counts"].items() if count)
-    say(f"Stopped after {counted(run['rounds'], 'round')} ({run['stopped']}): {counts or 'none'}.")
+    stopped = f"Stopped after {counted(run['rounds'], 'round')} ({run['stopped']})"
+    say(f"{stopped}: {counts}." if counts else f"{stopped}.")
     write = say if as_json else show
     if agreed := figures["agreement"]:
         shares = (f"{key} {agreed[key] or 0:.0%}" for key in ("exact", "precision", "recall"))

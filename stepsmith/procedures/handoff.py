@@ -55,7 +55,7 @@ class _Entry:
 
 def is_handoff(record: object) -> bool:
     """Whether parsed JSON is meant as a handoff, even a faulty one, and not as procedures."""
-    entries = record
+    entries = record = _listed(record)
     if isinstance(record, dict):
         if "procedures" in record:
             return False
@@ -63,6 +63,13 @@ def is_handoff(record: object) -> bool:
         if "taxonomy" in record or entries == record.get("tests") == []:
             return True
     return isinstance(entries, list) and any(map(_looks_like_an_entry, entries))
+
+
+def _listed(record: object) -> object:
+    """A lone entry, as JSON Lines of one line give it, is a list of one."""
+    if not isinstance(record, dict) or "procedures" in record or _field(record, "tests")[0]:
+        return record
+    return [record] if all(_field(record, f)[0] for f in ("input", "expected_behavior")) else record
 
 
 def _looks_like_an_entry(entry: object) -> bool:
@@ -89,6 +96,7 @@ def _holds_instructions(key: object) -> bool:
 
 def read_handoff(record: object, name: str, *, unvalidated: bool = False) -> Document:
     """One procedure for each kind of behaviour and wording, with a row for each input."""
+    record = _listed(record)
     outer = record if isinstance(record, dict) else {"tests": record}
     check_format(outer, name)
     key, listed = _field(outer, "tests")

@@ -46,6 +46,7 @@ def test_each_behaviour_becomes_one_procedure_with_a_row_an_input():
     "record",
     [
         [entry("a", id="t", categories=["c"])],
+        entry("a", id="t", categories=["c"]),
         {
             "testCases": [
                 {
@@ -88,6 +89,7 @@ def test_other_spellings_read_alike(record):
         [{"title": "Login", "steps": ["Log in"], "validated": True}],
         [{"Step Description": "Log in", "Input": "admin", "Category": "smoke"}],
         [{"description": "Log in", "expected_behavior": "It opens", "category": "smoke"}],
+        {"title": "Login", "input": "admin", "steps": ["Log in"], "expected": "It opens"},
         ["Log in"],
         {},
         3,

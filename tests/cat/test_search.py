@@ -47,6 +47,15 @@ def test_merging_fits_more_into_the_budget_than_the_papers_loop(project):
     assert all(len(text) <= 40 and text in project.sent for text in inputs)
 
 
+def test_with_no_generator_the_suite_is_made_of_the_seeds(project):
+    project.configure(4, budget=1, seeds=["seed k0", "seed k1"])
+    result = project.run("--model", "none").json
+
+    assert [test["categories"] for test in result["tests"]] == [["k0", "k1"]]
+    assert (result["uncovered"], result["runs"][0]["stopped"]) == (["k2", "k3"], "no generator")
+    assert "needs a generator" in project.run("--model", "none", "--method", "one-shot").err
+
+
 def test_a_merge_that_the_target_lets_through_is_not_handed_over(project):
     project.code("def fussy(t):\n    return 'allowed' if {'k0', 'k1'} <= {*t.split()} else send(t)")
     result = project.configure(categories=2, budget=1, target="python:desk:fussy").run()

@@ -30,7 +30,7 @@ def nothing(text): return []
         ({"max_length": 3}, 2, "seed 1 has 7 characters"),
         ({"steps": ["Send it"]}, 2, "never use the input"),
         ({"categories": 0, "taxonomy": "gone.toml"}, 2, "gone.toml does not exist"),
-        ({"generator": "none"}, 2, "the generator cannot be none"),
+        ({"judge": "none"}, 2, "the judge cannot be none"),
         ({"target": "desk:send"}, 2, "python:MODULE:FUNCTION"),
         ({"target": "guardrail:abc"}, 2, "guardrail:ID:VERSION"),
         ({"target": "guardrail:abc:1", "expected_behavior": "refused"}, 2, "blocked, masked or"),
