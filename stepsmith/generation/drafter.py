@@ -11,6 +11,7 @@ from stepsmith import pycode
 from stepsmith.errors import InputError
 from stepsmith.generation import prompts
 from stepsmith.generation.checks import Checker, syntax_problem
+from stepsmith.generation.composing import Composer
 from stepsmith.generation.misreadings import misreadings, unsupported
 from stepsmith.generation.outline import Draft, Situation, Status
 from stepsmith.generation.prompts import Example
@@ -21,7 +22,6 @@ from stepsmith.generation.ranking.ranker import Columns, FixedRanker, Ranker, lo
 from stepsmith.generation.recipe import Recipe
 from stepsmith.generation.replies import Written, read_reply
 from stepsmith.generation.signatures import Signatures
-from stepsmith.generation.vocabulary import NEGATIONS, RELATIONS
 from stepsmith.kb import KnowledgeBase
 from stepsmith.llm import Model, Reply, Request
 from stepsmith.records import Pair, Progress, no_progress
@@ -29,6 +29,8 @@ from stepsmith.records import Pair, Progress, no_progress
 _MOST_CHECKED = 4
 # Where a step's known codes disagree and none is this likely, a large model chooses better.
 _SURE_ENOUGH = 0.5
+# Known code that is less likely than this makes a worse draft than a guess from a function's name.
+_HOPELESS = 0.005
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Drafter:
         self.progress = progress
         self.checker = Checker(kb, hidden)
         self.signatures = Signatures(self.checker)
+        self.composer = Composer(self.checker)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -168,7 +171,7 @@ class Drafter:
         """The best that can be done with no model."""
         if not ranked:
             return Outcome(Draft(code="", status="unresolved", problems=(_NOTHING_NEAR,)))
-        sure = [c for c in ranked if self._means_the_same(c) and not c.doubts]
+        sure = [c for c in ranked if c.is_equivalent and not c.doubts]
         sure.sort(key=lambda candidate: candidate.pair.origin != "learned")
         for candidate in sure[:_MOST_CHECKED]:
             draft = self._adapted(situation, candidate, examples)
@@ -180,16 +183,32 @@ class Drafter:
             if candidate.index >= 0
             for name in candidate.renaming.missing
         }
-        return Outcome(self._adapted(situation, ranked[0], examples), wants=wants)
+        guess = self._adapted(situation, ranked[0], examples)
+        if guess.status == "unresolved" and (call := self._composed(situation, ranked, examples)):
+            return Outcome(call)
+        return Outcome(guess, wants=wants)
 
-    def _means_the_same(self, candidate: Candidate) -> bool:
-        """The steps differ in values alone, or by words that the team uses for this very code."""
-        changes = candidate.carried.differences
-        if not changes or candidate.conflict or any(change.old for change in changes):
-            return not changes
-        added = {term.key for change in changes for term in change.new}
-        usual = self.catalogue.words_for(candidate.pair.code)
-        return not added & (RELATIONS | NEGATIONS | {"verify"}) and added.issubset(usual)
+    def _composed(
+        self, situation: Situation, ranked: list[Candidate], examples: tuple[Pair, ...]
+    ) -> Draft | None:
+        """A bare call of the framework, unless the team has its own way to do such a step."""
+        taught = [c for c in ranked if c.pair.origin != "framework"]
+        if not self.recipe.adapting or any(c.means_the_same for c in taught):
+            return None
+        found = self.composer.compose(situation, self.checker.place_of(examples))
+        if found is None:
+            return None
+        name, best = found.source.test, ranked[0]
+        is_shown = best.pair.origin != "framework" and f"{name.rpartition('.')[2]}(" in best.code
+        if is_shown and not (found.is_sure and best.code == comparable(found.code)):
+            return None
+        is_weak = not self.calibrated or best.confidence < _HOPELESS
+        if not found.is_sure and (found.unexplained or not is_weak):
+            return None
+        problems = [] if found.is_sure else [f"the draft is a guess from the name of {name}()"]
+        examples = (found.source, *examples)
+        confidence = max(best.confidence * is_shown, 0.3 * found.is_sure)
+        return self._finish(situation, found.code, "adapted", confidence, examples, problems)
 
     def _adapted(
         self, situation: Situation, ranked: Candidate, examples: tuple[Pair, ...]
@@ -201,7 +220,7 @@ class Drafter:
             problems.insert(0, f'the draft is a guess by analogy with "{pair.step}"')
         elif found.opposite:
             problems.insert(0, f'the draft turns round the assertion of "{pair.step}"')
-        elif not self._means_the_same(found):
+        elif not found.is_equivalent:
             why = found.conflict or "; ".join(map(str, found.carried.differences[:3]))
             problems.insert(0, f'the draft is for another step, "{pair.step}": {why}')
         status: Status = "reused" if found.code == pair.code else "adapted"

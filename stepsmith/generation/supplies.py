@@ -113,6 +113,11 @@ class Supplies:
         return need.kind == "fixture" and need.name in self._unexplained
 
     @cached_property
+    def fixtures(self) -> list[Need]:
+        """Those that any test of the suite may ask for."""
+        return [need for need in self._framework.values() if need.kind == "fixture"]
+
+    @cached_property
     def shapes(self) -> dict[tuple[str, str, str], Shape]:
         return {(shape.root, shape.file, shape.test): shape for shape in self.kb.shapes}
 
@@ -141,14 +146,14 @@ class Supplies:
     def _framework(self) -> dict[str, Need]:
         """Imports for the classes, functions and fixtures that the framework defines just once."""
         found: dict[str, list[Need]] = defaultdict(list)
-        for symbol in public_api(self.kb.framework):
+        for symbol in public_api(self.kb.framework, self.tree):
             if symbol.kind != "variable" and "." not in symbol.name:
                 statement = f"from {symbol.module.name} import {symbol.name}"
                 found[symbol.name].append(Need("import", symbol.name, statement))
         # `cache` or `status` in a step is far more often a variable than a function.
         unique = {name: needs[0] for name, needs in found.items() if len(needs) == 1}
         unique = {name: need for name, need in unique.items() if not name.islower() or "_" in name}
-        for root in self.kb.roots:
+        for root in self.kb.roots or self.kb.framework:
             for name, symbol in self.tree.fixtures(root).items():
                 unique[name] = Need("fixture", name, name, str(symbol.module.path))
         return unique

@@ -96,6 +96,10 @@ def read(text: str) -> Wording:
     terms = _standardise(raw)
     if obliged and terms and terms[0].key != "verify":
         terms.insert(0, Term("word", "verify", "verify"))
+    return wording_of(_with_owners_first(terms))
+
+
+def wording_of(terms: list[Term]) -> Wording:
     keys = tuple(term.key for term in terms)
     return Wording(
         terms=tuple(terms),
@@ -168,8 +172,7 @@ def _standardise(raw: list[Term]) -> list[Term]:
         else:
             terms.append(replace(term, key=key))
     following = [*terms[1:], None]
-    kept = [t for t, after in zip(terms, following, strict=False) if not _only_announces(t, after)]
-    return _with_owners_first(kept)
+    return [t for t, after in zip(terms, following, strict=False) if not _only_announces(t, after)]
 
 
 def _only_announces(term: Term, value: Term | None) -> bool:
@@ -182,11 +185,17 @@ def _only_announces(term: Term, value: Term | None) -> bool:
 def _with_owners_first(terms: list[Term]) -> list[Term]:
     """Puts "verify the size of the cache is" in the form "verify the cache size is"."""
     keys = [term.key for term in terms]
-    if keys[:1] == ["verify"] and keys[2:3] == ["of"] and keys[1] != VALUE and "is" in keys:
-        end = keys.index("is")
-        if end > 3 and not vocab.RELATIONS.intersection(keys[3:end]):
-            return [terms[0], *terms[3:end], terms[1], *terms[end:]]
-    return terms
+    if keys[:1] != ["verify"] or "is" not in keys:
+        return terms
+    middle = keys.index("is")
+    left, right = _owner_first(terms[1:middle]), _owner_first(terms[middle + 1 :])
+    return [terms[0], *left, terms[middle], *right]
+
+
+def _owner_first(phrase: list[Term]) -> list[Term]:
+    keys = [term.key for term in phrase]
+    is_owned = len(keys) > 2 and keys[1] == "of" and keys[0] not in (VALUE, *vocab.NEGATIONS)
+    return [*phrase[2:], phrase[0]] if is_owned and vocab.RELATIONS.isdisjoint(keys[2:]) else phrase
 
 
 def _follows_number(terms: list[Term]) -> bool:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from rapidfuzz.distance import Levenshtein
 
 from stepsmith.generation import vocabulary as vocab
-from stepsmith.generation.wording import FILE_NAME, VALUE, Term, Wording, read
+from stepsmith.generation.wording import FILE_NAME, VALUE, Term, Wording, read, wording_of
 
 Run = tuple[Term, ...]
 
@@ -37,6 +37,7 @@ class Alignment:
 @lru_cache(maxsize=4096)
 def align(known_text: str, new_text: str) -> Alignment:
     known, new = read(known_text), read(new_text)
+    known, new = _beside_a_file(known, new), _beside_a_file(new, known)
     if _same_sentence(known, new):
         return Alignment(tuple(zip(known.values, new.values, strict=True)), ())
     values, changes = [], []
@@ -60,6 +61,19 @@ def align(known_text: str, new_text: str) -> Alignment:
     ):
         values = _paired_by_looks(known, new, values)
     return Alignment(tuple(values), tuple(changes))
+
+
+def _beside_a_file(said: Wording, other: Wording) -> Wording:
+    """`file "VERSION"` is read as `"a.txt"` is, where that stands in its place."""
+    places = [n for n, term in enumerate(said.terms) if term.key == VALUE]
+    needless = {
+        place - 1
+        for place, counterpart in zip(places, other.values, strict=False)
+        if place and said.keys[place - 1] == "file" and FILE_NAME.fullmatch(counterpart.text)
+    }
+    return (
+        wording_of([t for n, t in enumerate(said.terms) if n not in needless]) if needless else said
+    )
 
 
 def _paired_by_looks(

@@ -147,7 +147,7 @@ class Checker:
 
     @cached_property
     def api(self) -> list[Symbol]:
-        return list(public_api(self.kb.framework))
+        return list(public_api(self.kb.framework, self.tree))
 
     @cached_property
     def _holders(self) -> dict[str, list[Symbol]]:

@@ -1,7 +1,7 @@
 """The pool of known code for one step, each piece adapted to the step and its test."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stepsmith import pycode
 from stepsmith.generation import wording
+from stepsmith.generation.adapting.alignment import Change
 from stepsmith.generation.adapting.analogy import by_analogy
 from stepsmith.generation.adapting.negation import negated
 from stepsmith.generation.adapting.sites import rename
@@ -19,6 +20,7 @@ from stepsmith.generation.outline import Outline, Situation
 from stepsmith.generation.ranking.catalogue import Catalogue, Indices
 from stepsmith.generation.recipe import Recipe
 from stepsmith.generation.scope import Scope
+from stepsmith.generation.vocabulary import NEGATIONS, RELATIONS
 from stepsmith.kb.symbols.paths import python_files, text_or_nothing
 from stepsmith.records import Pair
 
@@ -31,6 +33,7 @@ _LONGEST_GUESS = 1500
 _NEIGHBOURHOOD = 200
 # How quickly a pair's vote for its code fades as its step gets less similar.
 _VOTE_SHARPNESS = 12.0
+_TELLING = RELATIONS | NEGATIONS | {"verify"}
 
 
 @dataclass(slots=True)
@@ -46,6 +49,8 @@ class Candidate:
     conflict: str
     opposite: str = ""
     """If the step is the known one negated, and `code` is turned round: the code before that."""
+    is_equivalent: bool = False
+    """The steps differ in values alone, or by words that the team uses for this very code."""
     is_analogy: bool = False
     votes: float = 0.0
     copies: int = 0
@@ -161,7 +166,9 @@ class Gatherer:
             return name in situation.scope or name in self.framework_names
 
         code = by_analogy(candidate.code, candidate.carried.differences, exists)
-        return replace(candidate, code=code, conflict="", is_analogy=True) if code else None
+        if not code:
+            return None
+        return replace(candidate, code=code, conflict="", is_equivalent=False, is_analogy=True)
 
     @cached_property
     def framework_names(self) -> frozenset[str]:
@@ -211,7 +218,14 @@ class Gatherer:
         if is_negation and (turned := negated(code)):
             opposite, code, conflict = code, turned, ""
         code = code if as_written else comparable(code)
-        return Candidate(pair, index, cosine, carried, renaming, code, conflict, opposite)
+        is_same = not (conflict or opposite) and self._are_idle(carried.differences, pair.code)
+        return Candidate(pair, index, cosine, carried, renaming, code, conflict, opposite, is_same)
+
+    def _are_idle(self, changes: Sequence[Change], code: str) -> bool:
+        if not changes or any(change.old for change in changes):
+            return not changes
+        added = {term.key for change in changes for term in change.new}
+        return not added & _TELLING and added.issubset(self.catalogue.words_for(code))
 
 
 def comparable(normalised: str) -> str:
@@ -240,7 +254,7 @@ def _merge(pool: dict[str, Candidate], found: Candidate) -> Candidate:
 
 
 def _standing(candidate: Candidate) -> tuple[bool, bool, float]:
-    is_sure = candidate.means_the_same and not candidate.doubts
+    is_sure = candidate.is_equivalent and not candidate.doubts
     return is_sure, is_sure and candidate.pair.origin == "learned", candidate.cosine
 
 

@@ -21,26 +21,30 @@ _Yield = ast.Yield | ast.YieldFrom
 
 def framework_pairs(module: Module, root: Path) -> Iterator[Pair]:
     for symbol in public_symbols(module):
-        node = symbol.node
-        if not isinstance(node, Function) or is_test(node) or fixture_name(node):
-            continue
-        if node.name.startswith("pytest_"):
-            continue
-        label = _label(node)
-        # A bare call of a generator or context manager does nothing, and would pass quietly.
-        if label.has_words and not any(isinstance(n, _Yield) for n in ast.walk(node)):
-            code, imported = _call(symbol, node, label)
-            statement = f"from {module.name} import {imported}"
-            yield Pair(
-                step=label.text,
-                code=code,
-                origin="framework",
-                root=str(root),
-                file=relative(module.path, root),
-                test=symbol.name,
-                slots=label.slots,
-                needs=(Need("import", imported, statement),),
-            )
+        if (pair := call_pair(symbol, root)) and Label(pair.step, pair.slots).has_words:
+            yield pair
+
+
+def call_pair(symbol: Symbol, root: Path) -> Pair | None:
+    """A function's call, under its title or summary; under "" if it has neither."""
+    node = symbol.node
+    if not isinstance(node, Function) or is_test(node) or fixture_name(node):
+        return None
+    # A bare call of a generator or context manager does nothing, and would pass quietly.
+    if node.name.startswith("pytest_") or any(isinstance(n, _Yield) for n in ast.walk(node)):
+        return None
+    label = _label(node)
+    code, imported = _call(symbol, node, label)
+    return Pair(
+        step=label.text,
+        code=code,
+        origin="framework",
+        root=str(root),
+        file=relative(symbol.module.path, root),
+        test=symbol.name,
+        slots=label.slots,
+        needs=(Need("import", imported, f"from {symbol.module.name} import {imported}"),),
+    )
 
 
 def _label(node: Function) -> Label:

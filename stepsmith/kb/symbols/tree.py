@@ -278,10 +278,10 @@ def _shared(folder: Path, near: Path | None) -> int:
     return sum(near.is_relative_to(above) for above in (folder, *folder.parents))
 
 
-def public_api(paths: Sequence[Path]) -> Iterator[Symbol]:
+def public_api(paths: Sequence[Path], tree: SourceTree | None = None) -> Iterator[Symbol]:
     """The public classes, functions, methods and variables defined in some files or folders."""
-    tree = SourceTree(paths)
-    for path in dict.fromkeys(path for root in tree.roots for path in python_files(root)):
+    tree = tree or SourceTree(paths)
+    for path in dict.fromkeys(path for root in paths for path in python_files(absolute(root))):
         if module := tree.module_at(path):
             yield from public_symbols(module)
 

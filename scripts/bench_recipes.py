@@ -1,0 +1,65 @@
+"""`full` against `paper` on one step of each held-out test, for a model that answers in batches.
+
+    python scripts/bench_recipes.py KB FOLDER
+
+It writes FOLDER/paper/requests.jsonl and FOLDER/full/requests.jsonl. Save the answers beside them
+as responses.jsonl, and run it again. With one step a test, no prompt holds another's answer as its
+test so far, so one reader may answer a whole file.
+"""
+
+import argparse
+import random
+from pathlib import Path
+
+from held_out import add_split_arguments, split
+
+from stepsmith.errors import UnfinishedError
+from stepsmith.eval.runs import Prediction, Run, compare
+from stepsmith.eval.wording import with_interval
+from stepsmith.generation.drafter import Drafter
+from stepsmith.generation.outline import outline_of, tests_of
+from stepsmith.generation.recipe import choose_recipe
+from stepsmith.generation.schedule import draft_all
+from stepsmith.kb.curation.holdout import is_scored
+from stepsmith.llm import open_model
+from stepsmith.settings import Settings
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_split_arguments(parser)
+    parser.add_argument("folder", type=Path)
+    arguments = parser.parse_args()
+    training, held_out, hidden = split(arguments)
+    chance = random.Random(0)
+    tests = [test for test in tests_of(held_out) if any(map(is_scored, test))]
+    asked = [chance.choice([pair for pair in test if is_scored(pair)]) for test in tests]
+    outlines = [outline_of(t, [pair], reference=True) for t, pair in zip(tests, asked, strict=True)]
+    runs = {}
+    for recipe, has_model in (("full", False), ("paper", True), ("full", True)):
+        spec = f"batch:{arguments.folder / recipe}" if has_model else "none"
+        settings = Settings(recipe=recipe, model=spec)
+        model = open_model(settings, arguments.folder / "replies")
+        drafter = Drafter(training, choose_recipe(settings), model, hidden=hidden)
+        try:
+            drafts = [next(filter(None, row)) for row in draft_all(drafter, outlines)]
+        except UnfinishedError as waiting:
+            print(waiting)
+            continue
+        runs[recipe if has_model else "no model"] = Run(
+            [
+                Prediction(file=p.file, test=p.test, prediction=draft.code, reference=p.code)
+                for p, draft in zip(asked, drafts, strict=True)
+            ]
+        )
+    results = {name: run.summary() for name, run in runs.items()}
+    if {"full", "paper"} <= runs.keys():
+        results["full - paper"] = compare(runs["full"], runs["paper"])
+    for name, result in results.items():
+        print(
+            name, f"n={result['n']}", *(f"{m} {with_interval(result, m)}" for m in ("ast", "lcs"))
+        )
+
+
+if __name__ == "__main__":
+    main()
