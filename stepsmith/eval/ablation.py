@@ -15,6 +15,7 @@ from stepsmith.eval.checkpoints import Checkpoints
 from stepsmith.eval.grid import REPEATS, Grid, value_of
 from stepsmith.eval.runs import Json, Run, estimate, paired
 from stepsmith.eval.statistics import Floats
+from stepsmith.records import Progress
 
 log = logging.getLogger(__name__)
 
@@ -86,18 +87,25 @@ def run_grid(grid: Grid, bench: Bench) -> Ablation:
     runs = []
     checkpoints = Checkpoints(bench.kb(grid.cells[0]), bench)
     waiting: dict[str, UnfinishedError] = {}
-    for number, cell in enumerate(grid.cells):
-        bench.progress("Cells", number, len(grid.cells))
+    progress = bench.progress
+    for number, cell in enumerate(grid.cells, 1):
+        bench.progress = _headed(progress, f"Cell {number} of {len(grid.cells)}")
         try:
             runs.append(checkpoints.run(cell))
         except UnfinishedError as error:
             if not _is_batch(cell, bench):
                 raise
             waiting[cell.settings.model] = error
+        finally:
+            bench.progress = progress
     if waiting:
         raise UnfinishedError("\n".join(map(str, waiting.values())))
     checkpoints.discard()
     return Ablation(grid, runs)
+
+
+def _headed(progress: Progress, heading: str) -> Progress:
+    return lambda what, done, total: progress(f"{heading}. {what}", done, total)
 
 
 def _is_batch(cell: Cell, bench: Bench) -> bool:

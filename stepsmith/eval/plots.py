@@ -11,6 +11,7 @@ from stepsmith.eval.runs import Json
 from stepsmith.eval.wording import label
 from stepsmith.metrics import TITLES
 
+_LEGEND_CHARACTERS = 110
 _ORDERED = ("size", "k", "threshold", "temperature")
 _AXIS_TITLES = {"size": "pairs in the knowledge base", "k": "k, the number of examples"}
 
@@ -48,10 +49,14 @@ def plot(ablation: Ablation, part: str, subtitle: str, paths: Sequence[Path]) ->
             panel.set_title(title)
             _label_axis(panel, across, values, bool(numeric))
             panel.set_ylim(bottom=max(-0.005, panel.get_ylim()[0]))
-        figure.supxlabel(_AXIS_TITLES.get(across, across), fontsize=9)
+        for panel in panels[2:]:
+            panel.set_xlabel(_AXIS_TITLES.get(across, across))
         if len(series) > 1:
-            panels[0].legend(fontsize=8)
+            columns = max(1, min(len(series), _LEGEND_CHARACTERS // (max(map(len, series)) + 8)))
+            figure.legend(handles=panels[0].lines, loc="outside lower center", ncols=columns)
         what = "The best of the k retrieved pairs" if part else "Drafts against the true code"
+        counts = " or ".join(dict.fromkeys(f"{line['n']:,}" for line in ablation.lines))
+        what += f", on {counts} steps"
         figure.suptitle(f"{what}, with 95% intervals\n{textwrap.fill(subtitle, 100)}")
         for path in paths:
             plotting.save(figure, path)
