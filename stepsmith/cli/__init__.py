@@ -13,7 +13,17 @@ from stepsmith.cli.console import MessageHandler, say
 from stepsmith.errors import StepsmithError
 
 # In the order of --help. Each has `register(app)`, and imports heavy packages inside its commands.
-_COMMAND_MODULES = ("kb", "steps", "generate", "check", "evaluate", "cat", "faults", "mcp")
+_COMMAND_MODULES = (
+    "kb",
+    "steps",
+    "generate",
+    "check",
+    "evaluate",
+    "cat",
+    "faults",
+    "strengthen",
+    "mcp",
+)
 
 
 def _show_version(wanted: bool) -> None:

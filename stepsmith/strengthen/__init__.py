@@ -1,0 +1,1 @@
+"""Adds unit tests that gain coverage or kill mutants: a generator, an enhancer and a supervisor."""

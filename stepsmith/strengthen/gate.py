@@ -1,0 +1,68 @@
+"""Decides on each test alone, and keeps it only on evidence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stepsmith.strengthen.assertions import emptiness
+from stepsmith.strengthen.lab import Lab
+from stepsmith.strengthen.ledger import Attempt, Ledger
+
+
+def judge(attempts: Sequence[Attempt], lab: Lab, ledger: Ledger, *, pin: bool) -> None:
+    """Gives each new attempt its verdict, and enters it in the ledger."""
+    ran = _run(attempts, lab, ledger)
+    if pin:
+        failing = [attempt for attempt in ran if attempt.verdict == "fails"]
+        pins = [
+            replace(attempt, test=test, origin=attempt, forecast=None, verdict="", detail="")
+            for attempt, test in zip(failing, lab.pin([a.test for a in failing]), strict=True)
+            if test
+        ]
+        ran += _run(pins, lab, ledger)
+    passing = [attempt for attempt in ran if attempt.verdict == "passes"]
+    lab.prove(attempt.test for attempt in passing)
+    for attempt in passing:
+        proof = lab.proofs[attempt.test.key]
+        attempt.verdict, attempt.detail = proof.flaw or "no_gain", proof.detail
+        attempt.kills = proof.kills
+    _keep_those_that_gain([a for a in passing if a.verdict == "no_gain"], ledger)
+
+
+def _run(attempts: Sequence[Attempt], lab: Lab, ledger: Ledger) -> list[Attempt]:
+    seen = {attempt.test.key for attempt in ledger.attempts}
+    sound = []
+    for attempt in attempts:
+        if attempt.test.key in seen:
+            continue
+        seen.add(attempt.test.key)
+        ledger.attempts.append(attempt)
+        if not attempt.verdict and (why := emptiness(attempt.test)):
+            attempt.verdict, attempt.detail = "vacuous", why
+        sound += [] if attempt.verdict else [attempt]
+    lab.run(attempt.test for attempt in sound)
+    for attempt in sound:
+        outcome = lab.outcomes[attempt.test.key]
+        attempt.verdict, attempt.detail = outcome.status, outcome.detail
+        attempt.goals = outcome.goals
+        if attempt.test.pinned and outcome.status == "fails":
+            attempt.verdict, attempt.detail = "flaky", "the observed value does not repeat"
+    return sound
+
+
+def _keep_those_that_gain(attempts: list[Attempt], ledger: Ledger) -> None:
+    """Greedily; and a test that the model got right comes before any that was pinned."""
+    while attempts:
+        covered, killed = ledger.covered, ledger.killed
+        for attempt in attempts:
+            attempt.new_goals = (attempt.goals or frozenset()) - covered
+            attempt.new_kills = attempt.kills - killed
+        attempts = [attempt for attempt in attempts if attempt.new_goals or attempt.new_kills]
+        if attempts:
+            best = max(attempts, key=_worth)
+            best.verdict = "kept"
+            attempts.remove(best)
+
+
+def _worth(attempt: Attempt) -> tuple[bool, int, int]:
+    gain = len(attempt.new_goals) + len(attempt.new_kills)
+    return not attempt.test.pinned, gain, -len(attempt.test.text)

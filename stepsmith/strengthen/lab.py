@@ -1,0 +1,235 @@
+"""Runs candidates on copies of the project, and remembers what each one did."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from stepsmith.errors import UnfinishedError
+from stepsmith.faults.project import describe
+from stepsmith.faults.trials import Bench, Rig, Trial
+from stepsmith.records import Progress, no_progress
+from stepsmith.runner import CaseResult, Failure, Rerunner, Run, Workspace, run_pytest
+from stepsmith.strengthen import lint, pinning
+from stepsmith.strengthen.assertions import disarmed
+from stepsmith.strengthen.candidates import Candidate
+from stepsmith.strengthen.goals import Goal
+from stepsmith.strengthen.site import Site, reseeded
+from stepsmith.strengthen.subject import Subject
+
+Status = Literal["passes", "fails", "broken", "hangs", "flaky", "skipped"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    status: Status
+    """`fails` is a false assertion or an exception in the project; `broken`, one in the test."""
+    detail: str = ""
+    goals: frozenset[Goal] = frozenset()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proof:
+    """About a test that passes."""
+
+    flaw: Literal["", "flaky", "vacuous"] = ""
+    detail: str = ""
+    kills: frozenset[str] = frozenset()
+
+
+class Lab:
+    def __init__(
+        self,
+        site: Site,
+        subject: Subject,
+        on_import: AbstractSet[Goal],
+        progress: Progress = no_progress,
+    ) -> None:
+        self.site, self.subject = site, subject
+        self.outcomes: dict[str, Outcome] = {}
+        self.proofs: dict[str, Proof] = {}
+        self.observations: dict[str, str] = {}
+        self.findings: dict[str, list[str]] = {}
+        self.seconds = 0.0
+        self._on_import = {line for line, end in on_import if not end}
+        self._progress = progress
+
+    def run(self, tests: Iterable[Candidate]) -> None:
+        """Fills `outcomes`: once with the others under coverage, and once alone."""
+        new = {test.key: test for test in tests if test.key not in self.outcomes}
+        files = {self._path(key): test.text for key, test in new.items()}
+        if not files:
+            return
+        with self._timed(), self.site.holding(files) as copy:
+            results = self._each(copy, list(files), cover=True)
+            outcomes = {path: self._outcome(path, results[path]) for path in files}
+            ended = [p for p in files if outcomes[p].status in ("passes", "fails", "broken")]
+            cases = {case.id: case for path in ended for case in results[path].tests}
+            usual = {id_: case.seconds for id_, case in cases.items()}
+            paths = list(dict.fromkeys(map(_file_of, cases)))
+            with closing(Rerunner(copy, paths, self.site.options, usual_seconds=usual)) as forks:
+                swayed = {
+                    _file_of(id_)
+                    for id_, case in cases.items()
+                    if forks.run([id_]).passed != (case.outcome == "passed")
+                }
+            for path in sorted(swayed):
+                # It leans on another candidate, or another is in its way, or it is a coin toss.
+                alone = self._outcome(path, self._each(copy, [path], cover=True)[path])
+                same = (alone.status == "passes") == (outcomes[path].status == "passes")
+                flaky = Outcome(status="flaky", detail="its result changes from run to run")
+                outcomes[path] = flaky if same or alone.status != "passes" else alone
+        self.outcomes |= {key: outcomes[self._path(key)] for key in new}
+
+    def pin(self, tests: Sequence[Candidate]) -> list[Candidate | None]:
+        probes = {t.key: pinning.probe(t) for t in tests if t.key not in self.observations}
+        files = {self._path(key): text for key, text in probes.items() if text}
+        self.observations |= dict.fromkeys(probes, "")
+        if files:
+            with self._timed(), self.site.holding(files) as copy:
+                results = self._each(copy, list(files), cover=False)
+            for key in probes:
+                for case in results.get(self._path(key), Run()).tests:
+                    if case.failure and case.failure.exception == pinning.OBSERVED:
+                        self.observations[key] = case.failure.message
+        return [pinning.pinned(t, self.observations[t.key], self.subject) for t in tests]
+
+    def prove(self, tests: Iterable[Candidate]) -> None:
+        """Fills `proofs`: in a new process, in reverse, and on every mutant that a test reaches."""
+        new = list({test.key: test for test in tests if test.key not in self.proofs}.values())
+        with self._timed():
+            for group in (groups := [new] if new else []):
+                groups += [[test] for test in self._prove_together(group)]
+
+    def inspect(self, tests: Iterable[Candidate]) -> None:
+        """Fills `findings`."""
+        new = {test.key: test.text for test in tests if test.key not in self.findings}
+        if new:
+            self.findings |= lint.findings(self.site, new)
+
+    def _prove_together(self, tests: list[Candidate]) -> list[Candidate]:
+        """Returns those that have to be tried by themselves."""
+        files = {self._path(test.key): test.text for test in tests}
+        files |= {self._path(test.key, "_bare"): disarmed(test) for test in tests}
+        with self.site.holding(files) as copy:
+            run = run_pytest(copy, list(files)[::-1], reseeded(self.site.options, 1))
+            copy.restore()
+            results = _by_file(files, run)
+            steady = [
+                test
+                for test in tests
+                if all(results[self._path(test.key, end)].passed for end in ("", "_bare"))
+            ]
+            try:
+                self._try_mutants(copy, steady, results)
+            except UnfinishedError:
+                steady = []
+        if len(tests) == 1 and not steady:
+            detail = "it passed at first, but not on a later run"
+            self.proofs[tests[0].key] = Proof(flaw="flaky", detail=detail)
+            return []
+        return [test for test in tests if test not in steady]
+
+    def _try_mutants(
+        self, copy: Workspace, tests: Sequence[Candidate], results: Mapping[str, Run]
+    ) -> None:
+        pairs = {test.key: (self._path(test.key), self._path(test.key, "_bare")) for test in tests}
+        paths = tuple(path for pair in pairs.values() for path in pair)
+        usual = {case.id: case.seconds for path in paths for case in results[path].tests}
+        mutants = [*self.subject.controls, *self.subject.mutants.values()] if tests else []
+        kills: dict[str, set[str]] = defaultdict(set)
+        asserting: set[str] = set()
+        rig = Rig(paths=paths, options=self.site.options, usual_seconds=usual)
+        with closing(Bench(copy, rig)) as bench:
+            for done, mutant in enumerate(mutants):
+                self._progress("Trying mutants", done, len(mutants))
+                on_import = not self._on_import.isdisjoint(mutant.lines)
+                places = {(line, 0) for line in mutant.lines}
+                keys = [key for key in pairs if on_import or places & self.outcomes[key].goals]
+                # A disarmed twin runs until the test has failed where its twin did not.
+                chosen = {path for key in keys for path in pairs[key][: 1 + (key not in asserting)]}
+                if ids := tuple(id_ for id_ in usual if _file_of(id_) in chosen):
+                    verdict = bench.judge(Trial(mutant=mutant, tests=ids, on_import=on_import))
+                    failed = set(map(_file_of, verdict.killed_by))
+                    stopped = failed | set(map(_file_of, verdict.timed_out))
+                    for key in (key for key in keys if pairs[key][0] in failed):
+                        kills[key].add(mutant.id)
+                        asserting |= set() if pairs[key][1] in stopped else {key}
+        for key in pairs:
+            self.proofs[key] = Proof(kills=frozenset(kills[key]))
+            if not kills[key] <= self.subject.mutants.keys():
+                detail = "it fails on a change that keeps the code's behaviour"
+                self.proofs[key] = Proof(flaw="flaky", detail=detail)
+            elif key not in asserting:
+                detail = "no mutant makes one of its assertions fail"
+                self.proofs[key] = Proof(flaw="vacuous", detail=detail)
+
+    def _each(self, copy: Workspace, paths: list[str], *, cover: bool) -> dict[str, Run]:
+        self._progress("Running candidates", 0, len(paths))
+        run = run_pytest(copy, paths, self.site.options, cover=[self.subject.file] * cover)
+        copy.restore()
+        results = _by_file(paths, run)
+        lost = [p for p in paths if not (results[p].tests or results[p].collection_errors)]
+        if len(paths) == 1:
+            return {paths[0]: run}
+        # One of them hung or ended the process while it was imported.
+        for half in filter(None, (lost[::2], lost[1::2])):
+            results |= self._each(copy, half, cover=cover)
+        return results
+
+    def _outcome(self, path: str, run: Run) -> Outcome:
+        traced = (case.coverage.get(self.subject.file) for case in run.tests)
+        goals = self.subject.goals.reached(arc for file in traced if file for arc in file.arcs)
+        if run.passed:
+            return Outcome(status="passes", goals=goals)
+        case = next((case for case in run.tests if case.outcome != "passed"), None)
+        if case is None:
+            detail = _detail(run.collection_errors[0]) if run.collection_errors else ""
+            status: Status = "hangs" if run.stopped else "broken"
+            return Outcome(status=status, detail=detail or "pytest does not collect it")
+        return replace(_unpassed(case, path), goals=goals)
+
+    def _path(self, key: str, ending: str = "") -> str:
+        return self.site.path(f"test_candidate_{key}{ending}.py")
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.seconds += time.monotonic() - started
+
+
+def _unpassed(case: CaseResult, path: str) -> Outcome:
+    failure = case.failure or Failure(message=case.outcome)
+    in_project = any(frame.in_project and frame.file != path for frame in failure.frames)
+    status: Status = "broken"
+    if case.outcome in ("timeout", "memory", "crashed"):
+        status = "hangs"
+    elif case.outcome in ("skipped", "xfailed", "xpassed"):
+        status = "skipped"
+    elif failure.exception in ("AssertionError", "Failed") or in_project:
+        status = "fails"
+    return Outcome(status=status, detail=_detail(failure))
+
+
+def _detail(failure: Failure) -> str:
+    """The same on every run, because it may become part of a prompt."""
+    return re.sub(r" at 0x[0-9a-fA-F]+|\s*\(/\S+\)", "", describe(failure))
+
+
+def _file_of(test: str) -> str:
+    return test.partition("::")[0]
+
+
+def _by_file(paths: Iterable[str], run: Run) -> dict[str, Run]:
+    return {
+        path: Run(
+            tests=tuple(case for case in run.tests if _file_of(case.id) == path),
+            collection_errors=tuple(e for e in run.collection_errors if _file_of(e.where) == path),
+        )
+        for path in paths
+    }

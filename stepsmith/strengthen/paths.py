@@ -1,0 +1,212 @@
+"""Which way a test will go through a function, told from their syntax trees. Nothing is run.
+
+A test's literal arguments decide the simple conditions; any other is a coin toss.
+"""
+
+import ast
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from stepsmith.generation.checks.failing import last_name
+from stepsmith.strengthen.candidates import Candidate
+from stepsmith.strengthen.gaps import constants, enters, statement_at
+from stepsmith.strengthen.goals import Goal
+from stepsmith.strengthen.slices import Routine, Slice
+from stepsmith.strengthen.subject import Subject
+
+Values = dict[str, Any]
+
+_DEEPEST = 3
+_GUARD_HOLDS = 0.35
+_LOOP_RUNS = 0.85
+_HANDLER_RUNS = 0.2
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_},
+    **{ast.IsNot: operator.is_not, ast.Lt: operator.lt, ast.LtE: operator.le},
+    **{ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Add: operator.add, ast.Sub: operator.sub},
+    **{ast.In: lambda a, b: a in b, ast.NotIn: lambda a, b: a not in b},
+}
+_BUILTINS: Values = {
+    thing.__name__: thing
+    for thing in (len, abs, bool, int, float, str, bytes, list, tuple, dict, set, isinstance)
+}
+_CALLABLE = frozenset(_BUILTINS) - {"bytes"}  # bytes(n) would take n bytes of memory.
+_TEXT_METHODS = frozenset(
+    "strip lstrip rstrip lower upper split startswith endswith count isdigit isdecimal isalpha "
+    "isalnum".split()
+)
+
+
+def _value(node: ast.expr, known: Values) -> Any:
+    """Raises for whatever is not plain data under a plain operation."""
+    match node:
+        case ast.Name(name):
+            return known[name]
+        case ast.Tuple(items) | ast.List(items):
+            kind = tuple if isinstance(node, ast.Tuple) else list
+            return kind(_value(item, known) for item in items)
+        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+            return _OPERATORS[type(op)](_value(left, known), _value(right, known))
+        case ast.Subscript(whole, index):
+            return _value(whole, known)[_value(index, known)]
+        case ast.Slice(low, high, None):
+            return slice(low and _value(low, known), high and _value(high, known))
+        case ast.Call(ast.Name(name), args, []) if name in _CALLABLE:
+            return _BUILTINS[name](*(_value(arg, known) for arg in args))
+        case ast.Call(ast.Attribute(text, method), args, []) if method in _TEXT_METHODS:
+            return getattr(str, method)(*(_value(part, known) for part in (text, *args)))
+    return ast.literal_eval(node)
+
+
+def _bind(known: Values, name: str, node: ast.expr, source: Values) -> None:
+    try:
+        known[name] = _value(node, source)
+    except Exception:
+        known.pop(name, None)
+
+
+def _chance(test: ast.expr, known: Values) -> float:
+    match test:
+        case ast.UnaryOp(ast.Not(), inner) if (chance := _chance(inner, known)) in (0, 1):
+            return 1 - chance
+        case ast.Compare(left, [first, second], [middle, right]):
+            halves = ast.Compare(left, [first], [middle]), ast.Compare(middle, [second], [right])
+            return _chance(ast.BoolOp(ast.And(), list(halves)), known)
+        case ast.BoolOp(op, values):
+            chances = [_chance(value, known) for value in values]
+            deciding = float(isinstance(op, ast.Or))
+            if deciding in chances:
+                return deciding
+            return 1 - deciding if set(chances) == {1 - deciding} else _GUARD_HOLDS
+    try:
+        return float(bool(_value(test, known)))
+    except Exception:
+        return _GUARD_HOLDS
+
+
+class _Walk:
+    def __init__(self, subject: Subject) -> None:
+        self.routines = subject.routines
+        self.globals = _BUILTINS | constants(subject)
+        self.runs: dict[ast.AST, float] = defaultdict(float)
+        self.jumps: dict[tuple[ast.AST, bool], float] = defaultdict(float)
+        self.called: set[Routine] = set()
+        self._stack: list[Routine] = []
+
+    def block(self, body: Sequence[ast.stmt], known: Values, chance: float) -> float:
+        """The chance of coming out at its end."""
+        for node in body:
+            self.runs[node] = _either(self.runs[node], chance)
+            chance = self._statement(node, known, chance) if chance else 0
+        return chance
+
+    def _statement(self, node: ast.stmt, known: Values, chance: float) -> float:
+        parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+        for part in (*parts, *getattr(node, "items", ())):
+            for call in ast.walk(part):
+                if isinstance(call, ast.Call):
+                    self._call(call, known, chance)
+        match node:
+            case ast.Return() | ast.Raise() | ast.Break() | ast.Continue():
+                return 0
+            case ast.Assign([ast.Name(name)], value):
+                _bind(known, name, value, known)
+                return chance
+            case ast.If(test, body, orelse):
+                holds = _chance(test, known)
+                self._fork(node, chance * holds, chance * (1 - holds))
+                if holds in (0, 1):
+                    return self.block(body if holds else orelse, known, chance)
+                chance = self.block(body, dict(known), chance * holds) + self.block(
+                    orelse, dict(known), chance * (1 - holds)
+                )
+            case ast.For(_, test, body) | ast.While(test, body):
+                holds = _chance(test, known)
+                holds = holds if holds in (0, 1) else _LOOP_RUNS
+                self._fork(node, chance * holds, chance * _LOOP_RUNS)
+                _forget(node, known)
+                self.block(body, known, chance * holds)
+            case ast.Try(body, handlers, orelse, final):
+                after = self.block([*body, *orelse], known, chance) * (1 - _HANDLER_RUNS / 2)
+                for handler in handlers:
+                    self.runs[handler] = _either(self.runs[handler], chance * _HANDLER_RUNS)
+                    after += self.block(handler.body, dict(known), chance * _HANDLER_RUNS)
+                self.block(final, known, chance)
+                return min(chance, after)
+            case ast.With(_, body):
+                return self.block(body, known, chance)
+            case ast.Match(_, cases):
+                for case in cases:
+                    self.runs[case] = _either(self.runs[case], chance / 2)
+                    self._fork(case, chance / len(cases), chance / 2)
+                    self.block(case.body, dict(known), chance / len(cases))
+            case _:
+                self.block(getattr(node, "body", ()), {}, chance / 2)
+        _forget(node, known)
+        return chance
+
+    def _fork(self, node: ast.AST, into: float, past: float) -> None:
+        for entered, chance in ((True, into), (False, past)):
+            self.jumps[node, entered] = _either(self.jumps[node, entered], chance)
+
+    def _call(self, call: ast.Call, known: Values, chance: float) -> None:
+        is_method = isinstance(call.func, ast.Attribute)
+        for routine in self.routines:
+            fits = is_method or not routine.owner or routine.called_as == routine.owner.name
+            if fits and routine.called_as == last_name(call):
+                self.enter(routine, call, known, chance)
+
+    def enter(self, routine: Routine, call: ast.Call | None, known: Values, chance: float) -> None:
+        if routine in self._stack or len(self._stack) >= _DEEPEST:
+            return
+        self.called.add(routine)
+        signature = routine.node.args
+        inner = {
+            name: value for name, value in self.globals.items() if name not in routine.parameters
+        }
+        if call:
+            positional = [*signature.posonlyargs, *signature.args]
+            defaults = [
+                *zip(positional[::-1], signature.defaults[::-1], strict=False),
+                *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+            ]
+            given = {parameter.arg: default for parameter, default in defaults if default}
+            given |= dict(zip(routine.parameters, call.args, strict=False))
+            given |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
+            for name, value in given.items():
+                _bind(inner, name, value, known)
+        self._stack.append(routine)
+        self.block(routine.node.body, inner, chance)
+        self._stack.pop()
+
+
+def _forget(node: ast.AST, known: Values) -> None:
+    for child in ast.walk(node):
+        if isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store):
+            known.pop(child.id, None)
+
+
+def _either(first: float, second: float) -> float:
+    return 1 - (1 - first) * (1 - second)
+
+
+def chances(subject: Subject, piece: Slice, test: Candidate) -> dict[Goal, float]:
+    """For each line and branch of the slice, the chance that the test runs it."""
+    walk = _Walk(subject)
+    walk.block(test.test.body, dict(walk.globals), 1.0)
+    entry = piece.entry
+    is_implicit = entry.node.name.startswith("__") or entry.node.decorator_list
+    if entry not in walk.called and entry.owner and is_implicit:
+        walk.enter(entry, None, {}, 0.5)  # An operator or a property, which no call names.
+    found = {}
+    for start, end in subject.goals.within(piece.lines):
+        statement = statement_at(subject, start)
+        if statement is None:
+            found[start, end] = 0.0
+        elif end:
+            found[start, end] = walk.jumps[statement.node, enters(statement.node, end)]
+        else:
+            found[start, end] = walk.runs[statement.node]
+    return found

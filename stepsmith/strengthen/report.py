@@ -1,0 +1,169 @@
+"""The supervisor's report, as plain data."""
+
+from collections import Counter
+from dataclasses import asdict, astuple
+from statistics import fmean
+from typing import Any
+
+from stepsmith.files import FORMAT
+from stepsmith.strengthen.gaps import branch_gap
+from stepsmith.strengthen.job import Result
+from stepsmith.strengthen.ledger import Attempt, Decision, Figures, Ledger
+from stepsmith.strengthen.prediction import LEVEL, label
+
+Record = dict[str, Any]
+
+
+def report(result: Result) -> Record:
+    ledgers, plan = result.ledgers, result.plan
+    attempts = [attempt for ledger in ledgers for attempt in ledger.attempts]
+    called = [d for ledger in ledgers for d in ledger.decisions if d.enhanced]
+    ran = sum(attempt.goals is not None for attempt in attempts)
+    seconds = sum(ledger.seconds_measuring for ledger in ledgers)
+    return {
+        "format": FORMAT,
+        "model": result.model,
+        "pin": plan.pin,
+        "written": result.written,
+        "modules": [_module(ledger) for ledger in ledgers],
+        "skipped": result.skipped,
+        "uncertainty": sorted({attempt.doubt.measure for attempt in attempts}),
+        "routing": {
+            "thresholds": {name: asdict(threshold) for name, threshold in plan.thresholds.items()},
+            "decisions": sum(len(ledger.decisions) for ledger in ledgers),
+            "enhanced": len(called),
+            "paid_off": sum(decision.gain > 0 for decision in called),
+        },
+        "predictor": _predictor(result),
+        "calls": dict(sum((ledger.calls for ledger in ledgers), Counter())),
+        "tokens": dict(sum((ledger.tokens for ledger in ledgers), Counter())),
+        "usage": asdict(result.usage),
+        "seconds_per_candidate": round(seconds / ran, 3) if ran else None,
+    }
+
+
+def _module(ledger: Ledger) -> Record:
+    subject = ledger.subject
+    # The surer the model was, the likelier that it is the code that is wrong.
+    failing = sorted(
+        (attempt for attempt in ledger.attempts if attempt.verdict == "fails"),
+        key=lambda attempt: attempt.doubt.value,
+    )
+    return {
+        "source": subject.file,
+        "path": ledger.path if ledger.text else None,
+        "code": ledger.text,
+        "stages": {name: _rounded(figures) for name, figures in ledger.stages.items()},
+        "stopped": ledger.stopped,
+        "mutants": len(subject.mutants),
+        "mutants_not_sampled": subject.unsampled,
+        "verdicts": dict(Counter(attempt.verdict for attempt in ledger.attempts).most_common()),
+        "replies_without_a_test": ledger.empty_replies,
+        "unreadable_tests": ledger.unreadable,
+        "kept": [_test(ledger, attempt) for attempt in ledger.kept],
+        "review": _review(ledger),
+        "possible_bugs": [_test(ledger, attempt) for attempt in failing],
+        "rejected": [
+            _test(ledger, attempt)
+            for attempt in ledger.attempts
+            if attempt.verdict not in ("kept", "fails")
+        ],
+        "decisions": [_decision(decision) for decision in ledger.decisions],
+        "missing_lines": sorted(line for line, _ in subject.goals.lines - ledger.covered),
+        "missing_branches": sorted(subject.goals.branches - ledger.covered),
+        "survivors": [id_ for id_ in subject.mutants if id_ not in ledger.killed],
+    }
+
+
+def _rounded(figures: Figures) -> Record:
+    return asdict(Figures(*(round(value, 2) for value in astuple(figures))))
+
+
+def _test(ledger: Ledger, attempt: Attempt) -> Record:
+    record: Record = {
+        "name": attempt.name if attempt.verdict == "kept" else attempt.test.test.name,
+        "slice": attempt.piece.name,
+        "stage": attempt.stage,
+        "verdict": attempt.verdict,
+        "detail": attempt.detail,
+        "pinned": attempt.test.pinned,
+        "code": attempt.test.text,
+        "uncertainty": round(attempt.doubt.value, 3),
+        "predicted": None,
+        "measured": None,
+    }
+    if forecast := attempt.forecast:
+        missed = [branch_gap(ledger.subject, goal).when for goal in attempt.likely_missed]
+        record["predicted"] = {
+            "coverage": round(forecast.coverage, 1),
+            "interval": forecast.interval and [round(end, 1) for end in forecast.interval],
+            "label": forecast.label,
+            "missed_branches": [
+                {"from": start, "to": end, "when": when}
+                for (start, end), when in zip(attempt.likely_missed, missed, strict=True)
+            ],
+        }
+    if attempt.goals is not None:
+        coverage, score = ledger.scores(attempt)
+        record["measured"] = {
+            "coverage": round(coverage, 1),
+            "mutation_score": round(score, 1),
+            "label": label(coverage, score),
+        }
+    if attempt.verdict == "kept":
+        record["gain"] = {
+            "lines": sorted(line for line, end in attempt.new_goals if not end),
+            "branches": sorted(goal for goal in attempt.new_goals if goal[1]),
+            "mutants": sorted(attempt.new_kills),
+        }
+    return record
+
+
+def _review(ledger: Ledger) -> list[Record]:
+    """The kept tests that most need a person's eye, the most in need first."""
+    ranked = []
+    for attempt in ledger.kept:
+        reasons = []
+        if attempt.test.pinned and attempt.origin:
+            reasons.append(f"pins what the model did not expect ({attempt.origin.detail})")
+        if attempt.stage == "supervisor":
+            reasons.append("was repaired")
+        if not attempt.kills & ledger.subject.mutants_in(attempt.piece):
+            reasons.append(f"kills no mutant of {attempt.piece.name}")
+        if attempt.doubt.value > 0.6:
+            reasons.append(f"the model was unsure ({attempt.doubt.value:.2f})")
+        if reasons:
+            rank = attempt.test.pinned, len(reasons), attempt.doubt.value
+            ranked.append((rank, {"name": attempt.name, "reasons": reasons}))
+    return [record for _, record in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
+
+
+def _decision(decision: Decision) -> Record:
+    return {
+        "slice": decision.piece.name,
+        "round": decision.round,
+        "complexity": decision.piece.complexity,
+        "uncertainty": round(decision.uncertainty, 3),
+        "coverage": round(decision.coverage, 1),
+        "enhanced": decision.enhanced,
+        "calls": decision.calls,
+        "gain": round(decision.gain, 2),
+    }
+
+
+def _predictor(result: Result) -> Record:
+    pairs = [
+        (attempt.forecast, ledger.scores(attempt)[0])
+        for ledger in result.ledgers
+        for attempt in ledger.attempts
+        if attempt.forecast and attempt.goals is not None
+    ]
+    errors = [abs(forecast.coverage - truth) for forecast, truth in pairs]
+    inside = [f.interval[0] <= truth <= f.interval[1] for f, truth in pairs if f.interval]
+    return {
+        "fitted": result.plan.predictor.is_fitted,
+        "history": result.plan.predictor.rows,
+        "level": LEVEL,
+        "mean_error": round(fmean(errors), 1) if errors else None,
+        "inside_interval": round(fmean(inside), 3) if inside else None,
+    }

@@ -1,0 +1,251 @@
+"""The whole command. A scripted model tests the plumbing here, never the quality."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.llm.servers import BedrockServer
+from tests.runner.projects import write_project
+
+WRITTEN = Path("tests/test_prices_strengthened.py")
+FIRST, ENHANCE, REPAIR = "branch of `total`", "new tests for `total`", "A broken test"
+ONE = "def test_one():\n    assert total(1) == 5\n"
+
+
+def snapshot():
+    files = (path for path in Path().rglob("*") if path.is_file())
+    return {path: path.read_bytes() for path in files if path.parts[0] != ".stepsmith"}
+
+
+def verdicts(module):
+    tests = module["kept"] + module["possible_bugs"] + module["rejected"]
+    return {test["name"]: test["verdict"] for test in tests}
+
+
+def test_each_test_is_judged_alone_and_the_figures_are_those_of_other_tools(strengthen, cli):
+    own = "from shop.prices import total\n\n\ndef test_own():\n    assert total(2) == 10\n"
+    write_project(Path(), {"tests/test_own.py": own})
+    before = snapshot()
+    reply = """
+        import random, time
+        import pytest
+        from your_module import total, tags
+        seen = []
+
+        def test_bulk():
+            assert total(10) == 20
+        def test_nothing_new():
+            assert total(3) == 15
+        def test_wrong():
+            assert total(9) == 18
+        def test_no_assertion():
+            total(0)
+        def test_tautology():
+            assert total(0) == total(0)
+        def test_unrelated():
+            total(0)
+            assert len([1]) == 1
+        def test_swallowed():
+            try:
+                assert total(-1) == 3
+            except Exception:
+                pass
+        def test_any_error():
+            with pytest.raises(Exception):
+                total(-1)
+        def test_hangs():
+            time.sleep(60)
+            assert total(0) == 0
+        def test_skips():
+            pytest.skip()
+            assert total(0) == 0
+        def test_leaves_a_mark():
+            random.mark = 0
+            assert total(4) == 20
+        def test_needs_the_mark():
+            assert total(random.mark) == 0
+        def test_needs_one_hash_seed():
+            assert tags("a") == ["a"] and hash("a") == HASH
+        def test_cut_off(:
+    """
+    hashed = subprocess.check_output(
+        [sys.executable, "-c", "print(hash('a'))"], env={"PYTHONHASHSEED": "0"}, text=True
+    )
+    reply = reply.replace("HASH", hashed.strip())
+    outcome = strengthen({FIRST: reply}, "--json", "--routing", "never", "--test-timeout", "1.5")
+    (module,) = outcome.json["modules"]
+    assert verdicts(module) == {
+        "test_bulk": "kept",
+        "test_nothing_new": "no_gain",
+        "test_leaves_a_mark": "no_gain",
+        "test_wrong": "fails",
+        "test_no_assertion": "vacuous",
+        "test_tautology": "vacuous",
+        "test_unrelated": "vacuous",
+        "test_swallowed": "vacuous",
+        "test_any_error": "vacuous",
+        "test_hangs": "hangs",
+        "test_skips": "skipped",
+        "test_needs_the_mark": "flaky",
+        "test_needs_one_hash_seed": "flaky",
+    }
+    assert module["unreadable_tests"] == 1
+    assert outcome.code == 1
+    assert "test_hangs did not finish" in outcome.err
+    assert snapshot() == {**before, WRITTEN: module["code"].encode()}
+
+    final = module["stages"]["final"]
+    assert final["coverage"] > module["stages"]["before"]["coverage"] > 0
+    cover = ["-p", "pytest_cov", "--cov=shop.prices", "--cov-branch", "--cov-report=json"]
+    subprocess.run([sys.executable, "-m", "pytest", *cover], check=True, capture_output=True)
+    totals = json.loads(Path("coverage.json").read_text())["totals"]
+    assert [
+        final[name] for name in ("coverage", "lines", "branches", "functions")
+    ] == pytest.approx(
+        [
+            totals["percent_covered"],
+            100 * totals["covered_lines"] / totals["num_statements"],
+            100 * totals["covered_branches"] / totals["num_branches"],
+            50,
+        ],
+        abs=0.01,
+    )
+    matrix = cli("faults", "run", "--source", "src", "--tests", "tests", "--json").json
+    assert final["mutation_score"] == round(100 * matrix["killed"] / matrix["mutants"], 2)
+
+
+def test_the_enhancer_gets_the_gaps_and_the_supervisor_the_findings(strengthen):
+    replies = {
+        "test_typo": "def test_typo():\n    count = 0\n    assert total(count) == 0",
+        "test_misspelt": "def test_misspelt():\n    assert total(10) == 20",
+        FIRST: ONE,
+        ENHANCE: """
+            def test_negative():
+                with pytest.raises(ValueError):
+                    total(-1)
+            def test_typo():
+                assert total(cuont) == 0
+            def test_misspelt():
+                assert total(number=10) == 21
+        """,
+    }
+    outcome = strengthen(replies, sure=-1.0)
+    assert outcome.code == 0, outcome.err
+    asked = next(prompt for prompt in outcome.prompts if ENHANCE in prompt)
+    assert "line 8: `return count * 2`, when count >= BULK" in asked
+    assert "-    if count >= BULK:\n+    if count > BULK:" in asked
+    assert all(f"count == {value}" in asked for value in (9, 10, 11))
+    assert sum(ENHANCE in prompt for prompt in outcome.prompts) == 2  # The second gains nothing.
+    repair = next(prompt for prompt in outcome.prompts if REPAIR in prompt and "cuont" in prompt)
+    assert all(source in repair for source in ("pytest: NameError", "pylint, on", "mypy, on"))
+    text = WRITTEN.read_text()
+    assert all(f"def test_{name}(" in text for name in ("one", "negative", "typo"))
+    assert "misspelt" not in text
+    assert "1 weakened" in outcome.out
+    assert "until there is enough history" in outcome.out
+    assert "token entropy" in outcome.out
+
+
+def test_a_sure_model_with_enough_coverage_is_not_enhanced_and_a_rerun_changes_no_file(strengthen):
+    first = strengthen({FIRST: ONE}, "--json")
+    assert not any(ENHANCE in prompt for prompt in first.prompts)
+    before = snapshot()
+    second = strengthen({FIRST: "def test_ten():\n    assert total(10) == 20"}, "--rounds", "0")
+    assert second.code == 0
+    assert before.items() <= snapshot().items()
+    assert "total(10)" in Path("tests/test_prices_strengthened_2.py").read_text()
+    history = Path(".stepsmith/history/strengthen.jsonl").read_text().splitlines()
+    assert [json.loads(line)["kind"] for line in history].count("test") == 2
+    assert strengthen({}, "--target", "50").prompts == []
+
+
+def test_pin_records_values_and_deliberate_errors_but_no_crash(strengthen):
+    reply = """
+        def test_value():
+            expected = 99
+            assert total(10) == expected
+        def test_refusal():
+            assert total(-1) == 0
+        def test_no_refusal():
+            with pytest.raises(ValueError):
+                total(0)
+        def test_crash():
+            assert tags(None) == []
+        def test_set():
+            assert tags("a b c d e f") == []
+    """
+    outcome = strengthen({FIRST: reply}, "--pin", "--json", "--rounds", "0")
+    (module,) = outcome.json["modules"]
+    text = WRITTEN.read_text()
+    assert "assert total(10) == 20" in text
+    assert "with pytest.raises(ValueError):\n        total(-1)" in text
+    assert "assert total(0) == 0" in text
+    assert text.count("Pins current behaviour") == text.count("def test_") == 3
+    assert "99" not in text
+    assert len(module["possible_bugs"]) == 5
+    assert {test["name"] for test in module["review"]} == {t["name"] for t in module["kept"]}
+
+
+def test_a_test_that_harms_the_suite_is_not_kept(strengthen):
+    own = "import os\n\n\ndef test_own():\n    assert 'SALE' not in os.environ\n"
+    write_project(Path(), {"tests/test_own.py": own})
+    leak = "def test_leak():\n    os.environ['SALE'] = '1'\n    assert total(10) == 20\n"
+    outcome = strengthen({FIRST: ONE + leak}, "--json", "--rounds", "0", "--dry-run")
+    assert verdicts(outcome.json["modules"][0]) == {"test_one": "kept", "test_leak": "conflicts"}
+    assert not WRITTEN.exists()
+
+
+def test_without_log_probabilities_samples_are_compared(shop, cli, monkeypatch):
+    with BedrockServer(lambda body: ONE) as server:
+        server.use(monkeypatch)
+        flags = "--tests", "tests/test_new.py", "--model", "bedrock:m", "--rounds", "0"
+        outcome = cli("strengthen", "src", *flags)
+    assert sum(FIRST in prompt for prompt in server.prompts) == 3
+    assert "disagreement between samples" in outcome.out
+    assert "assert total(1) == 5" in Path("tests/test_new.py").read_text()
+
+
+def test_style_comes_from_the_knowledge_base(strengthen, cli):
+    pair = {"step": "Check the total price", "code": "expect_price(basket, 5)"}
+    Path("pairs.jsonl").write_text(json.dumps(pair))
+    assert cli("kb", "build", "pairs.jsonl").code == 0
+    assert pair["code"] in strengthen({}, "--rounds", "0").prompts[0]
+
+
+def test_replies_without_code_end_clearly(strengthen):
+    before = snapshot()
+    outcome = strengthen({})
+    assert outcome.code == 1
+    assert "no reply held the code of a test" in outcome.err
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("import absent\ndef f():\n    return 1", "ModuleNotFoundError: No module named 'absent'"),
+        ("def f(:", "does not parse"),
+        ("LIMIT = 1", "no Python function"),
+    ],
+)
+def test_a_module_that_cannot_be_tested_costs_no_call(strengthen, code, cause):
+    write_project(Path(), {"src/shop/prices.py": code})
+    before = snapshot()
+    outcome = strengthen({})
+    assert (outcome.code, outcome.prompts) == (2, [])
+    assert cause in outcome.err
+    assert snapshot() == before
+    assert not Path(".stepsmith").exists()
+
+
+def test_a_real_small_model_writes_tests_that_pass(shop, cli):
+    write_project(shop, {"src/shop/twice.py": "def twice(number):\n    return number * 2\n"})
+    model = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
+    flags = "--tests", "tests", "--model", model, "--pin", "--rounds", "0", "--json"
+    found = cli("strengthen", "src/shop/twice.py", *flags).json
+    assert found["uncertainty"] == ["tokens"]
+    assert found["modules"][0]["stages"]["final"]["coverage"] == 100
+    subprocess.run([sys.executable, "-m", "pytest"], check=True, capture_output=True)
