@@ -27,8 +27,8 @@ from stepsmith.llm import Model, Reply, Request
 from stepsmith.records import Pair, Progress, no_progress
 
 _MOST_CHECKED = 4
-# Where a step's known codes disagree and none is this likely, a large model chooses better.
-_SURE_ENOUGH = 0.5
+# Below these confidences, a large model does better than known code for the very same step.
+_SURE_AMONG_RIVALS, _SURE_ALONE = 0.5, 0.35
 # Known code that is less likely than this makes a worse draft than a guess from a function's name.
 _HOPELESS = 0.005
 
@@ -148,10 +148,12 @@ class Drafter:
     def _is_worth_asking(self, draft: Draft, ranked: list[Candidate]) -> bool:
         if self.model is None or draft.status == "unresolved":
             return self.model is not None
-        rivals = sum(candidate.means_the_same for candidate in ranked) > 1
-        is_learned = draft.examples[0].origin == "learned"
-        is_doubtful = self.calibrated and draft.confidence < _SURE_ENOUGH
-        return rivals and is_doubtful and not is_learned and not self.model.continues
+        if self.model.continues or not self.calibrated or draft.examples[0].origin == "learned":
+            return False
+        same = [candidate for candidate in ranked if candidate.means_the_same]
+        if len(same) > 1:
+            return draft.confidence < _SURE_AMONG_RIVALS
+        return draft.confidence < _SURE_ALONE and not any(c.carried.carried for c in same)
 
     def _copy(
         self, situation: Situation, ranked: list[Candidate], examples: tuple[Pair, ...]

@@ -8,10 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from rapidfuzz import fuzz, process
+
 from stepsmith import pycode
 from stepsmith.generation.scope import Scope
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.symbols import SourceTree, public_api
+from stepsmith.marks import line_prints
 from stepsmith.records import Need, Pair, Shape
 
 Supplier = Pair | Shape
@@ -27,6 +30,7 @@ _BEHAVE_CONTEXT = (
     Need("import", "SimpleNamespace", "from types import SimpleNamespace"),
     Need("setup", "context", "context = SimpleNamespace()"),
 )
+_MENDED_LIKENESS = 60
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
@@ -54,7 +58,9 @@ class Supplies:
             {need.name: need for need in sources[0].needs if is_helper(need)} if copied else {}
         )
         for name in pycode.names(code).free:
-            is_rival = name in helpers and scope.needs.get(name, helpers[name]) != helpers[name]
+            is_rival = name in helpers and not self._stands_for(
+                scope.needs.get(name, helpers[name]), helpers[name]
+            )
             if (name not in scope or is_rival) and name != "self":
                 found = self._find(name, scope, sources)
                 needs.update(dict.fromkeys(found))
@@ -69,6 +75,27 @@ class Supplies:
                 if need.kind == "mark" and need.name not in marked and is_used:
                     needs.update(dict.fromkeys(closure([need], source)))
         return Supply(tuple(needs), tuple(missing))
+
+    def _stands_for(self, ours: Need, known: Need) -> bool:
+        """A helper that a person mended still stands for the one that it was copied from."""
+        versions = self.definitions.get(known.name, set()) | {known.code}
+        if ours.code in versions:
+            return ours.code == known.code
+        nearest = process.extractOne(ours.code, sorted(versions), scorer=fuzz.ratio)
+        return nearest is not None and nearest[0] == known.code and nearest[1] >= _MENDED_LIKENESS
+
+    @cached_property
+    def definitions(self) -> dict[str, set[str]]:
+        """Each version of each constant and helper that came with the pairs."""
+        found: dict[str, set[str]] = {}
+        for need in {need for pair in self.kb.pairs for need in pair.needs}:
+            if need.kind == "definition":
+                found.setdefault(need.name, set()).add(need.code)
+        return found
+
+    def is_copy(self, name: str, code: str) -> bool:
+        versions = self.definitions.get(name, ())
+        return any(line_prints(code) == line_prints(known) for known in versions)
 
     def _find(self, name: str, scope: Scope, sources: Sequence[Supplier]) -> list[Need]:
         for source in (*sources, self._usual.get(name)):

@@ -15,7 +15,7 @@ from stepsmith.generation.review.drift import compare
 from stepsmith.generation.review.existing import ExistingFile, content_of, read_existing
 from stepsmith.generation.review.relearning import apply_lessons
 from stepsmith.generation.review.revision import Revision
-from stepsmith.generation.review.setting import Helpers, Setting
+from stepsmith.generation.review.setting import Setting
 from stepsmith.generation.scope import Scope
 from stepsmith.generation.writing.donors import Donors
 from stepsmith.generation.writing.frame import Frame
@@ -62,7 +62,6 @@ class Planner:
         self.force = force
         self.failures: list[str] = []
         self.notes: list[str] = []
-        self._helpers = Helpers(drafter.checker.supplies)
 
     def targets(self, documents: Sequence[Path], out: Path) -> list[Target]:
         drafter = self.drafter
@@ -119,7 +118,7 @@ class Planner:
     ) -> Target:
         content = content_of(path)
         existing = None if self.force else read_existing(path, content, self.drafter.kb.markers)
-        setting = Setting(existing.module, self._helpers) if existing else None
+        setting = Setting(existing.module, self.drafter.checker.supplies) if existing else None
         tests = existing.continued_by(procedures) if existing else [None] * len(procedures)
         cases = []
         for procedure, test in zip(procedures, tests, strict=True):

@@ -22,7 +22,7 @@ def test_the_demo_procedure_passes_and_notices_a_faulty_git(git, monkeypatch):
     "step",
     [
         "Verify that the stash is not empty",
-        "Drop the stash",
+        "Drop the oldest stash",
         "Water the plants",
         'Make sure "Sample" does not appear in "README.md"',
     ],

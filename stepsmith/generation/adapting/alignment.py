@@ -80,7 +80,7 @@ def _paired_by_looks(
     known: Wording, new: Wording, aligned: list[tuple[Term, Term]]
 ) -> list[tuple[Term, Term]]:
     """Another sentence may name its values in another order, but a file stays a file."""
-    pairs = []
+    pairs: list[tuple[Term, Term]] = []
     for looks in dict.fromkeys(map(_looks, known.values)):
         old, other = (
             [*dict.fromkeys(v for v in side.values if _looks(v) == looks)] for side in (known, new)

@@ -46,7 +46,7 @@ class Merger:
         self.setting = setting
         self.donor = donor
         self.reading = reading
-        self.supplies = setting.helpers.supplies
+        self.supplies = setting.supplies
         self.ledgers = list(file.ledgers)
         self.notes: list[str] = []
         self._revised: dict[int, _Revised] = {}
@@ -139,7 +139,7 @@ class Merger:
                 self._parse(source), self._parse(self._added.source), names, with_tests=True
             )
             self.ledgers += self._added.ledgers
-        return pruned(before, source, self.setting.helpers.is_copy)
+        return pruned(before, source, self.supplies.is_copy)
 
     def _supplied(self, source: str, number: int, revised: _Revised, scratch: TestFile) -> str:
         """The text with what one test's new steps need, inside the test and above it."""

@@ -14,33 +14,15 @@ from stepsmith.generation.writing.frame import Frame
 from stepsmith.kb.mining.decorators import resource_marks
 from stepsmith.kb.mining.generated import FoundTest
 from stepsmith.kb.symbols import Module, fixture_name
-from stepsmith.marks import COMMENT_MARKER, line_prints
+from stepsmith.marks import COMMENT_MARKER
 from stepsmith.records import Need, Shape
 
 
-class Helpers:
-    """The definitions that came with the knowledge base's pairs."""
-
-    def __init__(self, supplies: Supplies) -> None:
-        self.supplies = supplies
-
-    @cached_property
-    def _by_name(self) -> dict[str, set[str]]:
-        found: dict[str, set[str]] = {}
-        for need in {need for pair in self.supplies.kb.pairs for need in pair.needs}:
-            if need.kind == "definition":
-                found.setdefault(need.name, set()).add(need.code)
-        return found
-
-    def is_copy(self, name: str, code: str) -> bool:
-        return any(line_prints(code) == line_prints(known) for known in self._by_name.get(name, ()))
-
-
 class Setting:
-    def __init__(self, module: Module, helpers: Helpers) -> None:
+    def __init__(self, module: Module, supplies: Supplies) -> None:
         self.module = module
-        self.helpers = helpers
-        self.around = Surroundings(module, helpers.supplies.tree)
+        self.supplies = supplies
+        self.around = Surroundings(module, supplies.tree)
 
     @cached_property
     def needs(self) -> list[Need]:
@@ -77,7 +59,7 @@ class Setting:
         return replace(start, needs={**start.needs, **constants})
 
     def _is_offered(self, need: Need, own: Mapping[str, Need], reached: set[str]) -> bool:
-        symbol = self.helpers.supplies.tree.lookup(self.module, need.name)
+        symbol = self.supplies.tree.lookup(self.module, need.name)
         # A fixture has to be asked for, wherever it is defined.
         if "_borrowed" in need.code or (symbol and fixture_name(symbol.node)):
             return False
@@ -86,7 +68,7 @@ class Setting:
         # A new step brings its own helper, which may share its name with this one.
         is_helper = symbol is not None and symbol.kind in ("function", "class")
         return need.name in reached or not (
-            is_helper and self.helpers.is_copy(need.name, need.code)
+            is_helper and self.supplies.is_copy(need.name, need.code)
         )
 
     def frame(self, test: FoundTest, donor: Frame, drawn: Sequence[Need]) -> Frame:
