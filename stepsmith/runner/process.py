@@ -53,7 +53,9 @@ class Child:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,
-                    start_new_session=True,
+                    # Linux shares the cores between sessions, so a new one would escape `nice`.
+                    process_group=0 if sys.platform == "linux" else None,
+                    start_new_session=sys.platform != "linux",
                 )
         except OSError as error:
             raise InputError(f"cannot start {python}: {error.strerror}.") from error

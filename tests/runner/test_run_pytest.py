@@ -112,6 +112,26 @@ def test_credentials_stay_behind_unless_named(project, monkeypatch):
     assert run(project({"test_env.py": code}), RunOptions(pass_env=("RIG_*",))).passed
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Linux schedules by session")
+def test_tests_keep_the_callers_session_and_lose_its_terminal(project):
+    code = """
+        import os, pytest
+        def test_place():
+            assert os.getsid(0) == os.getsid(os.getppid())
+            with pytest.raises(OSError):
+                open("/dev/tty")
+    """
+    script = """if True:
+        import os, pathlib, sys
+        from stepsmith.runner import copy_project, run_pytest
+        os.login_tty(os.openpty()[1])
+        open("/dev/tty").close()
+        with copy_project(pathlib.Path(sys.argv[1])) as copy:
+            sys.exit(0 if run_pytest(copy, ["."]).passed else 3)
+    """
+    subprocess.run([sys.executable, "-c", script, project({"test_place.py": code})], check=True)
+
+
 def test_chosen_tests_run_in_order_from_written_files(project):
     with copy_project(project({"calc.py": CALC})) as copy:
         copy.write("new/test_new.py", "def test_a(): pass\ndef test_b(): pass\ndef test_c(): pass")

@@ -23,6 +23,7 @@ def main() -> None:
     if setup is None:
         return
     _keep_the_tree_together()
+    _leave_the_terminal()
     root = Path(setup["root"])
     redirect_imports(Path(setup["origin"]), root)
     measurement = None
@@ -89,3 +90,13 @@ def _keep_the_tree_together() -> None:
     """Adopt the daemons that tests start, and do not outlive Stepsmith."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     _die_with_parent()
+
+
+def _leave_the_terminal() -> None:
+    """A test that asks for a password should fail, not wait. Elsewhere a new session does this."""
+    if sys.platform == "linux":
+        import fcntl
+        import termios
+
+        with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+            fcntl.ioctl(terminal, termios.TIOCNOTTY)
