@@ -2,9 +2,8 @@
 
     python scripts/bench_recipes.py KB FOLDER
 
-It writes FOLDER/paper/requests.jsonl and FOLDER/full/requests.jsonl. Save the answers beside them
-as responses.jsonl, and run it again. With one step a test, no prompt holds another's answer as its
-test so far, so one reader may answer a whole file.
+It writes a requests.jsonl under FOLDER for each arm. Save the answers beside it as responses.jsonl,
+and run it again. With one step a test, no prompt holds another's answer as its test so far.
 """
 
 import argparse
@@ -24,6 +23,16 @@ from stepsmith.kb.curation.holdout import is_scored
 from stepsmith.llm import open_model
 from stepsmith.settings import Settings
 
+# Each arm's recipe, its batch's folder, and the parts that it goes without.
+ARMS = {
+    "no model": ("full", "", ()),
+    "paper": ("paper", "paper", ()),
+    "full": ("full", "full", ()),
+    "without repair": ("full", "full", ("repair",)),
+    "without signatures": ("full", "signatures", ("signatures",)),
+    "without context": ("full", "context", ("context",)),
+}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -36,29 +45,30 @@ def main() -> None:
     asked = [chance.choice([pair for pair in test if is_scored(pair)]) for test in tests]
     outlines = [outline_of(t, [pair], reference=True) for t, pair in zip(tests, asked, strict=True)]
     runs = {}
-    for recipe, has_model in (("full", False), ("paper", True), ("full", True)):
-        spec = f"batch:{arguments.folder / recipe}" if has_model else "none"
+    for arm, (recipe, batch, without) in ARMS.items():
+        spec = f"batch:{arguments.folder / batch}" if batch else "none"
         settings = Settings(recipe=recipe, model=spec)
         model = open_model(settings, arguments.folder / "replies")
-        drafter = Drafter(training, choose_recipe(settings), model, hidden=hidden)
+        drafter = Drafter(training, choose_recipe(settings, without), model, hidden=hidden)
         try:
             drafts = [next(filter(None, row)) for row in draft_all(drafter, outlines)]
         except UnfinishedError as waiting:
             print(waiting)
             continue
-        runs[recipe if has_model else "no model"] = Run(
+        runs[arm] = Run(
             [
                 Prediction(file=p.file, test=p.test, prediction=draft.code, reference=p.code)
                 for p, draft in zip(asked, drafts, strict=True)
             ]
         )
-    results = {name: run.summary() for name, run in runs.items()}
-    if {"full", "paper"} <= runs.keys():
-        results["full - paper"] = compare(runs["full"], runs["paper"])
-    for name, result in results.items():
-        print(
-            name, f"n={result['n']}", *(f"{m} {with_interval(result, m)}" for m in ("ast", "lcs"))
-        )
+    for arm, run in runs.items():
+        print(arm, f"n={len(asked)}", scores(run.summary()))
+        if "full" in runs and arm != "full":
+            print("    full is ahead by", scores(compare(runs["full"], run)))
+
+
+def scores(result: dict) -> str:
+    return ", ".join(f"{metric} {with_interval(result, metric)}" for metric in ("ast", "lcs"))
 
 
 if __name__ == "__main__":

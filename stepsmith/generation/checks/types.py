@@ -2,9 +2,9 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from stepsmith import pycode
@@ -47,13 +47,14 @@ def decorators_of(node: ast.AST) -> set[str]:
     return {callee(d).rpartition(".")[2] for d in getattr(node, "decorator_list", ())}
 
 
-def own_nodes(function: Function) -> Iterator[ast.AST]:
+@lru_cache(maxsize=4096)
+def own_nodes(function: Function) -> tuple[ast.AST, ...]:
     """The nodes of a function's body, without those of the functions inside it."""
-    queue: list[ast.AST] = list(function.body)
-    for node in queue:
-        yield node
+    nodes: list[ast.AST] = list(function.body)
+    for node in nodes:
         if not isinstance(node, Function | ast.Lambda | ast.ClassDef):
-            queue += ast.iter_child_nodes(node)
+            nodes += ast.iter_child_nodes(node)
+    return tuple(nodes)
 
 
 class Types:
@@ -63,6 +64,7 @@ class Types:
         self.lineage = cache(self._lineage)
         self.own_members = cache(self._own_members)
         self.result = cache(self._result)
+        self._known_attribute = cache(self._attribute)
         self._in_progress: set[Symbol] = set()
 
     def of_need(self, need: Need, near: Path, module: Module | None = None) -> Type | None:
@@ -229,7 +231,8 @@ class Types:
         if found.kind == "variable":
             if self.is_enum(holder):
                 return Instance(holder)
-            return self._attribute(found, depth)
+            # Inside a cycle the answer is partial, and must not be kept.
+            return (self._attribute if self._in_progress else self._known_attribute)(found, depth)
         decorators = decorators_of(found.node)
         if decorators & {"property", "cached_property", "setter"}:
             return self.result(found) if isinstance(owner, Instance) else None
