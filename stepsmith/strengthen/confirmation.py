@@ -83,7 +83,6 @@ class _Check:
                 yield self._new[_place(test)], "conflicts", f"it makes {victims[0]} fail"
 
     def _run(self, tests: Sequence[str], cover: Sequence[str] = ()) -> Run:
-        # pytest passes over a folder when a file in it is named too.
         unnamed = [] if self._site.folder in self._suite.paths else self._files
         paths = [*self._suite.paths, *unnamed] if self._suite.run.tests else self._files
         run = run_pytest(self._copy, paths, self._suite.options, only=tests, cover=cover)

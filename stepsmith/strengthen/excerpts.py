@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from stepsmith.faults.syntax import Definition, Function
 from stepsmith.llm import estimate_tokens
@@ -25,7 +26,8 @@ def excerpt(subject: Subject, piece: Slice, tokens: int, *, brief: bool) -> str:
             tokens -= cost
     starts = {statement.lines.start for statement in source.statements if statement.function}
     tops = {_header(node)[0] for node in source.tree.body if isinstance(node, Definition)}
-    text, previous = [], 0
+    text: list[str] = []
+    previous = 0
     for number in sorted(shown):
         line = source.line(number).rstrip()
         if text and number in tops:
@@ -53,7 +55,9 @@ def _by_worth(subject: Subject, piece: Slice) -> Iterator[Iterable[int]]:
         yield _docstring(entry.owner)
     names = set(mentioned([routine.node]))
     for statement in source.statements:
-        is_constant = not statement.scope and isinstance(statement.node, ast.Assign | ast.AnnAssign)
+        is_constant = not statement.parent and isinstance(
+            statement.node, ast.Assign | ast.AnnAssign
+        )
         if (
             is_constant
             and names & set(statement.binds)
@@ -92,15 +96,15 @@ def _docstring(node: ast.Module | Function | ast.ClassDef) -> range:
 
 
 def _prose(subject: Subject) -> set[int]:
-    """Comments, empty lines, and all of a docstring but its first sentence and first examples."""
+    """Comments, empty lines, and all of a docstring but its opening and first examples."""
     source = subject.source
     numbers = range(1, last_line(source.tree.body[-1]) + 1)
     hidden = {number for number in numbers if source.line(number).strip()[:1] in ("", "#")}
     for node in ast.walk(source.tree):
         if isinstance(node, ast.Module | Definition) and (lines := _docstring(node)):
             examples, in_example = 0, False
-            opens_bare = len(source.line(lines[0]).strip()) <= 4
-            for number in lines[1 + opens_bare : -1]:
+            summary = takewhile(lambda n: source.line(n).strip()[:3] not in ("", ">>>"), lines[:3])
+            for number in lines[len(list(summary)) : -1]:
                 text = source.line(number).strip()
                 starts = text.startswith(">>>")
                 in_example = examples < _EXAMPLE_LINES if starts else in_example and bool(text)

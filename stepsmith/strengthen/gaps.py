@@ -49,9 +49,9 @@ def gaps_in(
     far = [branch_gap(subject, goal) for goal in branches if (goal[0], 0) not in covered]
     lines = [
         _line_gap(statement)
-        for before, statement in pairwise([None, *statements])
+        for statement in statements
         if (statement.lines.start, 0) in missing
-        if before is None or _opens_block(statement)
+        if statement is statements[0] or _opens_block(statement)
         if all(statement.lines.start != end for _, end in branches)
     ]
     alive = [

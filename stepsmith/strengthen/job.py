@@ -126,6 +126,10 @@ def open_project(order: Order, progress: Progress = no_progress) -> Iterator[Pro
         site = Site(master=master, folder=str(tests.parent if is_file else tests), options=options)
         subjects, skipped = _subjects(site, layout, order.sample, progress)
         layout = replace(layout, source=tuple(subject.file for subject in subjects))
+        if is_file:  # What an earlier run put beside it need not be written again.
+            earlier = (master.root / site.folder).glob("test_*_strengthened*.py")
+            paths = [*layout.tests, *sorted(site.path(path.name) for path in earlier)]
+            layout = replace(layout, tests=tuple(dict.fromkeys(paths)))
         suite = Suite(site, layout, max(options.timeout, _SUITE_TEST_SECONDS), progress)
         taken, ledgers = project_files(master.root), []
         for subject, arcs in subjects.items():

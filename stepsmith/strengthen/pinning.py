@@ -113,7 +113,7 @@ def _is_deliberate(error: dict[str, Any], subject: Subject) -> bool:
     if not error["name"].isidentifier() or not f"/{error['file']}".endswith(f"/{subject.file}"):
         return False
     raises = (s for s in subject.source.statements if isinstance(s.node, ast.Raise))
-    return any(error["line"] in statement.lines for statement in raises)
+    return any(error["line"] in s.lines and error["name"] in s.mentions for s in raises)
 
 
 def _assertion(expression: str, seen: list[str] | None) -> ast.stmt | None:

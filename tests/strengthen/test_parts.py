@@ -1,0 +1,243 @@
+"""The parts that run no test."""
+
+import json
+import math
+import random
+import textwrap
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stepsmith.errors import InputError
+from stepsmith.llm import Reply, Token
+from stepsmith.strengthen import history, uncertainty
+from stepsmith.strengthen.assertions import same_demands
+from stepsmith.strengthen.candidates import candidates_in
+from stepsmith.strengthen.excerpts import excerpt
+from stepsmith.strengthen.gaps import gaps_in
+from stepsmith.strengthen.ledger import Attempt
+from stepsmith.strengthen.paths import chances
+from stepsmith.strengthen.prediction import Predictor, label
+from stepsmith.strengthen.prompts import Prompter
+from stepsmith.strengthen.routing import thresholds
+from stepsmith.strengthen.writing import file_text
+
+
+def read(code, subject):
+    return candidates_in(textwrap.dedent(code), subject)[0]
+
+
+def test_a_long_function_is_sliced_and_a_helper_is_reached_through_its_caller(subject_of):
+    steps = "".join(f"        if n == {i}:\n            return {i}\n" for i in range(20))
+    subject = subject_of(
+        f"def _odd(n):\n    return n % 2\ndef pick(ns):\n    for n in ns:\n{steps}    return _odd(n)\n"
+    )
+    helper, *parts = subject.slices
+    assert (helper.name, helper.entry.name) == ("_odd", "pick")
+    assert [part.name for part in parts] == [f"pick ({n}/4)" for n in (1, 2, 3, 4)]
+    assert [line for part in parts for line in part.lines] == list(range(4, 46))
+    shown = excerpt(subject, parts[1], 0, brief=True)
+    assert shown.startswith("def pick(ns):\n    for n in ns:\n        ...\n        if n == 6:")
+
+
+def test_the_project_s_exclusions_hold_and_its_plugins_do_not_load(subject_of):
+    everything = subject_of().goals.all
+    Path(".coveragerc").write_text("[run]\nplugins = absent\n[report]\nexclude_also = def tags\n")
+    assert everything - subject_of().goals.all == {(13, 0), (14, 0)}
+
+
+def test_a_test_takes_along_only_what_it_needs(subject_of):
+    first, second = read(
+        """
+        import os, absent
+        from made_up import total
+        def total(count): return 1
+        SIZE = 3
+        @pytest.fixture
+        def count(): return SIZE
+        class TestTotal:
+            def test_a(self, count): assert total(count) == 15
+            def test_b(self): assert os.sep
+        """,
+        subject_of(),
+    )
+    assert first.imports == ("from shop.prices import total", "import pytest")
+    assert first.helpers == ("SIZE = 3", "@pytest.fixture\ndef count():\n    return SIZE")
+    assert "test_b" not in first.code
+    assert (second.imports, second.helpers) == (("import os",), ())
+
+
+def test_any_reply_gives_tests_that_parse(subject_of):
+    subject = subject_of()
+    pieces = [
+        "def test_a():",
+        "class TestB:",
+        "    ",
+        "assert total(1)",
+        "\n",
+        "(",
+        "'",
+        "@x",
+        "\0",
+    ]
+
+    @given(st.lists(st.sampled_from(pieces), max_size=25).map("".join))
+    def check(reply):
+        for test in candidates_in(f"def test_ok():\n    pass\n{reply}", subject)[0]:
+            compile(test.text, "test", "exec")
+
+    check()
+
+
+def test_replies_that_mean_different_things_by_a_name_share_a_file(subject_of, tmp_path):
+    subject = subject_of()
+    replies = [
+        "import datetime\nN = 1\ndef test_a(): assert datetime.date and N == 1",
+        "from datetime import datetime\nN = 2\ndef test_a(): assert datetime.now and N == 2",
+        "N = 1\nM = N + 2\ndef test_a(): assert M == 3",
+    ]
+    kept = [
+        Attempt(test=read(reply, subject)[0], piece=subject.slices[0], stage="", doubt=None)
+        for reply in replies
+    ]
+    names = {}
+    exec(file_text("shop.prices", kept, tmp_path / "test_x.py"), names)
+    assert [attempt.name for attempt in kept] == ["test_a", "test_a_2", "test_a_3"]
+    for attempt in kept:
+        names[attempt.name]()
+
+
+@pytest.mark.parametrize(
+    ("repair", "allowed"),
+    [
+        ("want = 5; result = total(1); assert result == want", True),
+        ("assert total(1) == 5", True),
+        ("want = 6; assert total(1) == want", False),
+        ("assert total(1) >= 5", False),
+        ("assert total(1)", False),
+    ],
+)
+def test_a_repair_may_not_change_what_is_demanded(subject_of, repair, allowed):
+    code = f"def test_a(): want = 5; assert totl(1) == want\ndef test_b(): {repair}"
+    assert same_demands(*read(code, subject_of())) == allowed
+
+
+def test_a_small_model_is_steered_by_the_start_of_a_test(subject_of):
+    subject = subject_of(
+        """
+        def cut(text, most=3):
+            if most < 1:
+                raise ValueError(most)
+            return text[:most]
+        """
+    )
+    (piece,) = subject.slices
+    prompter = Prompter(
+        subject=subject, continues=True, temperature=0, prompt_tokens=999, seed=0, style={}
+    )
+    kept = read("def test_cut():\n    text = 'ab'\n    assert cut(text) == 'ab'", subject)
+    missing, boundary, *_ = gaps_in(subject, piece, subject.goals.all - {(2, 3), (3, 0)}, set())
+    assert prompter.enhancer(piece, [boundary], kept, 1).opening.endswith("cut(text, most=1)")
+    prompt = prompter.enhancer(piece, [missing], kept, 1)
+    (test,) = read(prompt.code(Reply(text="0)\nprint(")), subject)
+    assert test.code == (
+        "def test_cut():\n    text = 'ab'\n    with pytest.raises(ValueError):\n"
+        "        cut(text, most=0)"
+    )
+    cut_off = Reply(text="0)\n    assert 1 == 12", finish="length")
+    assert "assert" not in prompt.code(cut_off)
+
+
+def test_uncertainty_by_tokens_and_by_disagreement(subject_of):
+    sure, torn = Token("a", 0, (0, -99)), Token("b", math.log(0.5), (math.log(0.5),) * 2)
+    assert uncertainty.of_tokens([sure] * 8).value == pytest.approx(0)
+    doubt = uncertainty.of_tokens([sure] * 3 + [torn])
+    assert (doubt.entropy, doubt.gap) == pytest.approx((math.log(2) / math.log(3), 0))
+    assert uncertainty.of_tokens([]) is None
+    a, b = read("def test_a(): assert f(1) == 2\ndef test_b(): assert f(1) == 3", subject_of())
+    assert uncertainty.of_samples([[a], [a]]).value == 0
+    assert uncertainty.of_samples([[a], [b]]).value == pytest.approx(2 / 3)
+
+
+def test_literal_arguments_decide_the_path(subject_of):
+    subject = subject_of()
+    (test,) = read("def test_a():\n    n = 12\n    assert total(count=n)", subject)
+    odds = chances(subject, subject.slices[0], test)
+    assert set(odds.values()) == {0, 1}
+    assert {goal for goal in odds if odds[goal]} == {(6, 0), (6, 8), (8, 0), (8, 9), (9, 0)}
+
+
+@pytest.mark.parametrize(
+    ("scores", "name"),
+    [
+        ((61, 31), "HIGH"),
+        ((60, 31), "MEDIUM"),
+        ((61, 30), "MEDIUM"),
+        ((30, 99), "LOW"),
+        ((99, 15), "LOW"),
+    ],
+)
+def test_labels(scores, name):
+    assert label(*scores) == name
+
+
+def made_up_tests(modules, seed):
+    draw = random.Random(seed)
+    for number in range(50 * modules):
+        paths, doubt = draw.uniform(20, 80), draw.random()
+        yield history.TestRow(
+            key=str(number),
+            model="m",
+            module=str(number % modules),
+            complexity=1,
+            uncertainty=doubt,
+            coverage=paths + 30 * (0.5 - doubt) + draw.gauss(0, 4),
+            features={"paths": paths, "uncertainty": doubt},
+            mutation_score=50,
+        )
+
+
+def test_the_predictor_learns_and_its_interval_holds_its_level():
+    unseen = list(made_up_tests(8, seed=1))
+    features = [row.features for row in unseen]
+    cold, fitted = (Predictor(list(made_up_tests(n, seed=0))).predict(features) for n in (2, 6))
+    assert cold[0].interval is None
+    errors = [
+        sum(abs(f.coverage - row.coverage) for f, row in zip(forecasts, unseen, strict=True))
+        for forecasts in (cold, fitted)
+    ]
+    assert errors[1] < 0.6 * errors[0]
+    inside = [
+        f.interval[0] <= r.coverage <= f.interval[1] for f, r in zip(fitted, unseen, strict=True)
+    ]
+    assert 0.85 < sum(inside) / len(inside) < 0.96
+
+
+ROUTE = history.RouteRow(
+    key="", model="m", module="a", complexity=4, uncertainty=0.7, coverage=90, calls=1, gain=0
+)
+
+
+def test_thresholds_are_learned_for_each_bin_that_has_enough_history():
+    paying = replace(ROUTE, uncertainty=0.3, coverage=65, gain=10)
+    learned = thresholds("learned", [ROUTE, paying] * 8 + [replace(paying, complexity=9)])
+    assert [learned[name].source for name in ("1-2", "3-5", "6+")] == ["fixed", "learned", "fixed"]
+    assert [learned["3-5"].enhances(r.uncertainty, r.coverage) for r in (ROUTE, paying)] == [0, 1]
+    assert [learned["6+"].enhances(r.uncertainty, r.coverage) for r in (ROUTE, paying)] == [1, 0]
+
+
+def test_the_history_counts_a_rerun_once_and_survives_damage(tmp_path):
+    path = tmp_path / "history.jsonl"
+    history.add_to_history(path, [ROUTE, replace(ROUTE, key="b", model="other")])
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b'{"format')
+    history.add_to_history(path, [replace(ROUTE, gain=3)])
+    assert history.read_history(path, "m").routes == [replace(ROUTE, gain=3)]
+    path.write_text(json.dumps({"format": 2}))
+    with pytest.raises(InputError, match="format 2"):
+        history.read_history(path, "m")
+    path.write_text("Some notes.\n")
+    with pytest.raises(InputError, match="not a history"):
+        history.read_history(path, "m")
