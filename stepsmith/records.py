@@ -95,6 +95,8 @@ class Pair:
     marker: str = ""
     """How the step was marked: `with TestRun.step({text}):`, `step({text})`, `# {text}`."""
     slots: tuple[str, ...] = ()
+    text_slots: tuple[str, ...] = ()
+    """The slots of a step function that its runner fills with text, and converts to nothing."""
     innermost: bool = True
     """False when the code holds further steps."""
     enclosing: tuple[str, ...] = ()

@@ -75,7 +75,8 @@ def sync(
         more = {"in_sync": done.was_current, "changed": done.changed, "mended": done.mended}
         show_json(_json(settings.kb.resolve(), done.pairs, change) | more)
     elif done.was_current:
-        show(f"{settings.kb} is up to date with {counted(change.files, 'file')}.")
+        unread = f", apart from {len(change.skipped):,} that cannot be read" * bool(change.skipped)
+        show(f"{settings.kb} is up to date with {counted(change.files, 'file')}{unread}.")
     elif check:
         show(f"{settings.kb} is out of date, with {counts} since. Run `stepsmith kb sync`.")
     else:

@@ -19,9 +19,12 @@ _MOST_MEASURED = 100
 
 
 class _ValidationBench(Bench):
-    def __init__(self, validation: Split, progress: Progress) -> None:
+    def __init__(self, kb: KnowledgeBase, validation: Split, progress: Progress) -> None:
         super().__init__(progress)
-        self._validation = validation
+        self._kb, self._validation = kb, validation
+
+    def kb(self, cell: Cell) -> KnowledgeBase:
+        return self._kb
 
     def split(self, cell: Cell) -> Split:
         return self._validation
@@ -48,7 +51,8 @@ def tune_generator(
             "parameters, such as --model local:HuggingFaceTB/SmolLM2-135M-Instruct."
         )
     test, validation = three_parts(kb.pairs, seed)
-    bench = _ValidationBench(replace(validation, hidden=test.hidden | validation.hidden), progress)
+    validation = replace(validation, hidden=test.hidden | validation.hidden)
+    bench = _ValidationBench(kb, validation, progress)
 
     def cell(spec: str) -> Cell:
         chosen = replace(settings, kb=kb.path, recipe="full", model=spec)

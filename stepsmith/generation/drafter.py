@@ -19,6 +19,7 @@ from stepsmith.generation.ranking.candidates import Affinity, Candidate, Gathere
 from stepsmith.generation.ranking.catalogue import Catalogue
 from stepsmith.generation.ranking.features import describe
 from stepsmith.generation.ranking.ranker import Columns, FixedRanker, Ranker, load_or_fit
+from stepsmith.generation.readings import Readings
 from stepsmith.generation.recipe import Recipe
 from stepsmith.generation.replies import Written, read_reply
 from stepsmith.generation.signatures import Signatures
@@ -68,6 +69,10 @@ class Drafter:
     @cached_property
     def catalogue(self) -> Catalogue:
         return Catalogue(self.kb, self.progress)
+
+    @cached_property
+    def readings(self) -> Readings:
+        return Readings(self.catalogue)
 
     @cached_property
     def gatherer(self) -> Gatherer:
@@ -281,6 +286,12 @@ class Drafter:
         if self.recipe.checks:
             found = self.checker.check(
                 task.text, whole, scope, needs, examples=examples, verifies=task.verifies
+            )
+            found += self.readings.problems(situation, whole, examples[0] if is_copy else None)
+            found += (
+                f"the code overwrites the parameter `{name}`"
+                for name in pycode.names(whole).bound
+                if name in situation.outline.start.parameters
             )
         else:
             found = [problem] if (problem := syntax_problem(whole)) else []

@@ -24,6 +24,10 @@ class Scope:
     def __contains__(self, name: str) -> bool:
         return name in self.variables or name in self.needs
 
+    @property
+    def parameters(self) -> list[str]:
+        return [name for name, need in self.needs.items() if need.kind == "parameter"]
+
     def has_value(self, name: str) -> bool:
         """An imported `user()` does not stand in for another test's variable `user`."""
         need = self.needs.get(name)

@@ -124,7 +124,9 @@ class Supplies:
     ) -> bool:
         """`before = snapshot()` between two steps means something else anywhere else."""
         supplied = {other.name for other in found} | {"self"} | set(scope.needs)
-        if not supplied.issuperset(pycode.names(need.code).free):
+        read = pycode.names(need.code).free
+        # It would run before the first step, on another object than the one that a step made.
+        if not supplied.issuperset(read) or any(name in scope.variables for name in read):
             return False
         tree = pycode.parse(need.code)
         if tree and not any(isinstance(node, ast.Call) for node in ast.walk(tree)):

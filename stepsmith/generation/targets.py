@@ -172,7 +172,7 @@ class Planner:
 
         def is_taken(name: str) -> bool:
             """A parameter keeps the name that the kept steps know it by."""
-            is_known = drafter.checker.supplies.knows(name)
+            is_known = drafter.checker.supplies.knows(name) or drafter.catalogue.binds(name)
             return name not in columns and (is_known or f"{name}_value" in columns)
 
         return plan(procedure, start, is_taken=is_taken, as_a_whole=as_a_whole, known=known)

@@ -81,6 +81,9 @@ RELATIONS = _words(
     "above below is has not between if"
 )
 
+ABOVE = _words("above over greater more higher larger exceeds least")
+BELOW = _words("below under less fewer lower smaller most")
+
 _OPPOSITE_GROUPS = (
     "on/off",
     "up/down",

@@ -21,7 +21,8 @@ _TOKEN = re.compile(
               | (?<!\w)'(?:[^']|(?<=\w)'(?=\w))*'(?!\w) )
     | (?P<parameter> \$\{{[^{{}}]+\}} )
     | (?P<hole> {_HOLE} )
-    | (?P<number> (?<![\w.])[-−]?(?:\d{{1,3}}(?:,\d{{3}})+|\d+|(?=\.\d))(?:\.\d+)? )
+    | (?P<number> (?<![\w.]) (?: 0[xX][\da-fA-F]{{1,32}}\b | 0b[01]{{1,64}}\b
+        | [-−]?(?:\d{{1,3}}(?:,\d{{3}})+|\d+|(?=\.\d))(?:\.\d+)?(?:e[-+]?\d\d?\b)? ) )
       (?= (?:[^\W\d_]{{1,7}}|-[^\W\d_]+)? (?![\w]|[.:/,-]\w|::) )
     | (?P<word> e\.g\. | i\.e\. | [^\W\d_]+ (?:['’-][^\W\d_]+)* (?![\w]|[.:/@-]\w|::) )
     | (?P<label> (?:(?<!\w)(?:--?|[~.]*/|[.#]))?\w+ (?:(?:::|[.:/@,-])\w+)* (?:::(?:/\d+)?)? )
@@ -232,7 +233,9 @@ def _join_phrases(raw: list[Term]) -> list[Term]:
 def number_of(term: Term) -> int | float:
     if term.text.lower() in vocab.NUMBER_WORDS:
         return vocab.NUMBER_WORDS[term.text.lower()]
-    return float(term.text) if "." in term.text else int(term.text)
+    if re.match("0[xXb]", term.text):
+        return int(term.text, 0)
+    return float(term.text) if re.search("[.e]", term.text) else int(term.text)
 
 
 def conflict(new: Wording, known: Wording) -> str:

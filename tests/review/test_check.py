@@ -111,3 +111,9 @@ def test_the_command_refuses_bad_input(project, cli):
     for arguments in (["absent.py"], [project.document], [project.path, "--junit", project.path]):
         assert cli("check", *arguments).code == 2
     assert cli("check", project.path, "--kb", "absent").code == 2
+
+
+def test_a_return_between_steps_is_found(project):
+    project.generate(OPEN, PUMP)
+    project.edit('    with step("Pump', '    return\n    with step("Pump')
+    assert [kind for kind, _ in project.problems()] == ["code"]

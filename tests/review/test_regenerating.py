@@ -198,6 +198,13 @@ def test_a_repetition_follows_its_steps(styled):
     assert styled.run() == ["gauge", "open a", "pump 9", "open a", "open a"]
 
 
+def test_a_repetition_follows_a_hand_edit(project):
+    project.generate(PUMP, "Repeat step 1")
+    project.path.write_text(project.text.replace("bench.pump(7)", "bench.note(7)", 1))
+    project.generate()
+    assert list(map(str, project.run())) == ["7", "7"]
+
+
 def test_a_repetition_is_resolved_with_its_step(project):
     project.generate(UNKNOWN, OPEN, "Repeat step 1")
     project.edit(f'raise NotImplementedError("Unresolved step: {UNKNOWN}")', "bench.note('x')")

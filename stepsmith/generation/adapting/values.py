@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from stepsmith import pycode
 from stepsmith.generation import vocabulary as vocab
 from stepsmith.generation.adapting.alignment import Change, Run, align
+from stepsmith.generation.adapting.leftovers import leftovers
 from stepsmith.generation.adapting.numbers import places_of_number
 from stepsmith.generation.adapting.sites import Site, literal, rewrite, share_a_statement, sites_of
 from stepsmith.generation.wording import (
@@ -92,6 +93,8 @@ def _expression(term: Term, *, as_number: bool, like: object = 0) -> str:
         # A parameter row holds text.
         convert = "float" if isinstance(like, float) else "int"
         return f"{convert}({term.text})" if as_number and term.is_parameter else term.text
+    if as_number and re.match("0[xXbB]", term.text):
+        return term.text
     if as_number:
         return repr(number_of(term if term.kind == "number" else read(term.text).values[0]))
     if not PARAMETER.search(term.text):
@@ -194,6 +197,7 @@ class _Carrier:
             found = self.text(old, new, needed=not as_number) or as_number
             found = self.constant(old, new) or found
             self.carried += found
+            self.doubts += leftovers(old, new, self.known, self.code) if found else ()
         if not found:
             self.doubts.append(f'"{old.text}" is not in the code, so "{new.text}" has no place')
 
@@ -205,7 +209,7 @@ class _Carrier:
         if as_number and new.kind != "hole" and not _is_numeric(new):
             return False
         is_object = any(site.value == old.text and site.is_receiver for site in self.sites)
-        if is_object and new.kind != "hole":
+        if is_object and new.kind != "hole" and not isinstance(current, str):
             return False
         return self.fill_hole(old.text, _expression(new, as_number=as_number, like=current))
 

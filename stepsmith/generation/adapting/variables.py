@@ -22,9 +22,11 @@ def match_variables(
     known_roles: Mapping[str, str],
     usual_roles: Callable[[str], Collection[str]],
     scope: Scope,
+    said: Collection[str] = (),
 ) -> Renaming:
     """`supplied` names come with the pair. `known_roles` are from the pair's own test, and
-    `usual_roles` gives the roles that a name has anywhere in the suite."""
+    `usual_roles` gives the roles that a name has anywhere in the suite. `said` are the stems of
+    the step's English."""
     absent = [n for n in used.free if n not in supplied and not scope.has_value(n)]
     renames: dict[str, str] = {}
     doubts, missing = [], []
@@ -34,7 +36,8 @@ def match_variables(
         others = {k: role for k, role in reversed(list(scope.variables.items())) if k not in taken}
         role = known_roles.get(name, "")
         alike = [other for other in others if others[other] == role and is_telling(role)]
-        if len(alike) == 1:
+        # A step that speaks of the replica does not mean the primary, though both were connected.
+        if len(alike) == 1 and (pieces(name) - pieces(alike[0])).isdisjoint(said):
             renames[name] = alike[0]
             continue
         guesses = alike or [

@@ -14,6 +14,7 @@ from stepsmith.generation.checks.failing import Failing
 from stepsmith.generation.checks.flow import Flow, Flows
 from stepsmith.generation.checks.hazards import hazards
 from stepsmith.generation.checks.types import Named, Types
+from stepsmith.generation.checks.vacuity import reversed_bounds
 from stepsmith.generation.checks.values import Values
 from stepsmith.generation.scope import Scope
 from stepsmith.generation.supplies import Supplies, is_helper
@@ -47,6 +48,9 @@ def syntax_problem(code: str) -> str:
 
 
 def _is_bare_value(node: ast.stmt) -> bool:
+    match node:
+        case ast.Assign(targets=[ast.Name(id=target)], value=ast.Name(id=source)):
+            return target == source
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant | ast.Name)
 
 
@@ -91,6 +95,7 @@ class Checker:
         problems += api_problems(tree, flow, self._may_be_extra)
         problems += self._values.problems(text, code, _definitions(scope, every_need))
         problems += self.failing.problems(tree, flow, verifies or wording.read(text).verifies)
+        problems += reversed_bounds(text, tree)
         imports = {need.name: need.code for need in every_need if need.kind == "import"}
         problems += hazards(text, code, imports, (pair.code for pair in examples))
         return list(dict.fromkeys(problems))

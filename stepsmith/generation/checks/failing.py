@@ -12,6 +12,7 @@ from stepsmith import pycode
 from stepsmith.generation import wording
 from stepsmith.generation.checks.flow import Flow
 from stepsmith.generation.checks.types import Named, Types, own_nodes
+from stepsmith.generation.checks.vacuity import is_vacuous, self_fulfilling
 from stepsmith.kb.symbols import Symbol
 from stepsmith.kb.symbols.module import Function, callee
 from stepsmith.records import Pair
@@ -41,6 +42,8 @@ def _live(node: ast.AST, conditional: bool = False) -> Iterator[tuple[ast.AST, b
         test = node.test if isinstance(node, ast.If) else None
         if isinstance(test, ast.Constant) and name == ("orelse" if test.value else "body"):
             continue
+        if isinstance(node, ast.For) and name == "body" and getattr(node.iter, "elts", None) == []:
+            continue
         inner = conditional or isinstance(node, ast.ExceptHandler)
         inner |= isinstance(node, ast.If | ast.Try | ast.For | ast.While) and name == "orelse"
         inner |= isinstance(node, ast.If) and name == "body"
@@ -63,26 +66,6 @@ def _swallows(node: ast.Try) -> bool:
         and not any(isinstance(child, ast.Raise) for child in ast.walk(handler))
         for handler in node.handlers
     )
-
-
-def is_vacuous(test: ast.expr) -> bool:
-    """Whether a condition is true whatever the program does."""
-    match test:
-        case ast.Constant(value=value):
-            return bool(value)
-        case ast.Tuple(elts=[_, *_]) | ast.List(elts=[_, *_]):
-            return True
-        case ast.JoinedStr() | ast.Lambda() | ast.GeneratorExp():
-            return True
-        case ast.UnaryOp(op=ast.Not(), operand=ast.Constant(value=value)):
-            return not value
-        case ast.BoolOp(op=ast.Or(), values=values):
-            return any(map(is_vacuous, values))
-        case ast.Compare(ast.Call(ast.Name("len")), [ast.GtE()], [ast.Constant(0)]):
-            return True
-        case ast.Compare(left, [ast.Eq() | ast.Is() | ast.GtE() | ast.LtE()], [right]):
-            return ast.dump(left) == ast.dump(right)
-    return False
 
 
 def _discarded_calls(nodes: Sequence[tuple[ast.AST, bool]]) -> Iterator[tuple[ast.Call, bool]]:
@@ -121,7 +104,13 @@ class Failing:
         self.body_fails = cache(self._body_fails)
 
     def problems(self, tree: ast.Module, flow: Flow, verifies: bool) -> Iterator[str]:
-        nodes = list(_live(tree))
+        read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        called = [
+            s
+            for s in tree.body
+            if not isinstance(s, Function) or s.decorator_list or s.name in read
+        ]
+        nodes = list(_live(ast.Module(called, [])))
         always_true = dict(self.empty_assertions(tree, flow))
         yield from always_true.values()
         for node in ast.walk(tree):
@@ -146,7 +135,8 @@ class Failing:
             elif call in discarded and _is_library_check(call):
                 return True
             is_idiom = call in discarded and idiom_name(call) in self.idioms
-            if is_idiom and not (symbol and self._returns_verdict(call, symbol)):
+            is_answer = symbol and (self._returns_verdict(call, symbol) or _only_answers(symbol))
+            if is_idiom and not is_answer:
                 return True
         return False
 
@@ -172,6 +162,8 @@ class Failing:
 
     def empty_assertions(self, tree: ast.Module, flow: Flow) -> Iterator[tuple[ast.Assert, str]]:
         """Assertions on something that is true even when the check behind it fails."""
+        for assertion in self_fulfilling(tree):
+            yield assertion, f"`{ast.unparse(assertion.test)}` tests only what the step itself set"
         results: dict[str, ast.expr] = {}
         statements = (node for node in ast.walk(tree) if isinstance(node, ast.Assign | ast.Assert))
         for node in sorted(statements, key=lambda node: node.lineno):
@@ -327,6 +319,18 @@ def _returns_a_value(symbol: Symbol, besides_self: bool = False) -> bool:
     assert isinstance(symbol.node, Function)
     values = [n.value for n in own_nodes(symbol.node) if isinstance(n, ast.Return) and n.value]
     return any(not (besides_self and pycode.dotted_name(value) == "self") for value in values)
+
+
+def _only_answers(symbol: Symbol) -> bool:
+    """A function that is nothing but `return ...`, or is declared to return a truth value."""
+    node = symbol.node
+    if not isinstance(node, Function):
+        return False
+    has_calls = any(
+        isinstance(child, ast.Call | ast.Raise | ast.Assert) for child in own_nodes(node)
+    )
+    is_declared = bool(node.returns) and pycode.dotted_name(node.returns or node) == "bool"
+    return is_declared or (_returns_a_value(symbol, besides_self=True) and not has_calls)
 
 
 def _is_text(node: ast.expr) -> bool:

@@ -13,6 +13,7 @@ from stepsmith.generation import wording
 from stepsmith.generation.adapting.alignment import Change
 from stepsmith.generation.adapting.analogy import by_analogy
 from stepsmith.generation.adapting.negation import negated
+from stepsmith.generation.adapting.phrases import in_its_own_words
 from stepsmith.generation.adapting.sites import rename
 from stepsmith.generation.adapting.values import Carried, Lookups, carry_values
 from stepsmith.generation.adapting.variables import Renaming, match_variables
@@ -194,7 +195,7 @@ class Gatherer:
     def adapt(
         self, pair: Pair, index: int, cosine: float, situation: Situation, as_written: bool = False
     ) -> Candidate:
-        text, scope = situation.task.text, situation.scope
+        text, scope = in_its_own_words(pair, situation.task.text), situation.scope
         code = pair.code if as_written else pycode.normalise(pair.code)
         lookups = Lookups(
             _constants(pair, scope),
@@ -207,7 +208,8 @@ class Gatherer:
         known_roles = self.catalogue.roles_before(index) if index >= 0 else {}
         supplied = {need.name for need in pair.needs if need.kind != "mark"}
         used = pycode.names(carried.code if carried.names_changed else code)
-        renaming = match_variables(used, supplied, known_roles, self.catalogue.usual_roles, scope)
+        usual, said = self.catalogue.usual_roles, wording.pieces(text)
+        renaming = match_variables(used, supplied, known_roles, usual, scope, said)
         if not self.recipe.adapting:
             renaming = Renaming({}, (), (*renaming.missing, *renaming.renames))
         code = rename(carried.code, renaming.renames) if renaming.renames else carried.code
@@ -235,9 +237,9 @@ def comparable(normalised: str) -> str:
 
 def _constants(pair: Pair, scope: Scope) -> dict[str, str]:
     needs = (*scope.needs.values(), *pair.needs)
-    return {
-        need.name: need.code for need in needs if need.kind in ("definition", "parameter", "setup")
-    }
+    kinds = ("definition", "parameter", "setup")
+    texts = {slot: f'{slot} = ""' for slot in pair.text_slots}
+    return {need.name: need.code for need in needs if need.kind in kinds} | texts
 
 
 def _key(pair: Pair) -> tuple[str, str]:

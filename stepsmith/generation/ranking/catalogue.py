@@ -90,6 +90,10 @@ class Catalogue:
                 found |= roles(pair.code)
         return found
 
+    def binds(self, name: str) -> bool:
+        """Whether some step's code assigns to a name."""
+        return any(name in pair.code and name in roles(pair.code) for pair in self.pairs)
+
     def usual_roles(self, name: str) -> Collection[str]:
         return self._roles_by_name.get(name, ())
 

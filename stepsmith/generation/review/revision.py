@@ -158,6 +158,7 @@ class Revision:
         known = {n: self.kept(n) for n, fate in enumerate(self.fates) if fate == "keep"}
         # A repetition is a copy, and follows its steps unless a person has made it their own.
         moving = {n for n, fate in enumerate(self.fates) if fate != "keep"} | set(self.learned)
+        moving |= {n for n, standing in enumerate(self.standings) if standing.edited}
         for place, match in enumerate(self.matches):
             is_copy = match.placed and not self.standings[place].edited
             if place in known and is_copy and moving.intersection(self._repeats[place]):

@@ -43,7 +43,8 @@ def code_problems(
         if is_unresolved(code) or any(IGNORE in text.partition("#")[2] for text in written):
             continue
         is_last = body[-1].end_lineno == outline.node.end_lineno
-        may_leave = not claim.text or is_last or not outline.is_test
+        is_guarded = not claim.text and body[0] not in _top_level(outline.node.body)
+        may_leave = is_guarded or is_last or not outline.is_test
         code = _standing_alone(code, may_leave=may_leave)
         # A function that is defined here runs later, when the names below it are bound too.
         if any(isinstance(node, Function | ast.Lambda) for s in body for node in ast.walk(s)):
@@ -52,6 +53,14 @@ def code_problems(
             scope = Scope({**unbound, **scope.variables}, scope.needs, scope.marks, scope.code)
         for problem in _check(checker, claim, code, scope, module):
             yield line, problem
+
+
+def _top_level(block: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    """The statements that run under no condition."""
+    for statement in block:
+        yield statement
+        if isinstance(statement, ast.Try | ast.With | ast.AsyncWith):
+            yield from _top_level(statement.body)
 
 
 def _pieces(

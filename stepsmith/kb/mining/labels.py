@@ -13,6 +13,7 @@ from stepsmith.kb.symbols.module import callee, keyword_of, string_of
 class Label:
     text: str
     slots: tuple[str, ...] = ()
+    text_slots: tuple[str, ...] = ()
 
     @property
     def has_words(self) -> bool:

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stepsmith import pycode
 from stepsmith.errors import InputError
@@ -92,6 +92,10 @@ class Markers:
                     pattern = pattern.args[0]
                 if text := string_of(pattern):
                     label = pattern_label(text, parameter_names(function))
+                    converters = keyword_of(decorator, "converters")
+                    converted = f"{text} {ast.unparse(converters) if converters else ''}"
+                    plain = (s for s in label.slots if not re.search(rf"\b{s}['\"]?:", converted))
+                    label = replace(label, text_slots=tuple(plain))
                     yield Marker(label, f"@{name}({{text}})", decorator.lineno)
 
 

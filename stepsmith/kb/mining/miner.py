@@ -194,6 +194,7 @@ class _Miner:
                     position=position,
                     marker=marker.template,
                     slots=marker.label.slots,
+                    text_slots=marker.label.text_slots,
                     innermost=section.innermost,
                     enclosing=tuple(header.text for header in section.enclosing),
                     needs=needs,
