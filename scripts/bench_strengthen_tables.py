@@ -15,11 +15,15 @@ ARMS = (*MODES, *(f"{mode}+pin" for mode in MODES), "pynguin", "own")
 def spread(groups, statistic=np.mean, digits=1):
     """`groups` has an array of rows for each module."""
     groups = [np.array(group, dtype=float, ndmin=1) for group in groups if np.size(group)]
+    if not groups:
+        return "no data"
     draws = np.random.default_rng(0).integers(len(groups), size=(2000, len(groups)))
     with np.errstate(all="ignore"):
         values = [statistic(np.concatenate([groups[i] for i in draw])) for draw in draws]
         middle = statistic(np.concatenate(groups))
-    low, high = np.nanquantile(values, (0.025, 0.975))
+    if not np.isfinite(middle):
+        return "undefined"
+    low, high = np.quantile([v for v in values if np.isfinite(v)], (0.025, 0.975))
     return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from stepsmith import pycode
-from stepsmith.generation.checks.failing import is_vacuous, last_name
+from stepsmith.generation.checks.failing import last_name
+from stepsmith.generation.checks.vacuity import is_vacuous
 from stepsmith.strengthen.candidates import Candidate
 
 _EXPECTING = ("raises", "warns", "assertRaises", "assertRaisesRegex", "assertWarns")

@@ -140,7 +140,8 @@ class Lab:
         pairs = {test.key: (self._path(test.key), self._path(test.key, "_bare")) for test in tests}
         paths = tuple(path for pair in pairs.values() for path in pair)
         usual = {case.id: case.seconds for path in paths for case in results[path].tests}
-        mutants = [*self.subject.controls, *self.subject.mutants.values()] if tests else []
+        subject = self.subject
+        mutants = [*subject.controls, *subject.mutants.values(), *subject.stubs] if tests else []
         kills: dict[str, set[str]] = defaultdict(set)
         asserting: set[str] = set()
         rig = Rig(paths=paths, options=self.site.options, usual_seconds=usual)
@@ -150,6 +151,8 @@ class Lab:
                 on_import = not self._on_import.isdisjoint(mutant.lines)
                 places = {(line, 0) for line in mutant.lines}
                 keys = [key for key in pairs if on_import or places & self.outcomes[key].goals]
+                is_stub = mutant in subject.stubs
+                keys = [key for key in keys if not (is_stub and key in asserting)]
                 # A disarmed twin runs until the test has failed where its twin did not.
                 chosen = {path for key in keys for path in pairs[key][: 1 + (key not in asserting)]}
                 if ids := tuple(id_ for id_ in usual if _file_of(id_) in chosen):
@@ -157,7 +160,7 @@ class Lab:
                     failed = set(map(_file_of, verdict.killed_by))
                     stopped = failed | set(map(_file_of, verdict.timed_out))
                     for key in (key for key in keys if pairs[key][0] in failed):
-                        kills[key].add(mutant.id)
+                        kills[key] |= set() if is_stub else {mutant.id}
                         asserting |= set() if pairs[key][1] in stopped else {key}
         for key in pairs:
             self.proofs[key] = Proof(kills=frozenset(kills[key]))
@@ -165,7 +168,7 @@ class Lab:
                 detail = "it fails on a change that keeps the code's behaviour"
                 self.proofs[key] = Proof(flaw="flaky", detail=detail)
             elif key not in asserting:
-                detail = "no mutant makes one of its assertions fail"
+                detail = "no change to the code makes one of its assertions fail"
                 self.proofs[key] = Proof(flaw="vacuous", detail=detail)
 
     def _each(self, copy: Workspace, paths: list[str], *, cover: bool) -> dict[str, Run]:

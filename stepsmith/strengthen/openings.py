@@ -1,9 +1,12 @@
 """The start of a test, for a small model to finish. It follows that better than any instruction."""
 
 import ast
+import copy
 import re
 
+from stepsmith import pycode
 from stepsmith.generation.checks.failing import last_name
+from stepsmith.strengthen.assertions import assertions_in
 from stepsmith.strengthen.candidates import Candidate
 from stepsmith.strengthen.gaps import Gap
 from stepsmith.strengthen.slices import Routine
@@ -82,6 +85,30 @@ def opening(entry: Routine, gap: Gap | None, example: Candidate | None, sample: 
 def without_hint(header: str) -> str:
     """The name steered the model, and the test may have turned out otherwise."""
     return re.sub(rf"({_FAILS_WITH}\w+|{_EDGE_CASE})\(", "(", header)
+
+
+def one_check_each(code: str, entry: Routine) -> str:
+    """A small model often runs on into further cases. Each becomes a test with its own set-up."""
+    tree = pycode.parse(code)
+    if entry.owner or not tree or not tree.body or not isinstance(tree.body[0], ast.FunctionDef):
+        return code  # Checks of an object may each change it, so they stay together.
+    test = copy.copy(tree.body[0])
+    steps, tests = test.body, []
+    for place, check in enumerate(steps):
+        if _is_check(check):
+            test.body = [check]
+            for earlier in (step for step in steps[:place][::-1] if not _is_check(step)):
+                wanted = pycode.names_in(test.body).free
+                is_idle = isinstance(earlier, ast.Assign) and all(
+                    isinstance(name, ast.Name) and name.id not in wanted for name in earlier.targets
+                )
+                test.body[:0] = [] if is_idle else [earlier]
+            tests.append(ast.unparse(test))
+    return "\n".join(tests) or code
+
+
+def _is_check(step: ast.stmt) -> bool:
+    return any(assertions_in(step))
 
 
 def _joined(lines: list[str]) -> str:

@@ -8,11 +8,11 @@ from stepsmith.strengthen import openings
 from stepsmith.strengthen.candidates import Candidate
 from stepsmith.strengthen.excerpts import excerpt
 from stepsmith.strengthen.gaps import Gap
-from stepsmith.strengthen.slices import Slice
+from stepsmith.strengthen.slices import Routine, Slice
 from stepsmith.strengthen.subject import Subject
 
 _SMALL_EXCERPT_TOKENS = 520
-_SMALL_REPLY_TOKENS = 110
+_SMALL_REPLY_TOKENS = 90
 _SAMPLING_TEMPERATURE = 1.0
 _MOST_GAPS_IN_A_CHAT = 30
 
@@ -35,9 +35,10 @@ class Prompt:
     request: Request
     opening: str = ""
     """The start of the test, which a small model's reply goes on from."""
+    entry: Routine | None = None
 
     def code(self, reply: Reply) -> str:
-        if not self.opening:
+        if not self.entry:
             return extract_code(reply)
         lines = (self.opening + reply.text).split("\n")
         if reply.finish != "stop":
@@ -45,7 +46,8 @@ class Prompt:
             del lines[-1]
         lines[:1] = map(openings.without_hint, lines[:1])
         end = next((n for n, line in enumerate(lines) if n and line[:1].strip()), len(lines))
-        return "\n".join(lines[:end]) if reply.text.strip() else ""
+        code = "\n".join(lines[:end]) if reply.text.strip() else ""
+        return openings.one_check_each(code, self.entry)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,7 +131,7 @@ class Prompter:
             seed=1000 * self.seed + sample,
             logprobs=True,
         )
-        return Prompt(request, opening)
+        return Prompt(request, opening, piece.entry)
 
     def _chat(self, piece: Slice, task: str, sample: int) -> Prompt:
         subject = self.subject

@@ -3,6 +3,7 @@
 import ast
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from stepsmith import pycode
@@ -11,7 +12,7 @@ from stepsmith.faults.operators import CONTROL
 from stepsmith.faults.syntax import SourceFile
 from stepsmith.files import digest
 from stepsmith.strengthen.goals import Goals
-from stepsmith.strengthen.slices import Slice, mentioned, routines_of, slices_of
+from stepsmith.strengthen.slices import Routine, Slice, last_line, mentioned, routines_of, slices_of
 
 _USUAL_IMPORTS = {
     "pytest": "import pytest",
@@ -41,6 +42,8 @@ class Subject:
         real = [mutant for mutant in everything if mutant.family != CONTROL]
         self.mutants = {mutant.id: mutant for mutant in self._sampled(real, sample)}
         self.unsampled = len(real) - len(self.mutants)
+        self.stubs = [stub for routine in self.routines for stub in _stub(source, routine)]
+        """They show that an assertion can fail where no mutant does, and count as no kill."""
         self.own_names: set[str] = set()
         self._imports: dict[str, str] = {}
         self._read_names()
@@ -91,6 +94,26 @@ class Subject:
         parts = self.name.split(".") + ["__init__"] * self.file.endswith("__init__.py")
         return ".".join([*(parts[: -node.level] if node.level else []), node.module or ""]).strip(
             "."
+        )
+
+
+def _stub(source: SourceFile, routine: Routine) -> Iterator[Mutant]:
+    """The function, returning something else at once. Mutants only ever make it return None."""
+    for first in [s for s in source.statements if s.function is routine.node][:1]:
+        assert isinstance(first.node, ast.stmt)
+        start, end = source.span(first.node)
+        yield Mutant(
+            id=f"stub-{start}",
+            family="stub",
+            file=source.path,
+            line=first.lines.start,
+            scope=first.scope,
+            before="",
+            after="",
+            lines=first.lines,
+            start=start,
+            end=end,
+            replacement="return ('stub'" + "\n" * (last_line(first.node) - first.node.lineno) + ")",
         )
 
 

@@ -11,7 +11,7 @@ from stepsmith.faults.project import Layout, describe
 from stepsmith.faults.survey import Survey
 from stepsmith.faults.trials import Bench, Rig, Trial
 from stepsmith.records import Progress, no_progress
-from stepsmith.runner import Run, RunOptions, run_pytest
+from stepsmith.runner import Failure, Run, RunOptions, run_pytest
 from stepsmith.strengthen.goals import Goal
 from stepsmith.strengthen.site import Site
 from stepsmith.strengthen.subject import Subject
@@ -37,7 +37,7 @@ def import_module(site: Site, file: str) -> Imported:
             return Imported(name, run.import_coverage[file].arcs)
         failures = [*run.collection_errors, *(test.failure for test in run.tests if test.failure)]
         elsewhere = f"`import {name}` finds {run.outside_modules.get(name, 'another module')}"
-        problems.append(describe(failures[0]) if failures else elsewhere)
+        problems.append(_cause(failures[0]) if failures else elsewhere)
         if run.stopped or any(frame.file == file for f in failures for frame in f.frames):
             problems = problems[-1:]
             break
@@ -46,6 +46,11 @@ def import_module(site: Site, file: str) -> Imported:
         f"{file} does not import under pytest: {cause}. Mend that, or name the project's own "
         "interpreter with --python."
     )
+
+
+def _cause(failure: Failure) -> str:
+    """pytest says what is wrong with its settings only after a line about usage."""
+    return describe(failure) if failure.exception else " ".join(failure.message.split())[:400]
 
 
 def _names(root: Path, file: PurePosixPath) -> Iterator[str]:
@@ -113,7 +118,7 @@ class Suite:
 
     def _warn(self) -> None:
         for error in self.run.collection_errors:
-            log.warning("pytest cannot collect %s: %s", error.where or "the tests", describe(error))
+            log.warning("pytest cannot collect %s: %s", error.where or "the tests", _cause(error))
         meant = ("skipped", "xfailed", "xpassed")
         passing = set(self.passing)
         unsound = [t.id for t in self.run.tests if t.outcome not in meant and t.id not in passing]

@@ -198,6 +198,13 @@ def test_a_test_that_harms_the_suite_is_not_kept(strengthen):
     assert not WRITTEN.exists()
 
 
+def test_an_assertion_that_no_mutant_breaks_can_still_be_shown_to_fail(strengthen):
+    write_project(Path(), {"src/shop/rest.py": "def rest(n):\n    return None\n"})
+    reply = "def test_none():\n    assert rest(1) is None\ndef test_any():\n    assert rest(1) != 3"
+    outcome = strengthen({"`rest`": reply}, "--json", source="src/shop/rest.py")
+    assert verdicts(outcome.json["modules"][0]) == {"test_none": "kept", "test_any": "vacuous"}
+
+
 def test_without_log_probabilities_samples_are_compared(shop, cli, monkeypatch):
     with BedrockServer(lambda body: ONE) as server:
         server.use(monkeypatch)

@@ -32,9 +32,8 @@ def read(code, subject):
 
 def test_a_long_function_is_sliced_and_a_helper_is_reached_through_its_caller(subject_of):
     steps = "".join(f"        if n == {i}:\n            return {i}\n" for i in range(20))
-    subject = subject_of(
-        f"def _odd(n):\n    return n % 2\ndef pick(ns):\n    for n in ns:\n{steps}    return _odd(n)\n"
-    )
+    long = f"def pick(ns):\n    for n in ns:\n{steps}    return _odd(n)\n"
+    subject = subject_of(f"def _odd(n):\n    return n % 2\n{long}")
     helper, *parts = subject.slices
     assert (helper.name, helper.entry.name) == ("_odd", "pick")
     assert [part.name for part in parts] == [f"pick ({n}/4)" for n in (1, 2, 3, 4)]
@@ -147,6 +146,10 @@ def test_a_small_model_is_steered_by_the_start_of_a_test(subject_of):
         "def test_cut():\n    text = 'ab'\n    with pytest.raises(ValueError):\n"
         "        cut(text, most=0)"
     )
+    rambling = Reply(text=" 'abcd'\n    n = 0\n    assert cut(text)\n    text = ''\n    assert 1")
+    first, second = read(prompter.generator(piece, 0).code(rambling), subject)
+    assert first.code == "def test_cut():\n    text = 'abcd'\n    assert cut(text)"
+    assert second.code == "def test_cut():\n    assert 1"
     cut_off = Reply(text="0)\n    assert 1 == 12", finish="length")
     assert "assert" not in prompt.code(cut_off)
 
