@@ -42,11 +42,9 @@ def emptiness(test: Candidate) -> str:
             expected = {last_name(n) for arg in node.args[:1] for n in ast.walk(arg)}
             if expected & _CATCH_ALL and len(node.args) + len(node.keywords) == 1:
                 return f"`{ast.unparse(node)}` accepts the test's own mistakes"
-    for block in ast.walk(tree):
-        expects = isinstance(block, ast.With) and any(
-            "aises" in last_name(item.context_expr) for item in block.items
-        )
-        if expects and any(isinstance(n, ast.Assert) for n in getattr(block, "body")[1:]):  # noqa: B009
+    for block in (node for node in ast.walk(tree) if isinstance(node, ast.With)):
+        expects = any("raises" in last_name(item.context_expr).lower() for item in block.items)
+        if expects and any(isinstance(node, ast.Assert) for node in block.body[1:]):
             return "an assertion stands where an expected exception would skip it"
     return "" if found else "it asserts nothing"
 

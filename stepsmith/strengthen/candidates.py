@@ -32,7 +32,8 @@ class Candidate:
 
     @cached_property
     def test(self) -> Function:
-        return next(node for node in (self.node, *self.node.body) if _is_test(node))  # type: ignore[return-value]
+        nodes = self.node, *self.node.body
+        return next(node for node in nodes if isinstance(node, Function) and _is_test(node))
 
     @cached_property
     def text(self) -> str:

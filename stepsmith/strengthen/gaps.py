@@ -100,8 +100,9 @@ def _opens_block(statement: Statement) -> bool:
 def _line_gap(statement: Statement) -> Gap:
     when = ""
     handler = statement.parent
-    if handler and handler.parent and isinstance(handler.node, ast.ExceptHandler):
-        risky = ast.unparse(getattr(handler.parent.node, "body")[0]).partition("\n")[0]  # noqa: B009
+    tried = handler.parent.node if handler and handler.parent else None
+    if handler and isinstance(handler.node, ast.ExceptHandler) and isinstance(tried, ast.Try):
+        risky = ast.unparse(tried.body[0]).partition("\n")[0]
         caught = ast.unparse(handler.node.type) if handler.node.type else "an exception"
         when = f"`{risky}` raises {caught}"
     line = statement.lines.start

@@ -50,7 +50,6 @@ class History:
 
 def read_history(path: Path, model: str) -> History:
     """The latest rows of one model: another's say little about it."""
-    rows: dict[str, Row] = {}
     lines = [line for line in _text(path).split("\n") if line.strip()]
     parsed = [row for line in lines if (row := _row(line, path))]
     if lines and not parsed:

@@ -1,4 +1,4 @@
-"""The start of a test, for a small model to finish. It follows that better than any instruction."""
+"""The start of a test, which steers a small model better than any instruction."""
 
 import ast
 import copy

@@ -43,7 +43,8 @@ def features_of(
     calls = [node for node in ast.walk(test.node) if isinstance(node, ast.Call)]
     checks = list(assertions_in(test.node))
     own = [call for call in calls if last_name(call) == piece.entry.called_as]
-    expected = [n.test.comparators[0] for n in checks if _compares(n)]  # type: ignore[union-attr]
+    asserted = [node.test for node in checks if isinstance(node, ast.Assert)]
+    expected = [node.comparators[0] for node in asserted if isinstance(node, ast.Compare)]
     return {
         "paths": 100 * fmean(chances.values()),
         "undecided": fmean(0 < chance < 1 for chance in chances.values()),
@@ -62,10 +63,6 @@ def features_of(
         "raises": any(map(expects_exception, checks)),
         "expected_length": sum(len(ast.unparse(value)) for value in expected),
     }
-
-
-def _compares(node: ast.AST) -> bool:
-    return isinstance(node, ast.Assert) and isinstance(node.test, ast.Compare)
 
 
 def _fits(call: ast.Call, piece: Slice) -> bool:

@@ -8,8 +8,8 @@ from itertools import pairwise
 from stepsmith.faults.syntax import Function, SourceFile
 
 _MOST_STATEMENTS = 14
-_DECISIONS = (ast.If, ast.IfExp, ast.For, ast.AsyncFor, ast.While, ast.ExceptHandler)
-_MORE_DECISIONS = (ast.match_case, ast.comprehension, ast.Assert)
+_LOOPS = (ast.For, ast.AsyncFor, ast.While, ast.comprehension)
+_DECISIONS = (*_LOOPS, ast.If, ast.IfExp, ast.ExceptHandler, ast.match_case, ast.Assert)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +67,10 @@ def routines_of(source: SourceFile) -> list[Routine]:
     found = []
     for statement in source.statements:
         if isinstance(statement.node, Function) and statement.function is None:
-            classes = [node for node in holders(source, statement.node) if _is_class(node)]
-            owner = classes[0] if classes else None
-            assert owner is None or isinstance(owner, ast.ClassDef)
+            around = holders(source, statement.node)
+            owner = next((node for node in around if isinstance(node, ast.ClassDef)), None)
             found.append(Routine(statement.node, owner))
     return found
-
-
-def _is_class(node: ast.AST) -> bool:
-    return isinstance(node, ast.ClassDef)
 
 
 def holders(source: SourceFile, node: ast.AST) -> Iterator[ast.AST]:
@@ -150,4 +145,4 @@ def _cuts(block: Iterable[ast.AST], held: list[int]) -> Iterator[int]:
 def _decisions(node: ast.AST) -> int:
     if isinstance(node, ast.BoolOp):
         return len(node.values) - 1
-    return int(isinstance(node, _DECISIONS + _MORE_DECISIONS))
+    return int(isinstance(node, _DECISIONS))

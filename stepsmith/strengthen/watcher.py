@@ -1,4 +1,7 @@
-"""Copied into a probe, to report what a test's expressions give. Keeps to Python 3.9."""
+"""Copied into a probe, to report what a test's expressions give. Keeps to Python 3.9.
+
+Its names are odd so that they hide none of the test's.
+"""
 
 from types import TracebackType as _Traceback
 from typing import Any as _Any
