@@ -9,7 +9,7 @@ import numpy as np
 
 from stepsmith import pycode
 from stepsmith.errors import InputError
-from stepsmith.generation import prompts
+from stepsmith.generation import prompts, small_models
 from stepsmith.generation.checks import Checker, syntax_problem
 from stepsmith.generation.composing import Composer
 from stepsmith.generation.misreadings import misreadings, unsupported
@@ -23,6 +23,7 @@ from stepsmith.generation.readings import Readings
 from stepsmith.generation.recipe import Recipe
 from stepsmith.generation.replies import Written, read_reply
 from stepsmith.generation.signatures import Signatures
+from stepsmith.generation.vetting import WEAKENED, Vetter
 from stepsmith.kb import KnowledgeBase
 from stepsmith.llm import Model, Reply, Request
 from stepsmith.records import Pair, Progress, no_progress
@@ -71,8 +72,8 @@ class Drafter:
         return Catalogue(self.kb, self.progress)
 
     @cached_property
-    def readings(self) -> Readings:
-        return Readings(self.catalogue)
+    def vetter(self) -> Vetter:
+        return Vetter(self.checker, Readings(self.catalogue), self.recipe)
 
     @cached_property
     def gatherer(self) -> Gatherer:
@@ -141,14 +142,34 @@ class Drafter:
         best = min(reversed(attempts), key=_badness)
         if fallback.draft.status != "unresolved":
             return fallback
-        if fallback.draft.code and (self.model.continues or not best.code):
-            best = replace(fallback.draft, problems=(*fallback.draft.problems, *_of_model(best)))
+        if fallback.draft.code and self.model.continues:
+            best = self._beside_a_small_model(situation, ranked, fallback.draft, written, best)
+        elif fallback.draft.code and not best.code:
+            best = _with_rejection(fallback.draft, best)
         request = None
         can_repair = self.recipe.repair and not self.model.continues and not written.declined
         if can_repair and len(replies) <= self.recipe.repairs and reply.finish != "refused":
             first, last = self._request(situation, ranked), attempts[-1]
             request = prompts.repair_request(first, last.code, last.problems, self.recipe)
         return Outcome(best, request, fallback.wants)
+
+    def _beside_a_small_model(
+        self,
+        situation: Situation,
+        ranked: list[Candidate],
+        known: Draft,
+        reply: Written,
+        its: Draft,
+    ) -> Draft:
+        """The best draft for a step that stays unresolved."""
+        code = comparable(pycode.normalise(reply.code))
+        if syntax_problem(reply.code) or misreadings(code, ranked):
+            return _with_rejection(known, its)
+        if small_models.is_the_better_draft(reply, known, self.calibrated):
+            return its
+        if self.calibrated and (backed := small_models.backed_by(code, ranked)) is not ranked[0]:
+            known = self._adapted(situation, backed, known.examples)
+        return _with_rejection(replace(known, status="unresolved"), its)
 
     def _is_worth_asking(self, draft: Draft, ranked: list[Candidate]) -> bool:
         if self.model is None or draft.status == "unresolved":
@@ -166,7 +187,9 @@ class Drafter:
         if not ranked:
             return Draft(code="", status="unresolved", problems=(_NOTHING_NEAR,))
         nearest = ranked[0]
-        draft = self._finish(situation, nearest.pair.code, "reused", nearest.confidence, examples)
+        draft = self.vetter.finish(
+            situation, nearest.pair.code, "reused", nearest.confidence, examples
+        )
         if nearest.doubts or not nearest.means_the_same:
             note = f'copied unchanged from a different step, "{nearest.pair.step}"'
             return replace(draft, problems=(*draft.problems, note))
@@ -215,7 +238,7 @@ class Drafter:
         problems = [] if found.is_sure else [f"the draft is a guess from the name of {name}()"]
         examples = (found.source, *examples)
         confidence = max(best.confidence * is_shown, 0.3 * found.is_sure)
-        return self._finish(situation, found.code, "adapted", confidence, examples, problems)
+        return self.vetter.finish(situation, found.code, "adapted", confidence, examples, problems)
 
     def _adapted(
         self, situation: Situation, ranked: Candidate, examples: tuple[Pair, ...]
@@ -238,7 +261,7 @@ class Drafter:
             lacking = set(pycode.names(pycode.enclosed(found.code, enclosing)).free)
             problems += [f"`{n}` is not defined" for n in found.renaming.missing if n in lacking]
             problems += self.checker.rival_imports(pair, lacking, situation.scope)
-        return self._finish(
+        return self.vetter.finish(
             situation, found.code, status, ranked.confidence, examples, problems, enclosing
         )
 
@@ -258,59 +281,12 @@ class Drafter:
             problems += misreadings(code, ranked)
             if self.model.continues and not problems:
                 problems += unsupported(situation.task.text, code, ranked, self.signatures.names)
-        if any(self._weakens(a.code, written.code, situation, examples) for a in attempts):
-            problems.append(_WEAKENED)
+                problems += small_models.unsure(written)
+        if any(self.vetter.weakens(a.code, written.code, situation, examples) for a in attempts):
+            problems.append(WEAKENED)
         confidence = _confidence(written, twin, ranked)
-        return self._finish(situation, written.code, "generated", confidence, examples, problems)
-
-    def _weakens(
-        self, old: str, new: str, situation: Situation, examples: tuple[Pair, ...]
-    ) -> bool:
-        needs = self.checker.supplies.resolve(old, situation.scope, examples).needs
-        flow = self.checker.flow(situation.scope, needs, self.checker.place_of(examples))
-        return self.checker.failing.weakens(old, new, flow)
-
-    def _finish(
-        self,
-        situation: Situation,
-        code: str,
-        status: Status,
-        confidence: float,
-        examples: tuple[Pair, ...],
-        problems: Sequence[str] = (),
-        enclosing: tuple[str, ...] = (),
-    ) -> Draft:
-        task, scope, whole = situation.task, situation.scope, pycode.enclosed(code, enclosing)
-        is_copy = status != "generated"
-        needs = self.checker.supplies.resolve(whole, scope, examples, copied=is_copy).needs
-        if self.recipe.checks:
-            found = self.checker.check(
-                task.text, whole, scope, needs, examples=examples, verifies=task.verifies
-            )
-            found += self.readings.problems(situation, whole, examples[0] if is_copy else None)
-            found += (
-                f"the code overwrites the parameter `{name}`"
-                for name in pycode.names(whole).bound
-                if name in situation.outline.start.parameters
-            )
-        else:
-            found = [problem] if (problem := syntax_problem(whole)) else []
-        for broken, error in task.rejected:
-            if broken == pycode.normalise(code):
-                found.append(error)
-            elif self._weakens(broken, code, situation, examples):
-                found.append(_WEAKENED)
-        problems = tuple(dict.fromkeys([*problems, *found]))
-        if not problems and confidence < self.recipe.min_confidence:
-            problems = (f"its confidence, {confidence:.2f}, is below --min-confidence",)
-        return Draft(
-            code=code,
-            status="unresolved" if problems else status,
-            confidence=round(confidence, 4),
-            problems=tuple(problems),
-            needs=needs,
-            enclosing=enclosing,
-            examples=examples,
+        return self.vetter.finish(
+            situation, written.code, "generated", confidence, examples, problems
         )
 
     def _request(self, situation: Situation, ranked: list[Candidate]) -> Request:
@@ -344,17 +320,17 @@ class Drafter:
         return (ranked.is_analogy and self.gatherer.analogous(found, situation)) or found
 
 
-_WEAKENED = "the repair removed or weakened an assertion"
 _NOTHING_NEAR = "no known step is near enough to this one"
 
 
 def _badness(draft: Draft) -> tuple[bool, bool, int]:
     is_code = bool(draft.code and pycode.parse(draft.code))
-    return not is_code, _WEAKENED in draft.problems, len(draft.problems)
+    return not is_code, WEAKENED in draft.problems, len(draft.problems)
 
 
-def _of_model(draft: Draft) -> list[str]:
-    return [f"the model's attempt was rejected: {problem}" for problem in draft.problems[:1]]
+def _with_rejection(known: Draft, attempt: Draft) -> Draft:
+    why = (f"the model's attempt was rejected: {problem}" for problem in attempt.problems[:1])
+    return replace(known, problems=(*known.problems, *why))
 
 
 def _needed_headers(pair: Pair, found: Candidate) -> tuple[str, ...]:

@@ -163,8 +163,8 @@ def test_a_stepwise_batch_waits_for_each_step(git):
 
 def test_a_real_small_model_never_gets_an_unrelated_step_through(git):
     steps = git.generate(
-        ["Stash the local changes", "Drop the stash"], model=f"local:{SMALL_MODEL}"
+        ["Water the plants", "Drop the oldest stash"], model=f"local:{SMALL_MODEL}"
     )
     assert git.outcome.json["usage"]["calls"] == 2
-    assert steps[1]["status"] == "unresolved" or "drop" in steps[1]["code"]
+    assert [step["status"] for step in steps] == ["unresolved"] * 2
     compile(git.source, "test_new.py", "exec")
