@@ -116,7 +116,7 @@ def test_an_earlier_step_is_amended_to_keep_what_a_later_one_needs(git, ask):
 
 def test_a_provider_that_dies_midway_costs_no_reply(git, monkeypatch):
     monkeypatch.setenv("STEPSMITH_RETRIES", "0")
-    git.write("new.md", f"1. {RENAME}\n2. Remove all untracked files\n")
+    git.write("new.md", f"1. {RENAME}\n2. Water the plants\n")
     replies = [GOOD, Failure(503), "repo.clean()"]
     with OpenAIServer(lambda body: replies.pop(0) if replies[1:] else replies[0]) as server:
         server.use(monkeypatch)
@@ -153,7 +153,7 @@ def test_a_batch_takes_one_round_and_one_for_repairs(git):
 
 
 def test_a_stepwise_batch_waits_for_each_step(git):
-    git.write("new.md", f"1. {RENAME}\n2. Remove all untracked files\n")
+    git.write("new.md", f"1. {RENAME}\n2. Water the plants\n")
     command = ("generate", "new.md", "--model", "batch:batch", "--stepwise")
     assert git.cli(*command).code == 3
     assert answer_batch(lambda messages: GOOD) == 1
