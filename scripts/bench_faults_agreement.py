@@ -15,9 +15,10 @@ from pathlib import Path
 
 from stepsmith.faults.matrix import read_matrix
 from stepsmith.faults.mutants import mutants_of
+from stepsmith.faults.operators import CONTROL
 from stepsmith.faults.project import read_sources
 
-SECONDS = 30
+SECONDS = 15
 
 
 def plain_run(arguments, matrix, file, content):
@@ -61,7 +62,8 @@ def main():
     matrix = read_matrix(arguments.matrix)
     sources, _ = read_sources(arguments.project, (file["path"] for file in matrix.files))
     mutants = {m.id: m for source in sources.values() for m in mutants_of(source)}
-    sample = random.Random(0).sample(matrix.mutants, arguments.sample)
+    faulty = [row for row in matrix.mutants if row.family != CONTROL]
+    sample = random.Random(0).sample(faulty, arguments.sample)
 
     def check(row):
         return plain_run(arguments, matrix, row.file, mutants[row.id].apply(sources[row.file]))
