@@ -74,8 +74,12 @@ def plan(
     is_taken: Callable[[str], bool],
     as_a_whole: Callable[[str], bool],
     known: Mapping[int, Draft] | None = None,
+    words: Mapping[str, str] | None = None,
 ) -> Plan:
-    """`as_a_whole` says which texts not to split. `known` steps, by place, keep their code."""
+    """`as_a_whole` says which texts not to split. `known` steps, by place, keep their code.
+
+    `words` maps a step's text to the text that it is drafted as.
+    """
     columns = _columns(procedure, is_taken)
     steps = steps_to_write(procedure)
     tasks: list[Task] = []
@@ -85,6 +89,8 @@ def plan(
         is_code = not step.problem and not _REFERS_TO_STEPS.match(step.action)
         if known and place in known:
             tasks.append(Task(text=whole, wanted=False, known=known[place]))
+        elif words and whole in words:
+            tasks.append(Task(text=words[whole], verifies=wording.read(whole).verifies))
         elif is_code and step.action and as_a_whole(whole):
             tasks.append(Task(text=whole, verifies=bool(step.expected)))
         elif is_code and step.action == step.expected:

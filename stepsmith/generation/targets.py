@@ -1,5 +1,6 @@
 """From documents to the files to write, and what has to be drafted for each."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -9,7 +10,8 @@ from stepsmith.errors import InputError
 from stepsmith.files import digest
 from stepsmith.generation import wording
 from stepsmith.generation.drafter import Drafter
-from stepsmith.generation.outline import Draft, Outline, Task
+from stepsmith.generation.handoffs import rewordings
+from stepsmith.generation.outline import Draft, Outline, Task, tests_of
 from stepsmith.generation.plan import Plan, plan, steps_to_write
 from stepsmith.generation.review.drift import compare
 from stepsmith.generation.review.existing import ExistingFile, content_of, read_existing
@@ -23,6 +25,7 @@ from stepsmith.generation.writing.ledger import case_of
 from stepsmith.kb.mining.generated import FoundTest
 from stepsmith.marks import Reading, step_text
 from stepsmith.procedures import documents_in, read_document
+from stepsmith.procedures.handoff import default_behavior
 from stepsmith.records import Procedure
 
 _LONGEST_NAME = 70
@@ -175,7 +178,26 @@ class Planner:
             is_known = drafter.checker.supplies.knows(name) or drafter.catalogue.binds(name)
             return name not in columns and (is_known or f"{name}_value" in columns)
 
-        return plan(procedure, start, is_taken=is_taken, as_a_whole=as_a_whole, known=known)
+        words = self._team_words(procedure, as_a_whole)
+        return plan(
+            procedure, start, is_taken=is_taken, as_a_whole=as_a_whole, known=known, words=words
+        )
+
+    def _team_words(self, procedure: Procedure, is_known: Callable[[str], bool]) -> dict[str, str]:
+        """What a handoff's default steps are drafted as, where the team says it otherwise."""
+        actions = [step.action for step in procedure.steps]
+        if not default_behavior(procedure) or all(map(is_known, actions)):
+            return {}
+        found = rewordings(procedure, tests_of(self.drafter.kb.pairs))
+        choices = " or ".join(json.dumps(each.steps, ensure_ascii=False) for each in found[:3])
+        if len(found) == 1:
+            note = f"drafted in the team's words: {choices}."
+        else:
+            cure = f"such as {choices}" if found else "with {input} where the input goes"
+            note = f'its default steps are not the team\'s words. Give the file "steps", {cure}.'
+        if (note := f'{procedure.source}: "{case_of(procedure)}": {note}') not in self.notes:
+            self.notes.append(note)
+        return dict(zip(actions, found[0].steps, strict=True)) if len(found) == 1 else {}
 
 
 def _english(procedures: Sequence[Procedure]) -> Outline:

@@ -128,6 +128,15 @@ def read_handoff(record: object, name: str, *, unvalidated: bool = False) -> Doc
     return Document(_procedures(list(groups.values()), subject, name), tuple(notes))
 
 
+def default_behavior(procedure: Procedure) -> str:
+    """The behaviour that a handoff's procedure expects, if it has the default steps; or ""."""
+    send, lead = (_fill(step, "") for step in DEFAULT_STEPS)
+    match [step.action for step in procedure.steps]:
+        case [first, last] if first == send and last.startswith(lead):
+            return last.removeprefix(lead)
+    return ""
+
+
 def _procedures(
     groups: Sequence[Sequence[_Entry]], subject: str, name: str
 ) -> tuple[Procedure, ...]:

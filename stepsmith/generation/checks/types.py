@@ -198,6 +198,10 @@ class Types:
         assert isinstance(node, Function)
         parameters = [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
         local = {arg.arg: self.annotated(arg.annotation, module) for arg in parameters}
+        if fixture_name(node):
+            fixtures = self.tree.fixtures_of(module)
+            for name in [name for name, known in local.items() if not known and name in fixtures]:
+                local[name] = self.result(fixtures[name])
         if "self" in local and "." in function.name:
             owner = self.tree.lookup(module, function.name.partition(".")[0])
             local["self"] = Instance(owner) if owner and owner.kind == "class" else None

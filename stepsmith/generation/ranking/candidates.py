@@ -255,9 +255,10 @@ def _merge(pool: dict[str, Candidate], found: Candidate) -> Candidate:
     return pool[found.code]
 
 
-def _standing(candidate: Candidate) -> tuple[bool, bool, float]:
+def _standing(candidate: Candidate) -> tuple[bool, bool, bool, float]:
     is_sure = candidate.is_equivalent and not candidate.doubts
-    return is_sure, is_sure and candidate.pair.origin == "learned", candidate.cosine
+    is_learned = is_sure and candidate.pair.origin == "learned"
+    return is_sure, is_learned, is_sure and not candidate.renaming.missing, candidate.cosine
 
 
 def _best(scores: Scores, allowed: NDArray[np.bool_], count: int) -> Indices:
