@@ -256,6 +256,12 @@ class Drafter:
         status: Status = "reused" if found.code == pair.code else "adapted"
         examples = (pair, *(other for other in examples if other is not pair))
         enclosing = _needed_headers(pair, found)
+        closed = {header for _, earlier in situation.earlier for header in earlier.enclosing}
+        problems += (
+            f"an earlier step has left `{header}`; both steps belong inside one such block"
+            for header in enclosing
+            if header in closed and "with " in header[:11] and "raises" not in header.lower()
+        )
         if pair.origin in ("mined", "learned") and self.recipe.checks:
             # These were variables in the pair's own test, whatever else has the same name.
             lacking = set(pycode.names(pycode.enclosed(found.code, enclosing)).free)

@@ -23,6 +23,14 @@ def test_supplies(psu, backup):
         assert v == 5
 
 
+def test_session(api):
+    with api.session() as session:
+        with step("Sign the form"):
+            session.sign()
+        with step("Verify that nothing is pending"):
+            assert not session.pending()
+
+
 def test_copies(api):
     with step("Open the primary"):
         primary = api.connect(1)
@@ -70,6 +78,7 @@ def suite(project):
     [
         (['Fetch "x"', 'Delete "bo"', "Verify that the status is 404"], "may be out of date"),
         (["Measure the voltage", "Verify that the backup gives 0 V"], '"Measure the voltage" here'),
+        (["Sign the form", "Verify that nothing is pending"], "inside one such block"),
         (["Open the primary", "Verify that the replica is empty"], "`primary` is a guess"),
     ],
 )
