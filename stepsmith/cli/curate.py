@@ -252,4 +252,4 @@ def _show_tuning(result: dict[str, Any]) -> None:
         show(f"It wins on validation, so the knowledge base now uses {result['folder']}.")
     else:
         kept = f" The tuned one is in {result['folder']}." if result["folder"] else ""
-        show(f"It does not win on validation, so the embedder stays as it was.{kept}")
+        show(f"It has no clear win on validation, so the embedder stays as it was.{kept}")

@@ -50,7 +50,7 @@ def tune_embedder(
             name: _comparison(kb.subset(validation.training), tuned, part.held_out, progress)
             for name, part in parts.items()
         }
-        adopted = all(result["validation"][name]["difference"]["lcs"] > 0 for name in DEPTHS)
+        adopted = wins(result["validation"])
         if adopted and not out:
             kept = kb.path / f"embedder-{digest(tuned.fingerprint)[:8]}"
             folder = Path(shutil.move(folder, kept))
@@ -79,6 +79,13 @@ def three_parts(pairs: Sequence[Pair], seed: int) -> tuple[Split, Split]:
         except InputError:
             continue
     return test, split_pairs(test.training, "random", seed=seed)
+
+
+def wins(comparison: Json) -> bool:
+    """A gain within the noise is not worth a slower start and 90 MB of weights."""
+    gains = [comparison[name]["difference"] for name in DEPTHS]
+    is_clear = any(gain["intervals"]["lcs"][0] > 0 for gain in gains)
+    return is_clear and all(gain["lcs"] > 0 for gain in gains)
 
 
 def _comparison(

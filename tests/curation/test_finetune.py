@@ -16,8 +16,7 @@ def test_real_tuning_sees_the_training_part_alone(cli, kb, tmp_path):
     assert not any(is_held_out(pair.file) for pair in seen)
     # Each file has eight steps that are scored, and one around others.
     assert (len(kb) - len(seen)) * 8 == (result["validation"]["n"] + result["test"]["n"]) * 9
-    gains = [result["validation"][name]["difference"]["lcs"] for name in tuning.DEPTHS]
-    assert result["adopted"] == (min(gains) > 0)
+    assert result["adopted"] == tuning.wins(result["validation"])
     in_use = KnowledgeBase.open(kb.path).embedder.name
     assert in_use == (tuned if result["adopted"] else DEFAULT_EMBEDDER)
 
@@ -31,20 +30,27 @@ def test_real_tuning_sees_the_training_part_alone(cli, kb, tmp_path):
     assert 0.5 < similarity < 0.99999
 
 
-@pytest.mark.parametrize(("validation", "test"), [(0.01, -0.5), (0, 0.5)])
-def test_validation_alone_decides(kb, monkeypatch, validation, test):
-    gains = iter([validation, test])
+def comparison(*gains):
+    """Each gain is known to within 0.02."""
+    return {
+        name: {"difference": {"lcs": gain, "intervals": {"lcs": [gain - 0.02, gain + 0.02]}}}
+        for name, gain in zip(tuning.DEPTHS, gains, strict=True)
+    }
+
+
+@pytest.mark.parametrize(
+    ("validation", "test", "adopted"),
+    [((0.03, 0.01), -0.5, True), ((0.01, 0.01), 0.5, False), ((0.03, 0), 0.5, False)],
+)
+def test_a_clear_gain_on_validation_alone_decides(kb, monkeypatch, validation, test, adopted):
+    parts = iter([comparison(*validation), comparison(test, test)])
     monkeypatch.setattr(tuning, "tune", lambda base, pairs, folder, **_: folder.mkdir())
-    monkeypatch.setattr(
-        tuning,
-        "_comparison",
-        lambda *_: dict.fromkeys(tuning.DEPTHS, {"difference": {"lcs": next(gains)}}),  # noqa: RUF024
-    )
+    monkeypatch.setattr(tuning, "_comparison", lambda *_: next(parts))
     switched = []
     monkeypatch.setattr(kb, "switch_embedder", lambda name, **_: switched.append(name))
-    assert tuning.tune_embedder(kb)["adopted"] == (validation > 0)
+    assert tuning.tune_embedder(kb)["adopted"] == adopted
     assert switched == [str(folder) for folder in kb.path.glob("embedder-*")]
-    assert len(switched) == (validation > 0)
+    assert len(switched) == adopted
     assert not list(kb.cache.glob("tuning-*"))
 
 
