@@ -31,7 +31,7 @@ def main(folder):
     parser.add_argument("--python", required=True)
     parser.add_argument("--sample", type=int, default=20, help="Of each kind of version.")
     arguments = parser.parse_args()
-    options = RunOptions(python=arguments.python, timeout=5)
+    options = RunOptions(python=arguments.python, timeout=30)
     evidence = [read_evidence(path) for path in arguments.matrices]
     gate = folder / "gate.json"
 
@@ -46,8 +46,9 @@ def main(folder):
         reasons = dict(Counter(refusal.reason for refusal in decision.refusals))
         print(f"{project.name}: {decision.changed} changes, {reasons or 'admitted'}")
 
-    missed = {miss.fault for miss in set_gate(evidence[4:]).misses}
-    project, matrix = arguments.projects[1], evidence[4].matrix
+    # The fourth release is the baseline for its own mutants, but the 32 are not learned from it.
+    missed = {miss.fault for miss in set_gate(evidence[3:4]).misses}
+    project, matrix = arguments.projects[0], evidence[3].matrix
     print(f"{project.name}, unchanged: {outcome(admit_version(gate, project, options))}")
     sources, _ = read_sources(project, (file["path"] for file in matrix.files))
     mutants = {m.id: m for source in sources.values() for m in mutants_of(source)}
@@ -60,7 +61,7 @@ def main(folder):
 
     groups = {
         "faulty, missed by the 32": sorted(missed),
-        "faulty, killed by the 32": sorted({*evidence[4].faults} - missed),
+        "faulty, killed by the 32": sorted({*evidence[3].faults} - missed),
         "killed by no test": [
             m.id for m in matrix.mutants if m.family != CONTROL and not (m.killed_by or m.timed_out)
         ],

@@ -18,7 +18,7 @@ from stepsmith.faults.mutants import mutants_of
 from stepsmith.faults.operators import CONTROL
 from stepsmith.faults.project import read_sources
 
-SECONDS = 15
+SECONDS = 30
 
 
 def plain_run(arguments, matrix, file, content):
@@ -41,12 +41,12 @@ def plain_run(arguments, matrix, file, content):
             return "timed_out", set()
     if done.returncode > 1:
         return "invalid", set()
-    lines = [line for line in done.stdout.splitlines() if line.startswith(("FAILED", "ERROR"))]
-    named = [f"{line.partition(' ')[2]} - " for line in lines]
+    endings = "FAILED", "SUBFAILED", "ERROR"
+    named = [f"{line} - " for line in done.stdout.splitlines() if line.startswith(endings)]
     failed = {
         index
         for index, test in enumerate(matrix.tests)
-        if any(line.startswith(f"{test.id} - ") for line in named)
+        if any(f" {test.id} - " in line for line in named)
     }
     return "killed" if done.returncode else "survived", failed
 
