@@ -98,5 +98,5 @@ def _leave_the_terminal() -> None:
         import fcntl
         import termios
 
-        with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        with suppress(OSError), Path("/dev/tty").open("rb", buffering=0) as terminal:
             fcntl.ioctl(terminal, termios.TIOCNOTTY)
