@@ -18,6 +18,7 @@ import tempfile
 from pathlib import Path
 
 from stepsmith import pycode
+from stepsmith.errors import UnfinishedError
 from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.job import Job
 from stepsmith.generation.recipe import Recipe
@@ -117,4 +118,7 @@ def passes(home: Path, test: Path, ignoring: str = "") -> bool:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except UnfinishedError as waiting:
+        sys.exit(str(waiting))

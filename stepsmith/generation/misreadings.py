@@ -29,7 +29,7 @@ def unsupported(
     text: str, code: str, ranked: Sequence[Candidate], functions: Mapping[frozenset[str], str]
 ) -> list[str]:
     """For a small model, which copies whatever is nearest when it does not know."""
-    asked, twins = pieces(" ".join(read(text).words)), _twins(code, ranked)
+    asked, twins = pieces(" ".join(read(text).words - {"verify"})), _twins(code, ranked)
     explained = pieces(code).union(*(pieces(twin.pair.step) for twin in twins))
     for stems, name in functions.items():
         if stems <= asked and not stems <= explained:
