@@ -41,6 +41,7 @@ PHASES = (
     ("pynguin",),
 )
 NEW_TESTS = "tests"
+HISTORY = "history.jsonl"
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,7 @@ def remembering(lab, path):
 
 def run_arm(module, step, modules, model, arguments):
     mode, _, pin = step.partition("+")
-    history = f"history{'+pin' * bool(pin)}.jsonl"
-    others = (other.folder / history for other in modules if other != module)
+    others = (other.folder / HISTORY for other in modules if other != module)
     routes = [row for path in others for row in read_history(path, model.spec).routes]
     plan = Plan(
         thresholds=thresholds(mode, routes),
@@ -138,7 +138,7 @@ def run_arm(module, step, modules, model, arguments):
         confirm(project.site, project.suite, [ledger])
         ended = time.monotonic()
     if mode == "always":
-        add_to_history(module.folder / history, job.history_rows(ledger, model.spec))
+        add_to_history(module.folder / HISTORY, job.history_rows(ledger, model.spec))
     ran = [attempt for attempt in ledger.attempts if attempt.goals is not None]
     missed = [
         (

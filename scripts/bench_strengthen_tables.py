@@ -46,6 +46,9 @@ def print_tables(modules, model):
     }
     for error in results["error"].values():
         print(f"Left out: {error}")
+    for folder in [key for key, result in results["pynguin"].items() if not result["code"]]:
+        print(f"Left out of Pynguin's figures, as it wrote no file: see {folder / 'pynguin.log'}")
+        del results["pynguin"][folder]
     print_arms(results)
     print_differences(results)
     print()
@@ -101,6 +104,10 @@ def print_costs(first, results):
         tokens = sum((Counter(r.get("tokens")) for r in found), Counter())
         pinned, seconds = (sum(r.get(name, 0) for r in found) for name in ("pinned", "seconds"))
         print(f"{arm}: {dict(tally)}, {pinned} pinned, tokens {dict(tokens)}, {seconds:.0f} s")
+    for arm in ("learned", "learned+pin"):
+        bins = [item for r in results[arm].values() for item in r["thresholds"].items()]
+        learned = Counter(name for name, threshold in bins if threshold["source"] == "learned")
+        print(f"{arm}: modules for which a bin had enough history: {dict(learned)}")
     again = results["remeasured"]
     for name in ("coverage", "mutation_score"):
         same = sum(abs(first[key][name] - r[name]) < 1e-9 for key, r in again.items())
@@ -108,12 +115,7 @@ def print_costs(first, results):
 
 
 def print_predictor(modules, model, first):
-    rows = {}
-    for module in modules:
-        histories = (
-            read_history(path, model) for path in sorted(module.folder.glob("history*.jsonl"))
-        )
-        rows[module.folder] = list({t.key: t for h in histories for t in h.tests}.values())
+    rows = {m.folder: read_history(m.folder / "history.jsonl", model).tests for m in modules}
     labels = Counter(label(t.coverage, t.mutation_score) for tests in rows.values() for t in tests)
     print(f"\nTrue labels: {dict(labels)}")
     row("Predictor", "Correlation", "Mean error", "Inside the 90% interval", "Width", "Label right")

@@ -3,6 +3,7 @@
 import ast
 from collections import Counter
 from collections.abc import Iterator
+from collections.abc import Set as AbstractSet
 
 from stepsmith import pycode
 from stepsmith.generation.checks.failing import last_name
@@ -47,6 +48,16 @@ def emptiness(test: Candidate) -> str:
         if expects and any(isinstance(node, ast.Assert) for node in block.body[1:]):
             return "an assertion stands where an expected exception would skip it"
     return "" if found else "it asserts nothing"
+
+
+def any_runs(test: Candidate, lines: AbstractSet[int]) -> bool:
+    """Whether an assertion was among these lines of its file. One in an empty loop is not."""
+    for node in assertions_in(pycode.parse_source(test.text)):
+        # These two fail whenever they run, so it is their condition that asserts.
+        is_trap = ast.unparse(node).startswith(("pytest.fail(", "assert False,", "assert 0,"))
+        if is_trap or ast.unparse(node) == "assert False" or node.lineno in lines:
+            return True
+    return False
 
 
 class _Disarmer(ast.NodeTransformer):

@@ -2,6 +2,7 @@
 
 import ast
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -26,7 +27,7 @@ from stepsmith.strengthen.prediction import Predictor
 from stepsmith.strengthen.prompts import Prompter
 from stepsmith.strengthen.site import Site
 from stepsmith.strengthen.subject import Subject
-from stepsmith.strengthen.suite import Suite, covered_by, import_module
+from stepsmith.strengthen.suite import Imported, Suite, covered_by, import_module
 from stepsmith.strengthen.writing import free_file_name
 
 log = logging.getLogger(__name__)
@@ -125,6 +126,9 @@ def open_project(order: Order, progress: Progress = no_progress) -> Iterator[Pro
         options = layout.importing_from(master.root, order.options)
         site = Site(master=master, folder=str(tests.parent if is_file else tests), options=options)
         subjects, skipped = _subjects(site, layout, order.sample, progress)
+        # Collection has a test's limit, and a slow import must not look like a hang.
+        limit = max(options.timeout, *(math.ceil(3 * found.seconds) for found in subjects.values()))
+        site = replace(site, options=replace(options, timeout=limit))
         layout = replace(layout, source=tuple(subject.file for subject in subjects))
         if is_file:  # What an earlier run put beside it need not be written again.
             earlier = (master.root / site.folder).glob("test_*_strengthened*.py")
@@ -132,7 +136,7 @@ def open_project(order: Order, progress: Progress = no_progress) -> Iterator[Pro
             layout = replace(layout, tests=tuple(dict.fromkeys(paths)))
         suite = Suite(site, layout, max(options.timeout, _SUITE_TEST_SECONDS), progress)
         taken, ledgers = project_files(master.root), []
-        for subject, arcs in subjects.items():
+        for subject, imported in subjects.items():
             taken.append(site.path(free_file_name(subject.name, taken)))
             is_named = is_file and len(subjects) == 1 and not (root / tests).exists()
             ledgers.append(
@@ -140,7 +144,7 @@ def open_project(order: Order, progress: Progress = no_progress) -> Iterator[Pro
                     subject=subject,
                     covered_before=covered_by(suite.run, subject),
                     killed_before=suite.kills(subject),
-                    on_import=subject.goals.reached(arcs),
+                    on_import=subject.goals.reached(imported.arcs),
                     path=str(tests) if is_named else taken[-1],
                 )
             )
@@ -159,7 +163,7 @@ def _locate(order: Order) -> tuple[Path, Layout]:
 
 def _subjects(
     site: Site, layout: Layout, sample: int, progress: Progress
-) -> tuple[dict[Subject, frozenset[tuple[int, int]]], dict[str, str]]:
+) -> tuple[dict[Subject, Imported], dict[str, str]]:
     """Each module that has functions and imports, with what importing it runs."""
     root = site.master.root
     sources, unreadable = read_sources(root, layout.source_files(root))
@@ -173,7 +177,7 @@ def _subjects(
             except InputError as error:
                 skipped[file] = str(error)
             else:
-                subjects[Subject(root, source, imported.name, sample)] = imported.arcs
+                subjects[Subject(root, source, imported.name, sample)] = imported
     if not subjects:
         empty = f"{layout.source[0]} has no Python function to test. Check the path."
         raise InputError(next(iter(skipped.values()), empty))

@@ -15,13 +15,13 @@ from stepsmith.faults.trials import Bench, Rig, Trial
 from stepsmith.records import Progress, no_progress
 from stepsmith.runner import CaseResult, Failure, Rerunner, Run, Workspace, run_pytest
 from stepsmith.strengthen import lint, pinning
-from stepsmith.strengthen.assertions import disarmed
+from stepsmith.strengthen.assertions import any_runs, disarmed
 from stepsmith.strengthen.candidates import Candidate
 from stepsmith.strengthen.goals import Goal
 from stepsmith.strengthen.site import Site, reseeded
 from stepsmith.strengthen.subject import Subject
 
-Status = Literal["passes", "fails", "broken", "hangs", "flaky", "skipped"]
+Status = Literal["passes", "fails", "broken", "hangs", "flaky", "skipped", "vacuous"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,11 +79,18 @@ class Lab:
                 }
             for path in sorted(swayed):
                 # It leans on another candidate, or another is in its way, or it is a coin toss.
-                alone = self._outcome(path, self._each(copy, [path], cover=True)[path])
+                results |= self._each(copy, [path], cover=True)
+                alone = self._outcome(path, results[path])
                 same = (alone.status == "passes") == (outcomes[path].status == "passes")
                 flaky = Outcome(status="flaky", detail="its result changes from run to run")
                 outcomes[path] = flaky if same or alone.status != "passes" else alone
-        self.outcomes |= {key: outcomes[self._path(key)] for key in new}
+        for key, test in new.items():
+            path = self._path(key)
+            traced = [case.coverage[path] for case in results[path].tests if path in case.coverage]
+            self.outcomes[key] = outcome = outcomes[path]
+            if outcome.status == "passes" and not any(any_runs(test, t.lines) for t in traced):
+                detail = "none of its assertions runs"
+                self.outcomes[key] = replace(outcome, status="vacuous", detail=detail)
 
     def pin(self, tests: Sequence[Candidate]) -> list[Candidate | None]:
         probes = {t.key: pinning.probe(t) for t in tests if t.key not in self.observations}
@@ -173,7 +180,8 @@ class Lab:
 
     def _each(self, copy: Workspace, paths: list[str], *, cover: bool) -> dict[str, Run]:
         self._progress("Running candidates", 0, len(paths))
-        run = run_pytest(copy, paths, self.site.options, cover=[self.subject.file] * cover)
+        traced = [self.subject.file, *paths] if cover else []
+        run = run_pytest(copy, paths, self.site.options, cover=traced)
         copy.restore()
         results = _by_file(paths, run)
         lost = [p for p in paths if not (results[p].tests or results[p].collection_errors)]

@@ -1,6 +1,7 @@
 """The project as it is: how its modules import, and what its own tests cover and kill."""
 
 import logging
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ class Imported:
     name: str
     arcs: frozenset[tuple[int, int]]
     """What importing it runs."""
+    seconds: float
 
 
 def import_module(site: Site, file: str) -> Imported:
@@ -32,9 +34,10 @@ def import_module(site: Site, file: str) -> Imported:
     problems = []
     for name in _names(site.master.root, PurePosixPath(file)):
         with site.holding({path: f"import {name}\n\n\ndef test_import():\n    pass\n"}) as copy:
+            started = time.monotonic()
             run = run_pytest(copy, [path], _patient(site.options), cover=[file])
         if run.passed and file in run.import_coverage:
-            return Imported(name, run.import_coverage[file].arcs)
+            return Imported(name, run.import_coverage[file].arcs, time.monotonic() - started)
         failures = [*run.collection_errors, *(test.failure for test in run.tests if test.failure)]
         elsewhere = f"`import {name}` finds {run.outside_modules.get(name, 'another module')}"
         problems.append(_cause(failures[0]) if failures else elsewhere)
@@ -66,7 +69,7 @@ def _names(root: Path, file: PurePosixPath) -> Iterator[str]:
 
 
 def _patient(options: RunOptions) -> RunOptions:
-    return replace(options, timeout=max(options.timeout, 30))
+    return replace(options, timeout=max(options.timeout, 60))
 
 
 def covered_by(run: Run, subject: Subject) -> frozenset[Goal]:

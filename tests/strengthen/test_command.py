@@ -30,7 +30,7 @@ def test_each_test_is_judged_alone_and_the_figures_are_those_of_other_tools(stre
     write_project(Path(), {"tests/test_own.py": own})
     before = snapshot()
     reply = """
-        import random, time
+        import random
         import pytest
         from your_module import total, tags
         seen = []
@@ -53,12 +53,12 @@ def test_each_test_is_judged_alone_and_the_figures_are_those_of_other_tools(stre
                 assert total(-1) == 3
             except Exception:
                 pass
+        def test_empty_loop():
+            for tag in tags(""):
+                assert tag == "x"
         def test_any_error():
             with pytest.raises(Exception):
                 total(-1)
-        def test_hangs():
-            time.sleep(60)
-            assert total(0) == 0
         def test_skips():
             pytest.skip()
             assert total(0) == 0
@@ -75,7 +75,7 @@ def test_each_test_is_judged_alone_and_the_figures_are_those_of_other_tools(stre
         [sys.executable, "-c", "print(hash('a'))"], env={"PYTHONHASHSEED": "0"}, text=True
     )
     reply = reply.replace("HASH", hashed.strip())
-    outcome = strengthen({FIRST: reply}, "--json", "--routing", "never", "--test-timeout", "1.5")
+    outcome = strengthen({FIRST: reply}, "--json", "--routing", "never")
     (module,) = outcome.json["modules"]
     assert verdicts(module) == {
         "test_bulk": "kept",
@@ -86,15 +86,14 @@ def test_each_test_is_judged_alone_and_the_figures_are_those_of_other_tools(stre
         "test_tautology": "vacuous",
         "test_unrelated": "vacuous",
         "test_swallowed": "vacuous",
+        "test_empty_loop": "vacuous",
         "test_any_error": "vacuous",
-        "test_hangs": "hangs",
         "test_skips": "skipped",
         "test_needs_the_mark": "flaky",
         "test_needs_one_hash_seed": "flaky",
     }
     assert module["unreadable_tests"] == 1
     assert outcome.code == 1
-    assert "test_hangs did not finish" in outcome.err
     assert snapshot() == {**before, WRITTEN: module["code"].encode()}
 
     final = module["stages"]["final"]
@@ -220,6 +219,15 @@ def test_style_comes_from_the_knowledge_base(strengthen, cli):
     Path("pairs.jsonl").write_text(json.dumps(pair))
     assert cli("kb", "build", "pairs.jsonl").code == 0
     assert pair["code"] in strengthen({}, "--rounds", "0").prompts[0]
+
+
+def test_a_test_that_hangs_ends_clearly(strengthen):
+    before = snapshot()
+    reply = "def test_hangs():\n    time.sleep(600)\n    assert total(0) == 0"
+    outcome = strengthen({FIRST: reply}, "--test-timeout", "1", "--rounds", "0")
+    assert outcome.code == 1
+    assert "test_hangs did not finish" in outcome.err
+    assert snapshot() == before
 
 
 def test_replies_without_code_end_clearly(strengthen):
