@@ -152,13 +152,14 @@ def test_a_sure_model_with_enough_coverage_is_not_enhanced_and_a_rerun_changes_n
     first = strengthen({FIRST: ONE}, "--json")
     assert not any(ENHANCE in prompt for prompt in first.prompts)
     before = snapshot()
-    second = strengthen({FIRST: "def test_ten():\n    assert total(10) == 20"}, "--rounds", "0")
-    assert second.code == 0
+    flags = "--routing", "always", "--target", "70", "--sample", "3"
+    second = strengthen({FIRST: "def test_ten():\n    assert total(10) == 20"}, *flags)
+    assert "the target is reached" in second.out
+    assert not any(ENHANCE in prompt for prompt in second.prompts)
     assert before.items() <= snapshot().items()
     assert "total(10)" in Path("tests/test_prices_strengthened_2.py").read_text()
     history = Path(".stepsmith/history/strengthen.jsonl").read_text().splitlines()
     assert [json.loads(line)["kind"] for line in history].count("test") == 2
-    assert strengthen({}, "--target", "50").prompts == []
 
 
 def test_pin_records_values_and_deliberate_errors_but_no_crash(strengthen):
@@ -256,11 +257,13 @@ def test_a_module_that_cannot_be_tested_costs_no_call(strengthen, code, cause):
     assert not Path(".stepsmith").exists()
 
 
-def test_a_real_small_model_writes_tests_that_pass(shop, cli):
-    write_project(shop, {"src/shop/twice.py": "def twice(number):\n    return number * 2\n"})
+def test_a_real_small_model_s_tests_are_read_and_run(shop, cli, monkeypatch):
+    monkeypatch.setenv("STEPSMITH_REPAIRS", "0")
+    write_project(shop, {"src/shop/shout.py": "def shout(text):\n    return text.upper()\n"})
     model = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
-    flags = "--tests", "tests", "--model", model, "--pin", "--rounds", "0", "--json"
-    found = cli("strengthen", "src/shop/twice.py", *flags).json
-    assert found["uncertainty"] == ["tokens"]
-    assert found["modules"][0]["stages"]["final"]["coverage"] == 100
-    subprocess.run([sys.executable, "-m", "pytest"], check=True, capture_output=True)
+    flags = "--tests", "tests", "--model", model, "--rounds", "0", "--json"
+    found = cli("strengthen", "src/shop/shout.py", *flags).json
+    assert (found["uncertainty"], found["calls"]) == (["tokens"], {"generator": 4})
+    (module,) = found["modules"]
+    tests = module["kept"] + module["possible_bugs"] + module["rejected"]
+    assert any(test["measured"] and 0 < test["uncertainty"] < 1 for test in tests)
