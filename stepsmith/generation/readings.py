@@ -33,6 +33,8 @@ class Readings:
                 for place, (_, draft) in enumerate(situation.earlier)
                 if name in pycode.names(draft.code).bound
             ]
+            if not made and not wording.read(task.text).values:
+                yield from _replaced_constant(name, situation)
             if not made or name not in self._perishable:
                 continue
             (text, draft), *since = situation.earlier[made[-1] :]
@@ -73,6 +75,19 @@ class Readings:
                 old -= fresh
                 bound.update(used.bound)
         return frozenset(bound - lasting)
+
+
+def _replaced_constant(name: str, situation: Situation) -> Iterator[str]:
+    """`size = 3` fed both "Insert 3 rows" and their count, and this test inserted 5."""
+    for text, draft in situation.earlier:
+        if draft.status == "adapted" and draft.examples:
+            known = draft.examples[0]
+            is_constant = any(
+                n.name == name and n.kind in ("setup", "definition") for n in known.needs
+            )
+            was_read = name in pycode.names(known.code).free
+            if is_constant and was_read and name not in pycode.names(draft.code).free:
+                yield f'`{name}` still has the known test\'s value, and not that of "{text}"'
 
 
 def _asks_anew(code: str, name: str, situation: Situation) -> bool:

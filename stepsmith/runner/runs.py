@@ -18,7 +18,7 @@ CAN_FORK = sys.platform == "linux"
 _SLOWDOWN = 10
 # Beyond its slowed-down usual time, a test gets this much: at first, and once one has hung.
 _CPU_SLACK = (1.0, 0.02)
-_WALL_SLACK = (10.0, 1.0)
+_WALL_SLACK = (5.0, 1.0)
 
 
 def run_pytest(

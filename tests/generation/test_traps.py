@@ -23,6 +23,14 @@ def test_supplies(psu, backup):
         assert v == 5
 
 
+def test_batch(api):
+    size = 3
+    with step("Queue 3 jobs"):
+        api.queue(size)
+    with step("Verify that every job is listed"):
+        assert len(api.jobs()) == size
+
+
 def test_session(api):
     with api.session() as session:
         with step("Sign the form"):
@@ -78,6 +86,7 @@ def suite(project):
     [
         (['Fetch "x"', 'Delete "bo"', "Verify that the status is 404"], "may be out of date"),
         (["Measure the voltage", "Verify that the backup gives 0 V"], '"Measure the voltage" here'),
+        (["Queue 5 jobs", "Verify that every job is listed"], "the known test's value"),
         (["Sign the form", "Verify that nothing is pending"], "inside one such block"),
         (["Open the primary", "Verify that the replica is empty"], "`primary` is a guess"),
     ],
