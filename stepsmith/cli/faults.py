@@ -47,9 +47,7 @@ def run(
     fork: Annotated[
         bool, Option("--fork/--no-fork", help="Fork for each mutant, or start pytest anew.")
     ] = True,
-    pytest_arg: Annotated[
-        list[str] | None, Option("--pytest-arg", metavar="ARG", help="An argument for pytest.")
-    ] = None,
+    pytest_arg: options.PytestArg = None,
     test_timeout: options.TestTimeout = 300,
     memory: options.Memory = 4096,
     pass_env: options.PassEnv = None,

@@ -47,3 +47,6 @@ Memory = Annotated[int, Option("--memory", help="MB that one run of pytest may u
 PassEnv = Annotated[
     list[str] | None, Option("--pass-env", metavar="NAME", help="A credential that tests may see.")
 ]
+PytestArg = Annotated[
+    list[str] | None, Option("--pytest-arg", metavar="ARG", help="An argument for pytest.")
+]

@@ -49,9 +49,7 @@ def strengthen(
         Path | None, Option("--root", help="The project's folder.", show_default="found")
     ] = None,
     python: options.Python = "",
-    pytest_arg: Annotated[
-        list[str] | None, Option("--pytest-arg", metavar="ARG", help="An argument for pytest.")
-    ] = None,
+    pytest_arg: options.PytestArg = None,
     test_timeout: options.TestTimeout = 10,
     memory: options.Memory = 4096,
     pass_env: options.PassEnv = None,

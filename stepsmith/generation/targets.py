@@ -11,7 +11,7 @@ from stepsmith.files import digest
 from stepsmith.generation import wording
 from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.handoffs import rewordings
-from stepsmith.generation.outline import Draft, Outline, Task, tests_of
+from stepsmith.generation.outline import Draft, Outline, Task
 from stepsmith.generation.plan import Plan, plan, steps_to_write
 from stepsmith.generation.review.drift import compare
 from stepsmith.generation.review.existing import ExistingFile, content_of, read_existing
@@ -188,7 +188,7 @@ class Planner:
         actions = [step.action for step in procedure.steps]
         if not default_behavior(procedure) or all(map(is_known, actions)):
             return {}
-        found = rewordings(procedure, tests_of(self.drafter.kb.pairs))
+        found = rewordings(procedure, self.drafter.catalogue.tests)
         choices = " or ".join(json.dumps(each.steps, ensure_ascii=False) for each in found[:3])
         if len(found) == 1:
             note = f"drafted in the team's words: {choices}."

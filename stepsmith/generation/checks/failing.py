@@ -135,8 +135,9 @@ class Failing:
             elif call in discarded and _is_library_check(call):
                 return True
             is_idiom = call in discarded and idiom_name(call) in self.idioms
-            is_answer = symbol and (self._returns_verdict(call, symbol) or _only_answers(symbol))
-            if is_idiom and not is_answer:
+            if is_idiom and not (
+                symbol and (self._returns_verdict(call, symbol) or _only_answers(symbol))
+            ):
                 return True
         return False
 
@@ -329,7 +330,7 @@ def _only_answers(symbol: Symbol) -> bool:
     has_calls = any(
         isinstance(child, ast.Call | ast.Raise | ast.Assert) for child in own_nodes(node)
     )
-    is_declared = bool(node.returns) and pycode.dotted_name(node.returns or node) == "bool"
+    is_declared = node.returns is not None and pycode.dotted_name(node.returns) == "bool"
     return is_declared or (_returns_a_value(symbol, besides_self=True) and not has_calls)
 
 
