@@ -141,7 +141,7 @@ def search(
     known = _open(settings)
     with progress_display() as progress:
         known.prepare(progress=progress)
-    matches = known.search(text, settings.k, settings.threshold)
+    matches = known.search(text, k=settings.k, threshold=settings.threshold)
     if as_json:
         show_json([to_json(match.pair) | {"score": match.score} for match in matches])
     elif matches:

@@ -76,7 +76,7 @@ class Tools:
                 "marker": match.pair.marker,
                 "needs": _needs(match.pair.needs),
             }
-            for match in self._checker().kb.search(step, limit)
+            for match in self._checker().kb.search(step, k=limit)
         ]
         return {"examples": examples}
 
@@ -120,7 +120,7 @@ class Tools:
         _check_query(step, 1)
         checker = self._checker()
         code, earlier_code = textwrap.dedent(code), textwrap.dedent(earlier_code)
-        examples = [match.pair for match in checker.kb.search(step, self._settings.k)]
+        examples = [match.pair for match in checker.kb.search(step, k=self._settings.k)]
         drawn = checker.supplies.resolve(earlier_code, Scope(), examples).needs
         given = [Need("parameter", name, "") for name in PARAMETER.findall(step)]
         scope = Scope().after(earlier_code, [*given, *drawn], trusted=True)

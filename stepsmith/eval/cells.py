@@ -192,7 +192,9 @@ def run_cell(cell: Cell, bench: Bench | None = None) -> Run:
     known, recipe = drafter.kb, cell.recipe
     pairs = [pair for question in questions for pair in question.scored.values()]
     steps = [pair.step for pair in pairs]
-    retrieved = known.search_many(steps, recipe.k, recipe.threshold, recipe.retrieval)
+    retrieved = known.search_many(
+        steps, k=recipe.k, threshold=recipe.threshold, method=recipe.retrieval
+    )
     # Asking this fits the ranker, which is no part of the time that a step takes.
     calibrated = drafter.calibrated
     usage = drafter.model.usage if drafter.model else Usage()

@@ -108,7 +108,7 @@ def _comparison(
 
 def _retrieval(known: KnowledgeBase, asked: list[Pair], k: int, progress: Progress) -> Floats:
     known.prepare(progress=progress)
-    found = known.search_many([pair.step for pair in asked], k)
+    found = known.search_many([pair.step for pair in asked], k=k)
     return np.array(
         [
             best_scores((match.pair.code for match in matches), pair.code)

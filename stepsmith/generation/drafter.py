@@ -110,7 +110,7 @@ class Drafter:
     def _nearest(self, situation: Situation) -> list[Candidate]:
         recipe = self.recipe
         (matches,) = self.kb.search_many(
-            [situation.task.text], recipe.k, recipe.threshold, recipe.retrieval
+            [situation.task.text], k=recipe.k, threshold=recipe.threshold, method=recipe.retrieval
         )
         found = []
         for match in matches:

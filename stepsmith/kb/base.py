@@ -235,12 +235,12 @@ class KnowledgeBase:
         """Row i belongs to `pairs[i].step`."""
         return self.prepare().vectors
 
-    def search(self, text: str, k: int = 5, threshold: float = 0.0) -> list[Match]:
+    def search(self, text: str, *, k: int = 5, threshold: float = 0.0) -> list[Match]:
         """The k nearest pairs, best first. A threshold of 0 filters nothing."""
-        return self.search_many([text], k, threshold)[0]
+        return self.search_many([text], k=k, threshold=threshold)[0]
 
     def search_many(
-        self, texts: Sequence[str], k: int = 5, threshold: float = 0.0, method: Method = "dense"
+        self, texts: Sequence[str], *, k: int = 5, threshold: float = 0.0, method: Method = "dense"
     ) -> list[list[Match]]:
         """`search` for each text, many times as fast as one by one."""
         return [

@@ -213,7 +213,7 @@ def _style(subject: Subject, settings: Settings) -> dict[str, list[str]]:
             if match.pair.origin != "framework"
         ]
         for piece, matches in zip(
-            subject.slices, kb.search_many(texts, _STYLE_EXAMPLES), strict=True
+            subject.slices, kb.search_many(texts, k=_STYLE_EXAMPLES), strict=True
         )
     }
 

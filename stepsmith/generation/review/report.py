@@ -140,7 +140,7 @@ def render_report(result: Generation, kb: KnowledgeBase, page: Path) -> str:
     # The ledger does not say where a kept step came from; the nearest pairs are the next best.
     kept = [card for card in cards if card.step.kept and not card.examples]
     texts = [step_text(card.step.step) or " " for card in kept]
-    nearest = kb.search_many(texts, _MOST_EXAMPLES) if kept and len(kb) else []
+    nearest = kb.search_many(texts, k=_MOST_EXAMPLES) if kept and len(kb) else []
     for card, matches in zip(kept, nearest, strict=False):
         card.examples = [match.pair for match in matches]
     pairs = {id(pair): pair for card in cards for pair in card.examples}
