@@ -74,8 +74,7 @@ def notice_of(node: ast.AST) -> str:
 
 
 def notices(code: str) -> list[str]:
-    tree = pycode.parse(code) if UNRESOLVED in code else None
-    return list(filter(None, map(notice_of, ast.walk(tree)))) if tree else []
+    return list(filter(None, map(notice_of, pycode.walk(code)))) if UNRESOLVED in code else []
 
 
 def is_unresolved(code: str) -> bool:

@@ -1,15 +1,19 @@
-"""Questions about pieces of Python code, answered by parsing alone."""
+"""Questions about pieces of Python code and their syntax trees, answered by parsing alone."""
 
 import ast
 import builtins
 import io
 import tokenize
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 ALWAYS_DEFINED = frozenset(dir(builtins)) | {"__file__", "__name__", "__doc__", "__class__"}
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Definition = Function | ast.ClassDef
+Import = ast.Import | ast.ImportFrom
 
 
 def parse_source(source: str) -> ast.Module:
@@ -33,6 +37,11 @@ def parse(code: str) -> ast.Module | None:
         return None
 
 
+def walk(code: str) -> Iterator[ast.AST]:
+    """Every node of a snippet; none where it does not parse."""
+    return ast.walk(tree) if (tree := parse(code)) else iter(())
+
+
 @lru_cache(maxsize=65536)
 def normalise(code: str) -> str:
     """The code without its comments and layout, or as it is where it does not parse."""
@@ -50,6 +59,97 @@ def dotted_name(node: ast.AST) -> str:
     if isinstance(node, ast.Attribute) and (owner := dotted_name(node.value)):
         return f"{owner}.{node.attr}"
     return ""
+
+
+def callee(node: ast.AST) -> str:
+    """The dotted name of what a call or a decorator names."""
+    return dotted_name(node.func if isinstance(node, ast.Call) else node)
+
+
+def string_of(node: ast.AST | None) -> str | None:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def strings_in(node: ast.AST) -> list[str]:
+    return [text for child in ast.walk(node) if (text := string_of(child)) is not None]
+
+
+def keyword_of(call: ast.AST, *names: str) -> ast.expr | None:
+    keywords = call.keywords if isinstance(call, ast.Call) else ()
+    return next((keyword.value for keyword in keywords if keyword.arg in names), None)
+
+
+def last_name(call: ast.AST) -> str:
+    """`stop` for `cache.stop()`, and also for `caches[0].stop`."""
+    function = call.func if isinstance(call, ast.Call) else call
+    return function.attr if isinstance(function, ast.Attribute) else callee(function)
+
+
+def literal_value(node: ast.expr, otherwise: object = None) -> object:
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return otherwise
+
+
+def first_line(statement: ast.stmt | ast.ExceptHandler) -> int:
+    """That of its first decorator, if it has any."""
+    decorators = getattr(statement, "decorator_list", None)
+    return decorators[0].lineno if decorators else statement.lineno
+
+
+def last_line(node: ast.AST) -> int:
+    return getattr(node, "end_lineno", None) or 0
+
+
+def blocks_of(statement: ast.stmt) -> list[list[ast.stmt]]:
+    """The blocks directly inside a compound statement, in the order of the source."""
+    if isinstance(statement, ast.Match):
+        return [case.body for case in statement.cases]
+    if not hasattr(statement, "body"):
+        return []
+    blocks = [
+        statement.body,
+        *(handler.body for handler in getattr(statement, "handlers", ())),
+        getattr(statement, "orelse", []),
+        getattr(statement, "finalbody", []),
+    ]
+    return [block for block in blocks if block]
+
+
+def parameter_names(function: Function) -> list[str]:
+    args = function.args
+    return [arg.arg for arg in (*args.posonlyargs, *args.args, *args.kwonlyargs)]
+
+
+def fixture_name(node: ast.AST) -> str:
+    """The name that tests ask for this fixture by, or "" if it is not one."""
+    if isinstance(node, Function):
+        for decorator in node.decorator_list:
+            if callee(decorator).endswith("fixture"):
+                return string_of(keyword_of(decorator, "name")) or node.name
+    return ""
+
+
+def is_test(node: ast.AST) -> bool:
+    return isinstance(node, Function) and node.name.startswith("test") and not fixture_name(node)
+
+
+def is_autouse(node: ast.AST) -> bool:
+    flags = (keyword_of(decorator, "autouse") for decorator in getattr(node, "decorator_list", ()))
+    return any(isinstance(flag, ast.Constant) and flag.value for flag in flags)
+
+
+def imported_name(alias: ast.alias) -> str:
+    """`import a.b` binds `a`."""
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def import_alone(statement: Import, alias: ast.alias) -> str:
+    """A statement that imports just one of another's names."""
+    if isinstance(statement, ast.Import):
+        return ast.unparse(ast.Import([alias]))
+    return ast.unparse(ast.ImportFrom(statement.module, [alias], statement.level))
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +171,17 @@ def names_in(nodes: Iterable[ast.AST]) -> Names:
 def names(code: str) -> Names:
     tree = parse(code)
     return names_in(tree.body if tree else ())
+
+
+def bound_by(statement: ast.stmt) -> Sequence[str]:
+    """The names that a statement binds, without a walk through function bodies or big values."""
+    if isinstance(statement, Definition):
+        return (statement.name,)
+    if isinstance(statement, ast.Assign):
+        return names_in(statement.targets).bound
+    if isinstance(statement, ast.Expr | ast.Assert):
+        return ()
+    return names_in([statement]).bound
 
 
 class _Scope(ast.NodeVisitor):
@@ -123,10 +234,10 @@ class _Scope(ast.NodeVisitor):
     def visit_For(self, node: ast.For | ast.AsyncFor) -> None:
         self.visit_all([node.iter, node.target, *node.body, *node.orelse])
 
-    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> None:
+    def visit_Import(self, node: Import) -> None:
         for alias in node.names:
             if alias.name != "*":
-                self.bound[alias.asname or alias.name.partition(".")[0]] = None
+                self.bound[imported_name(alias)] = None
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> None:
         self.visit_all([node.type])
@@ -140,7 +251,7 @@ class _Scope(ast.NodeVisitor):
         if name := node.rest if isinstance(node, ast.MatchMapping) else node.name:
             self.bound[name] = None
 
-    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    def visit_FunctionDef(self, node: Function) -> None:
         self.visit_all([*node.decorator_list, node.returns])
         self.function(node.args, node.body)
         self.bound[node.name] = None
@@ -211,6 +322,10 @@ def _lines_inside_strings(code: str) -> set[int]:
     return inside
 
 
+def margin_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
+
+
 def indent(code: str, prefix: str = "    ") -> str:
     """Indent code without changing the value of any string in it."""
     inside = _lines_inside_strings(code)
@@ -226,10 +341,10 @@ def dedent(code: str) -> str:
     written = [line for line in lines if line.strip()]
     first = next((line for line in written if not line.lstrip().startswith("#")), None)
     first = first or (written[0] if written else "")
-    width = len(first) - len(first.lstrip())
+    width = len(margin_of(first))
     inside = _lines_inside_strings(code)
     return "\n".join(
-        line if number in inside else line[min(width, len(line) - len(line.lstrip())) :]
+        line if number in inside else line[min(width, len(margin_of(line))) :]
         for number, line in enumerate(lines)
     ).strip("\n")
 

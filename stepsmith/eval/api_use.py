@@ -17,7 +17,8 @@ from stepsmith.generation.outline import tests_of
 from stepsmith.generation.scope import Scope
 from stepsmith.generation.supplies import closure
 from stepsmith.kb import KnowledgeBase
-from stepsmith.kb.symbols import Symbol, fixture_name
+from stepsmith.kb.symbols import Symbol
+from stepsmith.pycode import fixture_name
 from stepsmith.records import Need, Pair, Progress, no_progress
 
 _BUILT_IN_METHODS = frozenset(

@@ -8,8 +8,9 @@ from typing import Any
 
 from stepsmith.faults.fingerprints import file_hash
 from stepsmith.faults.survey import Place
-from stepsmith.faults.syntax import Definition, Function, SourceFile, Statement
+from stepsmith.faults.syntax import SourceFile, Statement
 from stepsmith.files import digest
+from stepsmith.pycode import Definition, Function
 
 # Python reports no line for these; they count as run when a statement beside them is.
 _WITHOUT_LINES = (ast.Global, ast.Nonlocal, ast.Try, ast.TryStar)

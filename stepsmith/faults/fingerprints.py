@@ -8,8 +8,9 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from stepsmith.faults.survey import Place, Survey
-from stepsmith.faults.syntax import Function, SourceFile, Statement
+from stepsmith.faults.syntax import SourceFile, Statement
 from stepsmith.files import digest
+from stepsmith.pycode import Function
 
 _SETTINGS = "pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml tox.ini setup.cfg"
 

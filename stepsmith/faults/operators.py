@@ -5,8 +5,8 @@ import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from stepsmith.faults.syntax import Definition, Function, Statement
-from stepsmith.pycode import dotted_name
+from stepsmith.faults.syntax import Statement
+from stepsmith.pycode import Definition, Function, dotted_name
 
 FAMILIES = (
     "comparison",

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from stepsmith.errors import InputError
 from stepsmith.faults.project import Layout, check_imports, describe
-from stepsmith.faults.syntax import Function, SourceFile
+from stepsmith.faults.syntax import SourceFile
+from stepsmith.pycode import Function
 from stepsmith.records import Progress, no_progress
 from stepsmith.runner import CaseResult, FileCoverage, Run, RunOptions, Workspace, run_pytest
 

@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from stepsmith.pycode import dotted_name, parse_source
+from stepsmith.pycode import Definition, Function, dotted_name, parse_source
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-Definition = Function | ast.ClassDef
 Clause = ast.stmt | ast.ExceptHandler | ast.match_case
 
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")

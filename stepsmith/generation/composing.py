@@ -17,7 +17,7 @@ from stepsmith.generation.outline import Situation
 from stepsmith.generation.wording import VALUE, Term, Wording
 from stepsmith.kb.mining.framework import call_pair, snake_case
 from stepsmith.kb.symbols import Symbol
-from stepsmith.kb.symbols.module import Function
+from stepsmith.pycode import Function
 from stepsmith.records import Pair
 
 # After these verbs, "to" introduces the new value. After "merge" or "copy" it picks a direction.

@@ -6,7 +6,7 @@ No team need call it "Send the input", so those steps are told by what their cod
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -54,11 +54,6 @@ def rewordings(procedure: Procedure, tests: Iterable[Sequence[Pair]]) -> list[Re
     return []
 
 
-def _nodes(code: str) -> Iterator[ast.AST]:
-    tree = pycode.parse(code)
-    return ast.walk(tree) if tree else iter(())
-
-
 def _receiver(pair: Pair) -> str:
     """The function that is given the step's one quoted text, if the step can open a test."""
     said = wording.read(pair.step)
@@ -68,7 +63,7 @@ def _receiver(pair: Pair) -> str:
         return ""
     calls = (
         ast.unparse(call.func)
-        for call in _nodes(pair.code)
+        for call in pycode.walk(pair.code)
         if isinstance(call, ast.Call)
         for argument in (*call.args, *call.keywords)
         for node in ast.walk(argument)

@@ -4,7 +4,6 @@
 request, or to another service.
 """
 
-import ast
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -92,7 +91,7 @@ def _replaced_constant(name: str, situation: Situation) -> Iterator[str]:
 
 def _asks_anew(code: str, name: str, situation: Situation) -> bool:
     """Whether the code holds the old reading against a new one: `db.count() > before`."""
-    for node in ast.walk(pycode.parse(code) or ast.Pass()):
+    for node in pycode.walk(code):
         root, *rest = pycode.dotted_name(node).split(".")
         need = situation.scope.needs.get(root)
         is_object = root in situation.scope.variables or (

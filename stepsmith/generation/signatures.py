@@ -35,7 +35,7 @@ class Signatures:
             at_hand |= {
                 found.of.name for found in flow.variables.values() if isinstance(found, Instance)
             }
-            for node in ast.walk(pycode.parse(pair.code) or ast.Pass()):
+            for node in pycode.walk(pair.code):
                 found = flow.seen.get(node) if isinstance(node, ast.Name | ast.Attribute) else None
                 if (
                     isinstance(found, Named)

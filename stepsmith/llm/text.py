@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from stepsmith.llm.protocol import Reply, Request
-from stepsmith.pycode import dedent, parse
+from stepsmith.pycode import dedent, margin_of, parse
 
 _THINK = r"(?:think|thinking|thought|reasoning)"
 _OPENS_THOUGHT = re.compile(rf"\s*<{_THINK}>", re.IGNORECASE)
@@ -224,7 +224,7 @@ def _unfinished(run: list[str], line: str) -> bool:
     code = _tidy("\n".join(run))
     if not code:
         return False
-    if line[0].isspace() and len(line) - len(line.lstrip()) > _margin(run):
+    if line[0].isspace() and len(margin_of(line)) > _margin(run):
         return True
     if parse(code):
         return False
@@ -233,4 +233,4 @@ def _unfinished(run: list[str], line: str) -> bool:
 
 
 def _margin(lines: list[str]) -> int:
-    return min(len(line) - len(line.lstrip()) for line in lines if line.strip())
+    return min(len(margin_of(line)) for line in lines if line.strip())

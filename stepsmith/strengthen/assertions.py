@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from collections.abc import Set as AbstractSet
 
 from stepsmith import pycode
-from stepsmith.generation.checks.failing import last_name
 from stepsmith.generation.checks.vacuity import is_vacuous
+from stepsmith.pycode import last_name
 from stepsmith.strengthen.candidates import Candidate
 
 _EXPECTING = ("raises", "warns", "assertRaises", "assertRaisesRegex", "assertWarns")

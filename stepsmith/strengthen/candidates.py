@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from stepsmith import pycode
-from stepsmith.faults.syntax import Definition, Function
 from stepsmith.files import digest
+from stepsmith.pycode import Definition, Function, Import, is_test
 from stepsmith.strengthen.subject import Subject, single_imports
 
 _STARTS_DEFINITION = re.compile(r"(?:async def|def|class)\b|@")
@@ -33,7 +33,7 @@ class Candidate:
     @cached_property
     def test(self) -> Function:
         nodes = self.node, *self.node.body
-        return next(node for node in nodes if isinstance(node, Function) and _is_test(node))
+        return next(node for node in nodes if isinstance(node, Function) and is_test(node))
 
     @cached_property
     def text(self) -> str:
@@ -85,19 +85,13 @@ def _compiled(code: str) -> ast.Module | None:
     return tree
 
 
-def _is_test(node: ast.AST) -> bool:
-    if not isinstance(node, Function) or not node.name.startswith("test"):
-        return False
-    return not any("fixture" in ast.unparse(decorator) for decorator in node.decorator_list)
-
-
 def _tests_in(node: ast.stmt) -> Iterator[ast.stmt]:
-    if _is_test(node):
+    if is_test(node):
         yield node
     elif isinstance(node, ast.ClassDef):
-        for test in filter(_is_test, node.body):
+        for test in filter(is_test, node.body):
             alone = copy.copy(node)
-            alone.body = [member for member in node.body if member is test or not _is_test(member)]
+            alone.body = [member for member in node.body if member is test or not is_test(member)]
             yield alone
 
 
@@ -105,12 +99,12 @@ def _standing_alone(test: ast.AST, header: list[ast.stmt], subject: Subject) -> 
     imported: dict[str, str] = {}
     defined: dict[str, ast.stmt] = {}
     for node in header:
-        if isinstance(node, ast.Import | ast.ImportFrom):
+        if isinstance(node, Import):
             imported |= single_imports(node)
         elif isinstance(node, Definition | ast.Assign | ast.AnnAssign):
             defined |= dict.fromkeys(pycode.names_in([node]).bound, node)
     imports, needed = set(), [test]
-    needed += [node for node in defined.values() if "autouse=True" in ast.unparse(node)]
+    needed += [node for node in defined.values() if any(map(pycode.is_autouse, ast.walk(node)))]
     for user in needed:
         for name in (*pycode.names_in([user]).free, *_fixtures(user, defined)):
             # Models copy the code under test, or import it from a module that they made up.

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from stepsmith.faults.syntax import Definition, Function
 from stepsmith.llm import estimate_tokens
-from stepsmith.strengthen.slices import Routine, Slice, callees, holders, last_line, mentioned
+from stepsmith.pycode import Definition, Function, first_line, last_line, margin_of
+from stepsmith.strengthen.slices import Routine, Slice, callees, holders, mentioned
 from stepsmith.strengthen.subject import Subject
 
 _EXAMPLE_LINES = 10
@@ -33,7 +33,7 @@ def excerpt(subject: Subject, piece: Slice, tokens: int, *, brief: bool) -> str:
         if text and number in tops:
             text.append("")
         elif number in starts and not starts.isdisjoint(range(previous + 1, number)):
-            text.append(f"{line[: len(line) - len(line.lstrip())]}...")
+            text.append(f"{margin_of(line)}...")
         text.append(line if brief else f"{number:>4} | {line}")
         previous = number
     return "\n".join(text)
@@ -78,11 +78,9 @@ def _is_field(node: ast.AST, owner: ast.ClassDef) -> bool:
 
 def _header(node: ast.AST) -> range:
     body = getattr(node, "body", None)
-    if not body or not hasattr(node, "lineno"):
+    if not body or not isinstance(node, ast.stmt | ast.ExceptHandler):
         return range(0)
-    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-    inner = min(part.lineno for part in (body[0], *getattr(body[0], "decorator_list", ())))
-    return range(first, max(inner, node.lineno + 1))
+    return range(first_line(node), max(first_line(body[0]), node.lineno + 1))
 
 
 def _whole(routine: Routine) -> list[int]:

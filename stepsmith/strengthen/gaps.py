@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import Literal
 
 from stepsmith.faults.syntax import Statement
-from stepsmith.pycode import dotted_name
+from stepsmith.pycode import dotted_name, last_line, literal_value
 from stepsmith.strengthen.goals import Goal
-from stepsmith.strengthen.slices import Slice, last_line
+from stepsmith.strengthen.slices import Slice
 from stepsmith.strengthen.subject import Subject
 
 _OPPOSITES: dict[type[ast.cmpop], type[ast.cmpop]] = {
@@ -69,10 +69,6 @@ def gaps_in(
     return list(dict.fromkeys([*near, *lines, *far, *bounds, *mutants]))
 
 
-def statement_at(subject: Subject, line: int) -> Statement | None:
-    return next((s for s in subject.source.statements if line in s.lines), None)
-
-
 def enters(node: ast.AST, line: int) -> bool:
     """Whether a jump to this line goes into the statement's first block."""
     body = getattr(node, "body", None)
@@ -81,7 +77,7 @@ def enters(node: ast.AST, line: int) -> bool:
 
 def branch_gap(subject: Subject, branch: Goal) -> Gap:
     start, end = branch
-    origin, target = statement_at(subject, start), statement_at(subject, end)
+    origin, target = subject.statement_at(start), subject.statement_at(end)
     when = _condition(origin.node, enters(origin.node, end)) if origin else ""
     return Gap(
         kind="branch",
@@ -145,9 +141,7 @@ def _boundaries(subject: Subject, statement: Statement) -> Iterator[Gap]:
         for pair, operator in zip(pairwise([node.left, *node.comparators]), node.ops, strict=True):
             if isinstance(operator, ast.In | ast.NotIn | ast.Is | ast.IsNot):
                 continue
-            left, right = (
-                constants(subject).get(dotted_name(side), _number(side)) for side in pair
-            )
+            left, right = (subject.constants.get(dotted_name(side), _number(side)) for side in pair)
             values = []
             if left is None and isinstance(right, int | float):
                 values = [(pair[0], repr(right + step)) for step in (0, -1, 1)]
@@ -161,23 +155,5 @@ def _boundaries(subject: Subject, statement: Statement) -> Iterator[Gap]:
 
 
 def _number(node: ast.expr) -> object:
-    value = literal(node)
+    value = literal_value(node)
     return value if type(value) in (int, float) else None
-
-
-def literal(node: ast.expr, otherwise: object = None) -> object:
-    try:
-        return ast.literal_eval(node)
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return otherwise
-
-
-def constants(subject: Subject) -> dict[str, object]:
-    """The module's names that stand for a literal."""
-    found = {}
-    for node in subject.source.tree.body:
-        match node:
-            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
-                if value and (known := literal(value)) is not None:
-                    found[name] = known
-    return found

@@ -5,7 +5,7 @@ import copy
 import re
 
 from stepsmith import pycode
-from stepsmith.generation.checks.failing import last_name
+from stepsmith.pycode import last_name
 from stepsmith.strengthen.assertions import assertions_in
 from stepsmith.strengthen.candidates import Candidate
 from stepsmith.strengthen.gaps import Gap

@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stepsmith.generation.checks.failing import last_name
+from stepsmith.pycode import last_name
 from stepsmith.strengthen.candidates import Candidate
-from stepsmith.strengthen.gaps import constants, enters, statement_at
+from stepsmith.strengthen.gaps import enters
 from stepsmith.strengthen.goals import Goal
 from stepsmith.strengthen.slices import Routine, Slice
 from stepsmith.strengthen.subject import Subject
@@ -89,7 +89,7 @@ def _chance(test: ast.expr, known: Values) -> float:
 class _Walk:
     def __init__(self, subject: Subject) -> None:
         self.routines = subject.routines
-        self.globals = _BUILTINS | constants(subject)
+        self.globals = _BUILTINS | subject.constants
         self.runs: dict[ast.AST, float] = defaultdict(float)
         self.jumps: dict[tuple[ast.AST, bool], float] = defaultdict(float)
         self.called: set[Routine] = set()
@@ -202,7 +202,7 @@ def chances(subject: Subject, piece: Slice, test: Candidate) -> dict[Goal, float
         walk.enter(entry, None, {}, 0.5)  # An operator or a property, which no call names.
     found = {}
     for start, end in subject.goals.within(piece.lines):
-        statement = statement_at(subject, start)
+        statement = subject.statement_at(start)
         if statement is None:
             found[start, end] = 0.0
         elif end:

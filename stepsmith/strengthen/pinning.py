@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from stepsmith import pycode
-from stepsmith.faults.syntax import Function
+from stepsmith.pycode import Function
 from stepsmith.strengthen.assertions import assertions_in, expects_exception
 from stepsmith.strengthen.candidates import Candidate
-from stepsmith.strengthen.gaps import literal
 from stepsmith.strengthen.slices import mentioned
 from stepsmith.strengthen.subject import Subject
 
@@ -23,7 +22,10 @@ OBSERVED = "Observed"
 
 _LONGEST_VALUE = 300
 _WATCHER = (Path(__file__).parent / "watcher.py").read_text(encoding="utf-8")
-_MISSING = object()
+
+
+def _is_literal(node: ast.expr) -> bool:
+    return pycode.literal_value(node, otherwise=node) is not node
 
 
 def _steps(test: Candidate) -> list[tuple[ast.stmt, ast.expr | None]] | None:
@@ -34,7 +36,7 @@ def _steps(test: Candidate) -> list[tuple[ast.stmt, ast.expr | None]] | None:
     literals = {
         ast.unparse(s.targets[0])
         for s in node.body
-        if isinstance(s, ast.Assign) and literal(s.value, _MISSING) is not _MISSING
+        if isinstance(s, ast.Assign) and _is_literal(s.value)
         if ast.unparse(s.targets[0]).startswith(("expect", "want"))
     }
     steps: list[tuple[ast.stmt, ast.expr | None]] = []
@@ -43,7 +45,7 @@ def _steps(test: Candidate) -> list[tuple[ast.stmt, ast.expr | None]] | None:
             case ast.Assert(ast.Compare(left, [ast.In() | ast.NotIn()], [right])):
                 steps.append((statement, right if isinstance(left, ast.Constant) else left))
             case ast.Assert(ast.Compare(left, _, [right])):
-                flipped = literal(left, _MISSING) is not _MISSING or ast.unparse(left) in literals
+                flipped = _is_literal(left) or ast.unparse(left) in literals
                 steps.append((statement, right if flipped else left))
             case ast.Assert(
                 ast.UnaryOp(ast.Not(), value) | ast.Call(ast.Name("isinstance"), [value, _]) | value
@@ -143,7 +145,7 @@ def _without_unused(body: list[ast.stmt]) -> list[ast.stmt]:
 
     def is_unused(place: int, node: ast.stmt) -> bool:
         match node:
-            case ast.Assign([ast.Name(name)], value) if literal(value, _MISSING) is not _MISSING:
+            case ast.Assign([ast.Name(name)], value) if _is_literal(value):
                 return name not in mentioned(body[place + 1 :])
         return False
 

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from stepsmith import pycode
-from stepsmith.generation.checks.failing import last_name
+from stepsmith.pycode import last_name
 from stepsmith.strengthen.assertions import assertions_in, expects_exception
 from stepsmith.strengthen.candidates import Candidate
 from stepsmith.strengthen.goals import Goal

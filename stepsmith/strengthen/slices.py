@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from stepsmith.faults.syntax import Function, SourceFile
+from stepsmith.faults.syntax import SourceFile
+from stepsmith.pycode import Function, first_line, last_line, parameter_names
 
 _MOST_STATEMENTS = 14
 _LOOPS = (ast.For, ast.AsyncFor, ast.While, ast.comprehension)
@@ -34,15 +35,12 @@ class Routine:
 
     @property
     def body(self) -> range:
-        first = self.node.body[0]
-        start = min(node.lineno for node in (first, *getattr(first, "decorator_list", ())))
-        return range(start, last_line(self.node) + 1)
+        return range(first_line(self.node.body[0]), last_line(self.node) + 1)
 
     @property
     def parameters(self) -> list[str]:
         """Those that a caller gives, in order."""
-        given = self.node.args
-        names = [arg.arg for arg in (*given.posonlyargs, *given.args, *given.kwonlyargs)]
+        names = parameter_names(self.node)
         return names[1:] if self.owner and names[:1] in (["self"], ["cls"]) else names
 
 
@@ -57,10 +55,6 @@ class Slice:
     """What a test calls to get there: for a private helper, a public function that uses it."""
     complexity: int
     """McCabe's: one more than its decisions."""
-
-
-def last_line(node: ast.AST) -> int:
-    return getattr(node, "end_lineno", None) or 0
 
 
 def routines_of(source: SourceFile) -> list[Routine]:
@@ -135,7 +129,7 @@ def _cuts(block: Iterable[ast.AST], held: list[int]) -> Iterator[int]:
         weight = size if size <= _MOST_STATEMENTS else 1
         if isinstance(node, ast.stmt) and held[0] + weight > _MOST_STATEMENTS:
             held[0] = 0
-            yield min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            yield first_line(node)
         held[0] += weight
         if size > _MOST_STATEMENTS:
             kinds = (ast.stmt, ast.ExceptHandler, ast.match_case)

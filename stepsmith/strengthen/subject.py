@@ -4,15 +4,17 @@ import ast
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from stepsmith import pycode
 from stepsmith.faults.mutants import Mutant, mutants_of
 from stepsmith.faults.operators import CONTROL
-from stepsmith.faults.syntax import SourceFile
+from stepsmith.faults.syntax import SourceFile, Statement
 from stepsmith.files import digest
+from stepsmith.pycode import Import, last_line
 from stepsmith.strengthen.goals import Goals
-from stepsmith.strengthen.slices import Routine, Slice, last_line, mentioned, routines_of, slices_of
+from stepsmith.strengthen.slices import Routine, Slice, mentioned, routines_of, slices_of
 
 _USUAL_IMPORTS = {
     "pytest": "import pytest",
@@ -51,6 +53,20 @@ class Subject:
     def slice_at(self, line: int) -> Slice | None:
         return next((piece for piece in self.slices if line in piece.lines), None)
 
+    def statement_at(self, line: int) -> Statement | None:
+        return next((s for s in self.source.statements if line in s.lines), None)
+
+    @cached_property
+    def constants(self) -> dict[str, object]:
+        """The module's names that stand for a literal."""
+        found = {}
+        for node in self.source.tree.body:
+            match node:
+                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+                    if value and (known := pycode.literal_value(value)) is not None:
+                        found[name] = known
+        return found
+
     def mutants_in(self, piece: Slice) -> frozenset[str]:
         return frozenset(id_ for id_, mutant in self.mutants.items() if mutant.line in piece.lines)
 
@@ -81,7 +97,7 @@ class Subject:
             if isinstance(node, ast.ImportFrom):
                 node = ast.ImportFrom(self._absolute(node), node.names, 0)
                 stars += [node.module for alias in node.names if alias.name == "*"]
-            if isinstance(node, ast.Import | ast.ImportFrom):
+            if isinstance(node, Import):
                 self._imports = single_imports(node) | self._imports
             else:
                 self.own_names.update(statement.binds)
@@ -117,13 +133,7 @@ def _stub(source: SourceFile, routine: Routine) -> Iterator[Mutant]:
         )
 
 
-def single_imports(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
+def single_imports(node: Import) -> dict[str, str]:
     """For each name that the statement binds, a statement that imports it alone."""
-    found = {}
-    for alias in node.names:
-        alone: ast.stmt = ast.Import([alias])
-        if isinstance(node, ast.ImportFrom):
-            alone = ast.ImportFrom(node.module, [alias], node.level)
-        if alias.name != "*":
-            found[(alias.asname or alias.name).partition(".")[0]] = ast.unparse(alone)
-    return found
+    aliases = (alias for alias in node.names if alias.name != "*")
+    return {pycode.imported_name(alias): pycode.import_alone(node, alias) for alias in aliases}

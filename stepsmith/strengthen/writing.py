@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 
 from stepsmith import pycode
-from stepsmith.faults.syntax import Definition, Function
 from stepsmith.generation.writing.formatting import formatted
+from stepsmith.pycode import Definition, Function, Import
 from stepsmith.strengthen.ledger import Attempt
 from stepsmith.strengthen.pinning import marked
 
@@ -44,7 +44,7 @@ def file_text(module: str, kept: Sequence[Attempt], path: Path) -> str:
         *header, node = (_renamed(node, clashes) for node in own)
         for part in header:
             for name in pycode.names_in([part]).bound:
-                if isinstance(part, ast.Import | ast.ImportFrom):
+                if isinstance(part, Import):
                     imports.setdefault(name, set()).add(ast.unparse(part))
                 else:
                     helpers[name] = ast.unparse(part)

@@ -69,6 +69,19 @@ def test_a_test_takes_along_only_what_it_needs(subject_of):
     assert (second.imports, second.helpers) == (("import os",), ())
 
 
+def test_a_test_whose_decorator_mentions_a_fixture_is_still_a_test(subject_of):
+    (test,) = read(
+        """
+        @pytest.fixture
+        def test_data(): return 3
+        @pytest.mark.usefixtures("test_data")
+        def test_a(): assert total(3) == 15
+        """,
+        subject_of(),
+    )
+    assert test.test.name == "test_a"
+
+
 def test_any_reply_gives_tests_that_parse(subject_of):
     subject = subject_of()
     pieces = [

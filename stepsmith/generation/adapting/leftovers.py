@@ -14,7 +14,7 @@ _NEIGHBOURING = 0.25
 
 def leftovers(old: Term, new: Term, known: Wording, code: str) -> Iterator[str]:
     """`code` is the known step's, before the change."""
-    nodes = list(ast.walk(pycode.parse(code) or ast.Pass()))
+    nodes = list(pycode.walk(code))
     if old.kind == "number":
         yield from _other_bounds(number_of(old), known, nodes)
     elif old.kind == "text":

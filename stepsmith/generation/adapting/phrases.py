@@ -38,7 +38,7 @@ def _is_a_choice(value: str, slot: str, code: str) -> bool:
     """In `on == (state == "on")`, every word but "on" would mean off."""
     choices = {
         side.value
-        for node in ast.walk(pycode.parse(code) or ast.Pass())
+        for node in pycode.walk(code)
         if isinstance(node, ast.Compare) and pycode.dotted_name(node.left) == slot
         for side in ast.walk(node)
         if isinstance(side, ast.Constant) and isinstance(side.value, str)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from stepsmith.generation.checks.flow import Flow
 from stepsmith.generation.checks.types import Instance, Named, Type, Types, decorators_of
 from stepsmith.kb.symbols import Symbol
-from stepsmith.kb.symbols.module import Function, callee, strings_in
+from stepsmith.pycode import Function, callee, strings_in
 
 _KEEP_SIGNATURES = frozenset(
     {"staticmethod", "classmethod", "abstractmethod", "contextmanager", "asynccontextmanager"}

@@ -20,7 +20,7 @@ from stepsmith.generation.scope import Scope
 from stepsmith.generation.supplies import Supplies, is_helper
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.symbols import SourceTree, Symbol, public_api
-from stepsmith.kb.symbols.module import Function
+from stepsmith.pycode import Function
 from stepsmith.records import Need, Pair
 
 

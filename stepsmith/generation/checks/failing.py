@@ -14,18 +14,13 @@ from stepsmith.generation.checks.flow import Flow
 from stepsmith.generation.checks.types import Named, Types, own_nodes
 from stepsmith.generation.checks.vacuity import is_vacuous, self_fulfilling
 from stepsmith.kb.symbols import Symbol
-from stepsmith.kb.symbols.module import Function, callee
+from stepsmith.pycode import Function, callee, last_name
 from stepsmith.records import Pair
 
 # What pytest, unittest and mock provide; their source is not the team's.
 _LIBRARY_CHECKS = ("raises", "warns", "fail")
 _HELPER_DEPTH = 2
 _FEWEST_USES = 3
-
-
-def last_name(call: ast.AST) -> str:
-    function = call.func if isinstance(call, ast.Call) else call
-    return function.attr if isinstance(function, ast.Attribute) else callee(function)
 
 
 def idiom_name(call: ast.Call) -> str:
@@ -208,7 +203,7 @@ class Failing:
             return frozenset()
         for code in {pair.code for pair in self.pairs if "assert" in pair.code}:
             results: dict[str, ast.expr] = {}
-            for node in ast.walk(pycode.parse(code) or ast.Pass()):
+            for node in pycode.walk(code):
                 match node:
                     case ast.Assign(targets=[ast.Name(name)], value=value):
                         results[name] = value

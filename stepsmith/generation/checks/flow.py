@@ -7,7 +7,7 @@ from pathlib import Path
 from stepsmith import pycode
 from stepsmith.generation.checks.types import Many, Type, Types
 from stepsmith.kb.symbols import Module
-from stepsmith.kb.symbols.module import Function
+from stepsmith.pycode import Function
 from stepsmith.records import Need
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp

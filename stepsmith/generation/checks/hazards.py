@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from stepsmith import pycode
 from stepsmith.generation.wording import pieces
-from stepsmith.kb.symbols.module import callee
+from stepsmith.pycode import callee
 
 # What is called, and the words by which a step may ask for such a thing.
 _HAZARDS = {

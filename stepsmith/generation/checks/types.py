@@ -8,9 +8,10 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from stepsmith import pycode
-from stepsmith.kb.symbols import Module, SourceTree, Symbol, fixture_name, python_files
-from stepsmith.kb.symbols.module import Function, callee, parse_module
+from stepsmith.kb.symbols import Module, SourceTree, Symbol, python_files
+from stepsmith.kb.symbols.module import parse_module
 from stepsmith.kb.symbols.paths import text_or_nothing
+from stepsmith.pycode import Function, callee, fixture_name
 from stepsmith.records import Need
 
 _DEEPEST = 12

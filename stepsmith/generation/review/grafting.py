@@ -8,31 +8,23 @@ from stepsmith.generation.review.splicing import Edit, inserting, replacing_line
 from stepsmith.kb.mining.generated import top_of_comments
 from stepsmith.kb.mining.module_needs import changed_by
 from stepsmith.kb.mining.outline import body_of
-from stepsmith.kb.symbols.module import (
-    Definition,
-    Module,
-    bound_by,
-    first_line,
-    is_main_guard,
-    parse_module,
-)
+from stepsmith.kb.symbols.module import Module, is_main_guard, parse_module
 from stepsmith.marks import comments_print
-
-_Import = ast.Import | ast.ImportFrom
+from stepsmith.pycode import Definition, Import, bound_by, first_line
 
 
 def grafted(own: Module, scratch: Module, tests: Sequence[str], *, with_tests: bool) -> str:
     """The file with the top-level statements that it lacks. `tests` names those in `scratch`."""
     present = {ast.unparse(statement) for statement in own.tree.body}
-    imported = {single for s in own.tree.body if isinstance(s, _Import) for single in _singly(s)}
+    imported = {single for s in own.tree.body if isinstance(s, Import) for single in _singly(s)}
     statements = [s for s in body_of(scratch.tree) if not is_main_guard(s)]
     holders = [s for s in statements if _holds_test(s, tests)]
-    last_import = max((s.lineno for s in statements if isinstance(s, _Import)), default=0)
+    last_import = max((s.lineno for s in statements if isinstance(s, Import)), default=0)
     imports: list[str] = []
     opening: list[ast.stmt] = []
     definitions: list[ast.stmt] = []
     for statement in (s for s in statements if s not in holders):
-        if isinstance(statement, _Import):
+        if isinstance(statement, Import):
             imports += (s for s in _singly(statement) if s not in imported and _is_new(s, own))
         elif _is_lacking(statement, own, present):
             (opening if statement.lineno < last_import else definitions).append(statement)
@@ -56,12 +48,8 @@ def grafted(own: Module, scratch: Module, tests: Sequence[str], *, with_tests: b
     return splice(own.source, edits)
 
 
-def _singly(statement: _Import) -> Iterator[str]:
-    for alias in statement.names:
-        if isinstance(statement, ast.Import):
-            yield ast.unparse(ast.Import([alias]))
-        else:
-            yield ast.unparse(ast.ImportFrom(statement.module, [alias], statement.level))
+def _singly(statement: Import) -> Iterator[str]:
+    return (pycode.import_alone(statement, alias) for alias in statement.names)
 
 
 def _is_new(statement: str, own: Module) -> bool:
@@ -96,9 +84,7 @@ def _head_of(module: Module) -> int:
     """The last line of the imports that open a file."""
     body = module.tree.body
     first = next(s for s in body if isinstance(s, Definition))
-    opening: list[ast.stmt] = [
-        s for s in body if s.lineno < first.lineno and isinstance(s, _Import)
-    ]
+    opening: list[ast.stmt] = [s for s in body if s.lineno < first.lineno and isinstance(s, Import)]
     if opening := opening or body[: len(body) - len(body_of(module.tree))]:
         return opening[-1].end_lineno or 0
     return _above(module, body[0]) - 1
@@ -167,10 +153,10 @@ def _without(
         return None
     first, last = first_line(statement), statement.end_lineno or 0
     written = "\n".join(module.lines[first - 1 : last])
-    if isinstance(statement, _Import):
+    if isinstance(statement, Import):
         if comments_print(written) or ";" in written:
             return None
-        rest = [a for a in statement.names if (a.asname or a.name.partition(".")[0]) not in idle]
+        rest = [a for a in statement.names if pycode.imported_name(a) not in idle]
         statement.names = rest
         return replacing_lines(first, last, ast.unparse(statement) if rest else "")
     if len(names) > 1 or not is_borrowed(names[0], written):

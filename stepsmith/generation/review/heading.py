@@ -12,7 +12,6 @@ from stepsmith.generation.review.splicing import (
     Edit,
     end_of,
     inserting,
-    margin_of,
     replacing,
     replacing_lines,
     start_of,
@@ -23,8 +22,8 @@ from stepsmith.kb.mining.decorators import decorator_text
 from stepsmith.kb.mining.generated import FoundTest
 from stepsmith.kb.mining.outline import body_of
 from stepsmith.kb.symbols import Module
-from stepsmith.kb.symbols.module import Function
 from stepsmith.marks import prose_prints
+from stepsmith.pycode import Function, margin_of
 
 _ROWS = "Bring the rows up to date, then delete the raise and these notes."
 

@@ -11,11 +11,12 @@ from itertools import pairwise
 from typing import Literal
 
 from stepsmith import pycode
-from stepsmith.generation.review.splicing import Edit, margin_of, replacing_lines
+from stepsmith.generation.review.splicing import Edit, replacing_lines
 from stepsmith.kb.mining.generated import FoundTest, Placed, top_of_comments
 from stepsmith.kb.mining.outline import body_of
-from stepsmith.kb.symbols.module import Module, blocks_of, first_line
+from stepsmith.kb.symbols.module import Module
 from stepsmith.marks import line_prints
+from stepsmith.pycode import blocks_of, first_line, margin_of
 
 Kind = Literal["step", "code", "header", "comment", "blank"]
 

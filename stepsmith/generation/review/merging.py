@@ -20,9 +20,9 @@ from stepsmith.generation.writing.function import Drafted
 from stepsmith.generation.writing.ledger import case_of, document_of
 from stepsmith.generation.writing.module import TestFile, write_module
 from stepsmith.kb.mining.generated import FoundTest, find_tests
-from stepsmith.kb.mining.markers import parameter_names
 from stepsmith.kb.symbols.module import Module, parse_module
 from stepsmith.marks import COMMENT_MARKER, Ledger, Reading, with_ledgers
+from stepsmith.pycode import parameter_names
 from stepsmith.records import Need
 
 _NO_SELF = "the code uses `self`, and this test is not a method"

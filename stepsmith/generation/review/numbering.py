@@ -8,20 +8,14 @@ from dataclasses import dataclass
 from stepsmith import pycode
 from stepsmith.errors import InputError
 from stepsmith.generation.adapting.sites import literal
-from stepsmith.generation.review.splicing import (
-    Edit,
-    end_of,
-    margin_of,
-    replacing,
-    splice,
-    start_of,
-)
+from stepsmith.generation.review.splicing import Edit, end_of, replacing, splice, start_of
 from stepsmith.generation.writing.body import comment
 from stepsmith.generation.writing.tables import new_row
 from stepsmith.kb.mining.generated import COMMENT_STEP, FoundTest, Placed, top_of_comments
 from stepsmith.kb.mining.labels import label_of
-from stepsmith.kb.symbols.module import Module, bound_by, callee
+from stepsmith.kb.symbols.module import Module
 from stepsmith.marks import COMMENT_MARKER, pair_up
+from stepsmith.pycode import bound_by, callee, margin_of
 
 _Table = ast.List | ast.Tuple | ast.Dict
 

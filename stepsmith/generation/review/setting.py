@@ -13,8 +13,9 @@ from stepsmith.generation.supplies import Supplies
 from stepsmith.generation.writing.frame import Frame
 from stepsmith.kb.mining.decorators import resource_marks
 from stepsmith.kb.mining.generated import FoundTest
-from stepsmith.kb.symbols import Module, fixture_name
+from stepsmith.kb.symbols import Module
 from stepsmith.marks import COMMENT_MARKER
+from stepsmith.pycode import fixture_name
 from stepsmith.records import Need, Shape
 
 

@@ -39,7 +39,3 @@ def splice(source: str, edits: Iterable[Edit]) -> str:
         parts += [data[done : starts[start[0] - 1] + start[1]].decode(), text]
         done = starts[end[0] - 1] + end[1]
     return "".join([*parts, data[done:].decode()])
-
-
-def margin_of(line: str) -> str:
-    return line[: len(line) - len(line.lstrip())]

@@ -12,8 +12,8 @@ from stepsmith.generation.review.surroundings import Surroundings
 from stepsmith.generation.scope import Scope
 from stepsmith.kb.mining.outline import Outline, Section
 from stepsmith.kb.symbols import Module
-from stepsmith.kb.symbols.module import Definition, Function
 from stepsmith.marks import is_unresolved
+from stepsmith.pycode import Definition, Function
 from stepsmith.records import Pair
 
 IGNORE = "stepsmith-ignore"

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from stepsmith import pycode
 from stepsmith.generation.scope import Scope
 from stepsmith.generation.supplies import closure
-from stepsmith.kb.symbols.module import callee
 from stepsmith.marks import COMMENT_MARKER
+from stepsmith.pycode import callee
 from stepsmith.records import Need, Pair, Shape
 
 # These say which case a test is, or whether it counts. Inherited, they would misreport it.

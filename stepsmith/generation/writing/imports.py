@@ -7,9 +7,9 @@ from pathlib import Path
 
 from stepsmith import pycode
 from stepsmith.generation.adapting.sites import literal
-from stepsmith.kb.symbols import SourceTree, Symbol
-from stepsmith.kb.symbols.module import Function, keyword_of
+from stepsmith.kb.symbols import SourceTree
 from stepsmith.kb.symbols.paths import absolute, import_base
+from stepsmith.pycode import Function
 from stepsmith.records import Need
 
 
@@ -77,7 +77,7 @@ class Importer:
         """Statements that fetch the fixtures which no conftest.py above the new file offers."""
         visible = self.tree.fixtures(self.path)
         offered = dict(self.tree.fixtures(self.home))
-        wanted = [name for name, symbol in offered.items() if _is_autouse(symbol)]
+        wanted = [name for name, symbol in offered.items() if pycode.is_autouse(symbol.node)]
         for need in needs:
             if need.file and (module := self.tree.module_at(Path(need.file))):
                 offered |= self.tree.fixtures(module.path) | self.tree.fixtures_of(module)
@@ -120,8 +120,3 @@ def _base_of(file: Path, dotted: str) -> Path | None:
         if candidate.parts[-len(parts) :] == parts:
             return candidate.parents[len(parts) - 1]
     return None
-
-
-def _is_autouse(symbol: Symbol) -> bool:
-    flags = (keyword_of(d, "autouse") for d in getattr(symbol.node, "decorator_list", ()))
-    return any(isinstance(flag, ast.Constant) and flag.value for flag in flags)

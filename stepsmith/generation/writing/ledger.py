@@ -13,8 +13,8 @@ from stepsmith.generation.plan import plan, steps_to_write
 from stepsmith.generation.scope import Scope
 from stepsmith.generation.writing.frame import Frame
 from stepsmith.generation.writing.function import Drafted
-from stepsmith.kb.symbols.module import Function, callee, strings_in
 from stepsmith.marks import Entry, Ledger, Part, line_prints, prose_prints, step_text, text_print
+from stepsmith.pycode import Function, callee, strings_in
 from stepsmith.records import Procedure
 
 

@@ -20,8 +20,8 @@ from stepsmith.generation.writing.function import Drafted, write_function
 from stepsmith.generation.writing.imports import Importer
 from stepsmith.generation.writing.ledger import ledger_of
 from stepsmith.generation.writing.tables import refill
-from stepsmith.kb.symbols.module import Function
 from stepsmith.marks import COMMENT_MARKER, Ledger, Reading, line_prints, step_text, with_ledgers
+from stepsmith.pycode import Function
 from stepsmith.records import Need
 
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Collection, Sequence
 
 from stepsmith import pycode
-from stepsmith.kb.symbols.module import string_of
+from stepsmith.pycode import string_of
 
 
 def refill(code: str, known: Collection[str], texts: Sequence[str]) -> str | None:

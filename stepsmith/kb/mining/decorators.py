@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from stepsmith import pycode
-from stepsmith.kb.mining.markers import parameter_names
 from stepsmith.kb.symbols import Module, SourceTree, Symbol
-from stepsmith.kb.symbols.module import Function, callee, keyword_of, string_of, strings_in
+from stepsmith.pycode import Function, callee, keyword_of, parameter_names, string_of, strings_in
 
 # Decorators that say which test this is or whether it runs. They never provide anything.
 _ABOUT_THE_TEST = re.compile(
@@ -20,7 +19,7 @@ _HELPER_DEPTH = 3
 def decorator_text(decorator: ast.expr, module: Module) -> str:
     """As written, without "@", and moved to the left margin."""
     line = module.lines[decorator.lineno - 1]
-    return pycode.dedent(line[: len(line) - len(line.lstrip())] + module.segment(decorator))
+    return pycode.dedent(pycode.margin_of(line) + module.segment(decorator))
 
 
 def supplied_parameters(function: Function, decorators: Sequence[ast.expr]) -> dict[str, ast.Call]:

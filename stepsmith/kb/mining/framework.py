@@ -7,13 +7,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stepsmith.kb.mining.labels import Label, pattern_label
-from stepsmith.kb.mining.markers import parameter_names
 from stepsmith.kb.mining.module_needs import relative
-from stepsmith.kb.mining.outline import is_test
 from stepsmith.kb.mining.shapes import first_paragraph
-from stepsmith.kb.symbols import Module, Symbol, fixture_name
-from stepsmith.kb.symbols.module import Function, callee, keyword_of, string_of
+from stepsmith.kb.symbols import Module, Symbol
 from stepsmith.kb.symbols.tree import public_symbols
+from stepsmith.pycode import (
+    Function,
+    callee,
+    fixture_name,
+    is_test,
+    keyword_of,
+    parameter_names,
+    string_of,
+)
 from stepsmith.records import Need, Pair
 
 _Yield = ast.Yield | ast.YieldFrom

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from stepsmith import pycode
 from stepsmith.kb.mining.markers import Marker, Markers, Table, With
 from stepsmith.kb.mining.outline import Outline, Section, divide, functions_of
-from stepsmith.kb.symbols.module import Definition, Module, blocks_of, callee, first_line
+from stepsmith.kb.symbols.module import Module
 from stepsmith.marks import (
     COMMENT_MARKER,
     Ledger,
@@ -18,6 +18,7 @@ from stepsmith.marks import (
     text_print,
     without_notes,
 )
+from stepsmith.pycode import Definition, blocks_of, callee, first_line
 from stepsmith.records import Pair
 
 COMMENT_STEP = re.compile(r"([ \t]*#+ *Step +)(\w+)( *: *)(.*)")

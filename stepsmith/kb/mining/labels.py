@@ -6,7 +6,7 @@ import string
 from dataclasses import dataclass
 
 from stepsmith import pycode
-from stepsmith.kb.symbols.module import callee, keyword_of, string_of
+from stepsmith.pycode import callee, keyword_of, string_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from stepsmith import pycode
 from stepsmith.errors import InputError
 from stepsmith.kb.mining.labels import NUMBERING, Label, label_of, pattern_label
-from stepsmith.kb.symbols.module import Function, Module, bound_by, callee, keyword_of, string_of
+from stepsmith.kb.symbols.module import Module
+from stepsmith.pycode import Function, bound_by, callee, keyword_of, parameter_names, string_of
 
 _KEYWORDS = ("given", "when", "then", "and", "but", "by", "finally")
 # As statements only these count: `skip_step(3)` and `wait_step("x")` do work and mark nothing.
@@ -105,11 +106,6 @@ def with_keyword(node: With) -> str:
 
 def _is_parser(call: ast.Call) -> bool:
     return callee(call).rpartition(".")[2] in ("parse", "cfparse", "re", "string", "compile")
-
-
-def parameter_names(function: Function) -> list[str]:
-    args = function.args
-    return [arg.arg for arg in (*args.posonlyargs, *args.args, *args.kwonlyargs)]
 
 
 def _marker_name(setting: str) -> str:

@@ -7,20 +7,19 @@ from functools import cached_property
 from pathlib import Path
 
 from stepsmith import pycode
-from stepsmith.kb.mining.markers import parameter_names
-from stepsmith.kb.mining.outline import is_test
-from stepsmith.kb.symbols import Module, SourceTree, fixture_name
-from stepsmith.kb.symbols.module import (
+from stepsmith.kb.symbols import Module, SourceTree
+from stepsmith.kb.symbols.module import alias_of, is_main_guard
+from stepsmith.pycode import (
     Definition,
     Function,
-    alias_of,
+    Import,
     bound_by,
-    is_main_guard,
-    keyword_of,
+    fixture_name,
+    is_test,
+    parameter_names,
 )
 from stepsmith.records import Need
 
-_Import = ast.Import | ast.ImportFrom
 _MUTATORS = frozenset({"append", "extend", "insert", "add", "update", "setdefault"})
 _HOOKS = frozenset(
     f"{stage}{scope}"
@@ -53,10 +52,8 @@ def acts_unnamed(statement: ast.stmt) -> bool:
     """Whether the runner uses a top-level definition though no test names it."""
     if not isinstance(statement, Function):
         return any(name in ("pytestmark", "pytest_plugins") for name in bound_by(statement))
-    if statement.name.lower() in _HOOKS or statement.name.startswith("pytest_"):
-        return True
-    flags = (keyword_of(decorator, "autouse") for decorator in statement.decorator_list)
-    return any(isinstance(flag, ast.Constant) and flag.value for flag in flags)
+    is_hook = statement.name.lower() in _HOOKS or statement.name.startswith("pytest_")
+    return is_hook or pycode.is_autouse(statement)
 
 
 class ModuleNeeds:
@@ -122,7 +119,7 @@ class ModuleNeeds:
                     found.pop(name, None)
                 found.setdefault(name, []).append(statement)
             earlier = found.get(changed_by(statement))
-            if earlier and not isinstance(earlier[0], _Import):
+            if earlier and not isinstance(earlier[0], Import):
                 earlier.append(statement)
             for name in self._globals_set_by(statement):
                 sets_up = acts_unnamed(statement) or fixture_name(statement)
@@ -162,8 +159,8 @@ class ModuleNeeds:
         statements = self.binders.get(name)
         if not statements:
             return self._star_imports(name), []
-        imports = [statement for statement in statements if isinstance(statement, _Import)]
-        others = [statement for statement in statements if not isinstance(statement, _Import)]
+        imports = [statement for statement in statements if isinstance(statement, Import)]
+        others = [statement for statement in statements if not isinstance(statement, Import)]
         # `import a.b` and `import a.c` add up; any other import replaces the one before.
         if imports and not all(isinstance(statement, ast.Import) for statement in imports):
             imports = imports[-1:]
@@ -178,15 +175,14 @@ class ModuleNeeds:
                 rests_on += filter(None, asked)
         return [*needs, Need("definition", name, code)], rests_on
 
-    def _imports(self, statement: _Import, name: str) -> Iterator[Need]:
+    def _imports(self, statement: Import, name: str) -> Iterator[Need]:
         for alias in alias_of(statement, name):
             if isinstance(statement, ast.Import):
-                code, file = ast.unparse(ast.Import([alias])), self._beside(alias.name, 0)
+                file = self._beside(alias.name, 0)
             else:
-                code = ast.unparse(ast.ImportFrom(statement.module, [alias], statement.level))
                 file = "" if statement.module else self._beside(alias.name, statement.level)
                 file = file or self._beside(statement.module or "", statement.level)
-            yield Need("import", name, code, file)
+            yield Need("import", name, pycode.import_alone(statement, alias), file)
 
     def _beside(self, dotted: str, level: int) -> str:
         """The file of a module that can only be imported this way from the test's own folder."""

@@ -14,7 +14,7 @@ from stepsmith.kb.mining.decorators import (
 )
 from stepsmith.kb.mining.module_needs import ModuleNeeds, changed_by
 from stepsmith.kb.mining.outline import Header, Outline, Section
-from stepsmith.kb.symbols.module import Definition, blocks_of
+from stepsmith.pycode import Definition, blocks_of
 from stepsmith.records import Need
 
 # The line from which a name has a value, and the statement to repeat for it, if any.

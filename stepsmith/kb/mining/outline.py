@@ -8,13 +8,13 @@ from stepsmith import pycode
 from stepsmith.kb.mining.labels import Label, comment_steps, is_step_heading
 from stepsmith.kb.mining.markers import Marker, Markers, Table, With, step_table, with_keyword
 from stepsmith.kb.mining.style import Style
-from stepsmith.kb.symbols.module import (
+from stepsmith.kb.symbols.module import Module
+from stepsmith.pycode import (
     Definition,
     Function,
-    Module,
     blocks_of,
     first_line,
-    fixture_name,
+    is_test,
     string_of,
 )
 
@@ -93,10 +93,6 @@ class Outline:
     @property
     def is_step_function(self) -> bool:
         return bool(self.sections) and self.sections[0].markers[0].template.startswith("@")
-
-
-def is_test(node: ast.AST) -> bool:
-    return isinstance(node, Function) and node.name.startswith("test") and not fixture_name(node)
 
 
 def body_of(node: Definition | ast.Module) -> list[ast.stmt]:

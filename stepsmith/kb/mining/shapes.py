@@ -9,20 +9,21 @@ from functools import cached_property
 from stepsmith.kb.mining.decorators import decorator_text
 from stepsmith.kb.mining.module_needs import ModuleNeeds, acts_unnamed, changed_by, relative
 from stepsmith.kb.mining.needs import FunctionNeeds
-from stepsmith.kb.mining.outline import body_of, is_test
+from stepsmith.kb.mining.outline import body_of
 from stepsmith.kb.mining.surroundings import DataFiles, Registry
-from stepsmith.kb.symbols import Module, fixture_name
-from stepsmith.kb.symbols.module import (
+from stepsmith.kb.symbols import Module
+from stepsmith.kb.symbols.module import is_main_guard
+from stepsmith.pycode import (
     Definition,
     Function,
+    Import,
     bound_by,
     callee,
-    is_main_guard,
+    fixture_name,
+    is_test,
     strings_in,
 )
 from stepsmith.records import Need, Shape
-
-_Import = ast.Import | ast.ImportFrom
 
 
 class FileShapes:
@@ -103,7 +104,7 @@ class FileShapes:
         """The part of a shape that is the module's."""
         body, outer = body_of(self.module.tree), self.outer
         defined = [s.lineno for s in body if isinstance(s, Definition)] or [0]
-        imported = max((s.lineno for s in body if isinstance(s, _Import)), default=0)
+        imported = max((s.lineno for s in body if isinstance(s, Import)), default=0)
         bootstrap: list[ast.stmt] = []
         scaffolding: list[ast.stmt] = []
         epilogue: list[ast.stmt] = []
@@ -136,7 +137,7 @@ class FileShapes:
         """Whether a top-level statement is there for what it does, and not to give a value."""
         if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
             return False
-        if isinstance(statement, Definition | _Import | ast.AnnAssign | ast.Pass):
+        if isinstance(statement, Definition | Import | ast.AnnAssign | ast.Pass):
             return False
         if "sys.path" in self.module.segment(statement):
             return True

@@ -54,7 +54,7 @@ class DataFiles:
 
 def _file_patterns(code: str) -> set[str]:
     patterns = set()
-    for node in ast.walk(pycode.parse(code) or ast.Pass()):
+    for node in pycode.walk(code):
         if isinstance(node, ast.Constant | ast.JoinedStr) and (label := label_of(node)):
             # A hole at the start stands for the test's folder, or for one inside it.
             pattern = re.sub(r"^(?:\*?/|\./)+", "", _HOLE.sub("*", label.text))

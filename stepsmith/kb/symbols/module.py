@@ -12,9 +12,15 @@ from typing import Literal
 from stepsmith import pycode
 from stepsmith.errors import InputError
 from stepsmith.files import decode, read_bytes
-
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-Definition = Function | ast.ClassDef
+from stepsmith.pycode import (
+    Import,
+    blocks_of,
+    bound_by,
+    callee,
+    first_line,
+    imported_name,
+    strings_in,
+)
 
 _CODING = re.compile(
     rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
@@ -137,26 +143,6 @@ def parse_module(text: str, path: Path, name: str) -> Module:
     return Module(path, name, source, pycode.parse_source(source))
 
 
-def first_line(statement: ast.stmt) -> int:
-    decorators = getattr(statement, "decorator_list", None)
-    return decorators[0].lineno if decorators else statement.lineno
-
-
-def blocks_of(statement: ast.stmt) -> list[list[ast.stmt]]:
-    """The blocks directly inside a compound statement, in the order of the source."""
-    if isinstance(statement, ast.Match):
-        return [case.body for case in statement.cases]
-    if not hasattr(statement, "body"):
-        return []
-    blocks = [
-        statement.body,
-        *(handler.body for handler in getattr(statement, "handlers", ())),
-        getattr(statement, "orelse", []),
-        getattr(statement, "finalbody", []),
-    ]
-    return [block for block in blocks if block]
-
-
 def is_main_guard(statement: ast.stmt) -> bool:
     """`if __name__ == "__main__":`, or a runner's `if main():`."""
     return isinstance(statement, ast.If) and (
@@ -174,44 +160,6 @@ def _flatten(block: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
             yield statement
 
 
-def bound_by(statement: ast.stmt) -> Sequence[str]:
-    """The names that a statement binds, without a walk through function bodies or big values."""
-    if isinstance(statement, Definition):
-        return (statement.name,)
-    if isinstance(statement, ast.Assign):
-        return pycode.names_in(statement.targets).bound
-    if isinstance(statement, ast.Expr | ast.Assert):
-        return ()
-    return pycode.names_in([statement]).bound
-
-
-def alias_of(statement: ast.Import | ast.ImportFrom, name: str) -> list[ast.alias]:
+def alias_of(statement: Import, name: str) -> list[ast.alias]:
     """The parts of an import that bind `name`."""
-    return [a for a in statement.names if (a.asname or a.name.partition(".")[0]) == name]
-
-
-def callee(node: ast.AST) -> str:
-    """The dotted name of what a call or a decorator names."""
-    return pycode.dotted_name(node.func if isinstance(node, ast.Call) else node)
-
-
-def string_of(node: ast.AST | None) -> str | None:
-    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
-
-
-def strings_in(node: ast.AST) -> list[str]:
-    return [text for child in ast.walk(node) if (text := string_of(child)) is not None]
-
-
-def keyword_of(call: ast.AST, *names: str) -> ast.expr | None:
-    keywords = call.keywords if isinstance(call, ast.Call) else ()
-    return next((keyword.value for keyword in keywords if keyword.arg in names), None)
-
-
-def fixture_name(node: ast.AST) -> str:
-    """The name that tests ask for this fixture by, or "" if it is not one."""
-    if isinstance(node, Function):
-        for decorator in node.decorator_list:
-            if callee(decorator).endswith("fixture"):
-                return string_of(keyword_of(decorator, "name")) or node.name
-    return ""
+    return [alias for alias in statement.names if imported_name(alias) == name]

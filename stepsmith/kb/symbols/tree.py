@@ -9,16 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from stepsmith.errors import InputError
-from stepsmith.kb.symbols.module import (
-    Function,
-    Module,
-    Symbol,
-    alias_of,
-    fixture_name,
-    parse_module,
-    read_module,
-    strings_in,
-)
+from stepsmith.kb.symbols.module import Module, Symbol, alias_of, parse_module, read_module
 from stepsmith.kb.symbols.paths import (
     absolute,
     dotted_path,
@@ -29,6 +20,7 @@ from stepsmith.kb.symbols.paths import (
     python_files,
     text_or_nothing,
 )
+from stepsmith.pycode import Function, Import, fixture_name, strings_in
 
 log = logging.getLogger(__name__)
 
@@ -289,7 +281,7 @@ def public_api(paths: Sequence[Path], tree: SourceTree | None = None) -> Iterato
 def public_symbols(module: Module) -> Iterator[Symbol]:
     for name, statements in module.bindings.items():
         node = statements[-1]
-        if name.startswith("_") or isinstance(node, ast.Import | ast.ImportFrom):
+        if name.startswith("_") or isinstance(node, Import):
             continue
         if isinstance(node, ast.ClassDef):
             yield from _class_symbols(module, name, node)
