@@ -12,6 +12,7 @@ from stepsmith.cli import options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
 from stepsmith.cli.generator_tuning import finetune_generator
 from stepsmith.errors import InputError
+from stepsmith.records import Procedure
 from stepsmith.settings import load_settings
 
 if TYPE_CHECKING:
@@ -64,7 +65,8 @@ def prune(
     if (distinct := counts(kept)["distinct_pairs"]) < len(kept):
         say(f"warning: only {distinct:,} pairs are distinct, so the other kept ones repeat them.")
     if as_json:
-        show_json({"kb": str(smaller.path), "pairs": len(kept), "of": len(known), "method": method})
+        sizes = {"pairs": len(kept), "removed": len(known) - len(kept)}
+        show_json({"kb": str(smaller.path), **sizes, "method": method})
     else:
         show(f"Wrote {out}: {len(kept):,} of {counted(len(known), 'pair')}, chosen by {method}.")
 
@@ -144,7 +146,9 @@ def suggest(
     ] = 0.8,
     kb: options.Kb = None,
     seed: options.Seed = 0,
-    encoding: Annotated[str | None, Option("--encoding", help="The documents' encoding.")] = None,
+    encoding: options.Encoding = None,
+    columns: options.Columns = None,
+    unvalidated: options.Unvalidated = False,
     as_json: options.Json = False,
 ) -> None:
     """List the steps that are most worth writing by hand next.
@@ -155,9 +159,13 @@ def suggest(
 
     from stepsmith.generation import wording
     from stepsmith.kb.curation.suggest import suggest as choose
-    from stepsmith.procedures import documents_in
+    from stepsmith.procedures import documents_in, read_document
 
-    wanted = [each for path in documents_in(documents) for each in _steps_in(path, encoding)]
+    read = (
+        read_document(path, encoding=encoding, columns=columns or (), unvalidated=unvalidated)
+        for path in documents_in(documents)
+    )
+    wanted = [each for document in read for each in _steps_in(document.procedures)]
     folder = load_settings(kb=kb).kb
     is_new = not folder.exists() or (folder.is_dir() and not any(folder.glob("*.json*")))
     if is_new:
@@ -184,17 +192,16 @@ def suggest(
             show(f"   nearest known ({each.score:.2f}): {' '.join(each.nearest.split())}")
 
 
-def _steps_in(path: Path, encoding: str | None) -> Iterator["Wanted"]:
+def _steps_in(procedures: Sequence[Procedure]) -> Iterator["Wanted"]:
     """As `generate` would ask for them: an action and its expected result apart."""
     from stepsmith.generation.plan import plan
     from stepsmith.generation.scope import Scope
     from stepsmith.kb.curation.suggest import Wanted
-    from stepsmith.procedures import read_document
 
-    for procedure in read_document(path, encoding=encoding).procedures:
+    for procedure in procedures:
         planned = plan(procedure, Scope(), is_taken=lambda _: False, as_a_whole=lambda _: False)
         for step, tasks in zip(planned.steps, planned.tasks_of, strict=True):
-            where = ", ".join(filter(None, (str(path), procedure.id, f"step {step.label}")))
+            where = ", ".join(filter(None, (procedure.source, procedure.id, f"step {step.label}")))
             yield from (Wanted(planned.outline.tasks[task].text, where) for task in tasks)
 
 

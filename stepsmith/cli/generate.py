@@ -57,14 +57,9 @@ def generate(
     jobs: options.Jobs = None,
     seed: options.Seed = 0,
     embedder: options.Embedder = None,
-    encoding: Annotated[str | None, Option("--encoding", help="The documents' encoding.")] = None,
-    columns: Annotated[
-        list[str] | None,
-        Option("--columns", help="Say what a table's columns hold, as for `steps`."),
-    ] = None,
-    unvalidated: Annotated[
-        bool, Option("--unvalidated", help="Take a handoff file's unvalidated inputs too.")
-    ] = False,
+    encoding: options.Encoding = None,
+    columns: options.Columns = None,
+    unvalidated: options.Unvalidated = False,
     run: Annotated[
         bool, Option("--run", help="Run each test on a copy, and repair errors in its own code.")
     ] = False,

@@ -34,6 +34,20 @@ Without = Annotated[
         help="Switch off a part of full: context, signatures, ranking, adapting, checks, repair.",
     ),
 ]
+Encoding = Annotated[
+    str | None, Option("--encoding", help="The documents' encoding, if it is not Unicode.")
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--columns",
+        metavar="ROLE=HEADER",
+        help='Say which column is which, as in "action=What to do,expected=Check".',
+    ),
+]
+Unvalidated = Annotated[
+    bool, Option("--unvalidated", help="Keep a handoff's entries that are not validated.")
+]
 Python = Annotated[
     str,
     Option(

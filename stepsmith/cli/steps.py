@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
+from unicodedata import category
 
 import typer
 
@@ -20,21 +21,10 @@ def register(app: typer.Typer) -> None:
 
 def steps(
     file: Annotated[Path, typer.Argument(help="A document, spreadsheet, export or handoff file.")],
+    encoding: options.Encoding = None,
+    columns: options.Columns = None,
+    unvalidated: options.Unvalidated = False,
     as_json: options.Json = False,
-    encoding: Annotated[
-        str | None, typer.Option("--encoding", help="The file's encoding, if it is not Unicode.")
-    ] = None,
-    columns: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--columns",
-            metavar="ROLE=HEADER",
-            help='Say which column is which, as in "action=What to do,expected=Check".',
-        ),
-    ] = None,
-    unvalidated: Annotated[
-        bool, typer.Option("--unvalidated", help="Keep a handoff's entries that are not validated.")
-    ] = False,
 ) -> None:
     """Show how a document is read. The JSON output can be edited and used in its place."""
     from stepsmith.procedures import read_document
@@ -77,4 +67,9 @@ def _lines(procedure: Procedure) -> Iterator[str]:
 
 def _field(prefix: str, text: str) -> Iterator[str]:
     for number, line in enumerate(text.splitlines()):
-        yield (" " * len(prefix) if number else prefix) + line
+        yield (" " * len(prefix) if number else prefix) + "".join(map(_visible, line))
+
+
+def _visible(char: str) -> str:
+    """A handoff's input may hold escape sequences, which a terminal would act on."""
+    return ascii(char)[1:-1] if char != "\t" and category(char) in ("Cc", "Cf") else char

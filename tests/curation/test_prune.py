@@ -19,7 +19,8 @@ def test_keeps_exactly_so_many_distinct_pairs(cli, kb, method):
     # More than there are distinct steps, since several steps stand in every file.
     size = len({step for step, _ in before}) + 9
     for out in ("a", "b"):
-        assert cli("kb", "prune", "--size", size, "--method", method, "--out", out).code == 0
+        said = cli("kb", "prune", "--size", size, "--method", method, "--out", out, "--json").json
+        assert (said["pairs"], said["removed"]) == (size, len(before) - size)
     kept = exported(cli, "a")
     assert len(set(kept)) == len(kept) == size
     assert set(kept) <= set(before)

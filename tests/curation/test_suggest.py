@@ -41,6 +41,12 @@ def test_other_values_make_no_new_step(cli, tmp_path):
     ]
 
 
+def test_columns_are_named_as_for_generate(cli, tmp_path):
+    (tmp_path / "cases.csv").write_text("Fall,Was\nV-1,Reboot the server\n")
+    result = cli("kb", "suggest", "cases.csv", "--columns", "id=Fall,action=Was", "--json").json
+    assert [each["step"] for each in result["suggestions"]] == ["Reboot the server"]
+
+
 def test_without_a_knowledge_base(cli, tmp_path):
     outcome = cli("kb", "suggest", "new.md", "--json")
     assert (outcome.json["badly_served"], len(outcome.json["suggestions"])) == (6, 5)

@@ -86,3 +86,9 @@ def test_bad_input(cli, name, content, message):
     assert (outcome.code, outcome.out) == (2, "")
     assert outcome.err.startswith(f"error: {name}")
     assert message in outcome.err
+
+
+def test_an_input_cannot_steer_the_terminal(cli, tmp_path):
+    entry = {"input": "a\x1b[2Jb\u202e é", "expected_behavior": "blocked", "validated": True}
+    (tmp_path / "handoff.json").write_text(json.dumps([entry]))
+    assert r"input=a\x1b[2Jb\u202e é," in cli("steps", "handoff.json").out
