@@ -93,6 +93,12 @@ class Bench:
                 at_least=cell.limit or 0,
                 max_lines=cell.max_lines,
             )
+            if learned := sum(pair.origin == "learned" for pair in self._splits[key].held_out):
+                log.warning(
+                    "%d of the held-out steps came from `kb learn`. Where Stepsmith drafted them, "
+                    "it is scored against its own code, which flatters it.",
+                    learned,
+                )
         return self._splits[key]
 
     def model(self, cell: Cell) -> Model | None:

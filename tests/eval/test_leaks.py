@@ -80,3 +80,9 @@ def test_the_embedder_is_tuned_on_training_pairs_alone(kb, monkeypatch):
     cell, bench = cell_of(KnowledgeBase.open(kb.path), tuned=True), Bench()
     bench.embedder(cell)
     assert given and not secrets(given) & secrets(bench.split(cell).held_out)
+
+
+def test_scoring_against_its_own_drafts_is_flagged(cli, kb):
+    assert "kb learn" not in cli("eval", "--recipe", "nearest").err
+    assert cli("kb", "learn", "suite").code == 0
+    assert "came from `kb learn`" in cli("eval", "--recipe", "nearest").err
