@@ -9,6 +9,7 @@ from stepsmith.cat.handoff import handoff_record
 from stepsmith.cat.results import COUNTS, Candidate, Method, Run, covered_by
 from stepsmith.cat.study import Study
 from stepsmith.files import FORMAT
+from stepsmith.llm import Usage
 
 
 def estimate(values: Sequence[float]) -> dict[str, Any]:
@@ -63,6 +64,7 @@ def by_method(study: Study) -> dict[Method, list[Run]]:
 def summary(study: Study) -> dict[str, Any]:
     config, best = study.config, study.best
     handoff = handoff_record(study)
+    usages = {spec: asdict(usage) for spec, usage in study.usage.items()}
     return {
         "format": FORMAT,
         "generator": config.generator,
@@ -74,7 +76,8 @@ def summary(study: Study) -> dict[str, Any]:
         "agreement": agreement(study),
         "methods": [_method(study, runs) for runs in by_method(study).values()],
         "runs": [_run(study, run) for run in study.runs],
-        "usage": {spec: asdict(usage) for spec, usage in study.usage.items()},
+        "usage": {name: sum(each[name] for each in usages.values()) for name in asdict(Usage())},
+        "usage_by_model": usages,
     }
 
 

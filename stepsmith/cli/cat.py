@@ -26,7 +26,9 @@ def cat(
     methods: Annotated[
         list[Method] | None,
         Option(
-            "--method", help="Repeat it to compare; the first is handed over.", show_default="cat"
+            "--method",
+            help="cat, paper or one-shot. Repeat it to compare; the first is handed over.",
+            show_default="cat",
         ),
     ] = None,
     runs: Annotated[int, Option("--runs", min=1, help="Runs of each method.")] = 1,
@@ -50,7 +52,7 @@ def cat(
     jobs: options.Jobs = None,
     cache: Annotated[
         Path | None,
-        Option("--cache", help="Where replies are kept.", show_default=".stepsmith-cat, by --out"),
+        Option("--cache", help="Where replies are kept.", show_default="beside --out"),
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace a hand-edited handoff.")] = False,
     as_json: options.Json = False,

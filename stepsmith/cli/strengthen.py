@@ -39,7 +39,9 @@ def strengthen(
         float | None, Option("--target", min=0, max=100, help="Stop at this percent of coverage.")
     ] = None,
     sample: Annotated[int, Option("--sample", min=1, help="Most mutants in each slice.")] = 50,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the tests; write none.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Ask the model and show the tests, but write none.")
+    ] = False,
     history: Annotated[
         Path | None,
         Option("--history", help="The file of earlier runs.", show_default="in the --kb folder"),
@@ -97,7 +99,8 @@ def strengthen(
         for module in found["modules"]:
             _show_module(module, found)
         _show_totals(found, routing)
-    problems = [*found["skipped"].values(), *(p for m in found["modules"] for p in _problems(m))]
+    problems = [skipped["reason"] for skipped in found["skipped"]]
+    problems += [problem for module in found["modules"] for problem in _problems(module)]
     for problem in problems:
         say(f"warning: {problem}")
     if problems:

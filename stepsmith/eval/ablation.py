@@ -1,7 +1,9 @@
 """Running a grid, and setting its results side by side."""
 
+import json
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +17,7 @@ from stepsmith.eval.checkpoints import Checkpoints
 from stepsmith.eval.grid import REPEATS, Grid, value_of
 from stepsmith.eval.runs import Json, Run, estimate, paired
 from stepsmith.eval.statistics import Floats
+from stepsmith.files import check_format, read_text
 from stepsmith.records import Progress
 
 log = logging.getLogger(__name__)
@@ -55,7 +58,7 @@ class Ablation:
                     "repeats": len(runs),
                     **estimate(_scores(runs), first.units),
                     "resampled": first.units.name,
-                    "resolved": float(np.mean(resolved)),
+                    "resolved": {"share": float(np.mean(resolved))},
                     "best_of_k": estimate(best, first.units),
                     "difference": None if baseline is runs else _difference(runs, baseline),
                 }
@@ -118,3 +121,7 @@ def check_folder(folder: Path) -> None:
     # The runs are written first, and stand alone if that was interrupted.
     if folder.is_file() or not (names <= {"runs"} or names >= {"runs", RESULTS}):
         raise InputError(f"{folder} holds something other than an ablation. Name a new folder.")
+    if RESULTS in names:
+        # A damaged one is written anew.
+        with suppress(ValueError, TypeError):
+            check_format(dict(json.loads(read_text(folder / RESULTS))), folder / RESULTS)

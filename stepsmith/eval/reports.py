@@ -31,8 +31,8 @@ def table(ablation: Ablation) -> tuple[list[str], list[list[str]]]:
     if any(differences := [line["difference"] for line in lines]):
         columns["LCS difference"] = [with_interval(d, "lcs", "+") if d else "" for d in differences]
     columns["Best-of-k LCS"] = [f"{line['best_of_k']['lcs']:.3f}" for line in lines]
-    if any(line["resolved"] < 1 for line in lines):
-        columns["Resolved"] = [f"{line['resolved']:.1%}" for line in lines]
+    if any(line["resolved"]["share"] < 1 for line in lines):
+        columns["Resolved"] = [f"{line['resolved']['share']:.1%}" for line in lines]
     return list(columns), [list(row) for row in zip(*columns.values(), strict=True)]
 
 

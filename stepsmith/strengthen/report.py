@@ -26,7 +26,7 @@ def report(result: Result) -> Record:
         "pin": plan.pin,
         "written": result.written,
         "modules": [_module(ledger) for ledger in ledgers],
-        "skipped": result.skipped,
+        "skipped": [{"file": file, "reason": reason} for file, reason in result.skipped.items()],
         "uncertainty": sorted({attempt.doubt.measure for attempt in attempts}),
         "routing": {
             "thresholds": {name: asdict(threshold) for name, threshold in plan.thresholds.items()},

@@ -102,4 +102,5 @@ def test_a_real_small_model_generates_and_judges(project):
 
     assert result["labels"] == "model-labelled"
     assert result["runs"][0]["counts"]["validated"] >= 1
-    assert result["usage"][model]["calls"] == result["runs"][0]["calls"] >= 5
+    assert result["usage_by_model"] == {model: result["usage"]}
+    assert result["usage"]["calls"] == result["runs"][0]["calls"] >= 5

@@ -62,7 +62,7 @@ async def converse(cli):
 
         assert (await call("check_test", path="tests/test_desk.py"))["passed"]
         checked = await call("check_test", path="tests/test_new.py", source=WRONG_TEST)
-        assert "Desk has no `post`" in checked["tests"][0]["problems"][0]["message"]
+        assert "Desk has no `post`" in checked["tests"][0]["findings"][0]["message"]
         with Path("deskkit/desk.py").open("a") as framework:
             framework.write("\n    def post(self, text):\n        return self.send(text)\n")
         assert (await call("check_test", path="tests/test_new.py", source=WRONG_TEST))["passed"]

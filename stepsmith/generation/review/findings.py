@@ -59,7 +59,7 @@ class CheckedTest:
             "procedure": self.procedure,
             "requirements": list(self.requirements),
             "steps": [asdict(step) for step in self.steps],
-            "problems": [asdict(finding) for finding in self.findings],
+            "findings": [asdict(finding) for finding in self.findings],
         }
 
 
