@@ -5,17 +5,24 @@ import hashlib
 import json
 import logging
 import os
+import random
 import shutil
+import sys
+import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from stepsmith.errors import InputError
+from stepsmith.errors import InputError, write_error
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
 MAX_FILE_BYTES = 256 * 2**20
+
+_IGNORE_ALL = b"*\n"
+_WRITE_ATTEMPTS = 12
 
 # UTF-32 first: its little-endian mark begins with UTF-16's.
 _BYTE_ORDER_MARKS = (
@@ -86,32 +93,76 @@ def read_text(path: Path, *, encoding: str | None = None) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def write_atomic(path: Path, content: str | bytes) -> None:
-    """Replace a file in one move: a reader, or a crash, sees the old content or the new."""
+def write_atomic(
+    path: Path, content: str | bytes, *, guard: Callable[[], None] = lambda: None
+) -> None:
+    """Replace a file in one move: a reader, or a crash, sees the old content or the new.
+
+    `guard` runs just before the move, and may raise to prevent it. No other caller's move comes
+    between the two.
+    """
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
-    target = path.resolve()
-    partial = target.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
     try:
+        if path.is_char_device() or path.is_fifo():
+            path.write_bytes(data)
+            return
+        target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
+        # Named after its target, so that the next write clears what a killed one left.
+        staging = target.with_name(f".stepsmith-{digest(target.name.casefold())[:8]}.tmp")
         try:
-            with partial.open("wb") as stream:
-                stream.write(data)
-                stream.flush()
-                os.fsync(stream.fileno())
-            if target.exists():
-                shutil.copymode(target, partial)
-            partial.replace(target)
+            for attempt in range(1, _WRITE_ATTEMPTS + 1):
+                try:
+                    return _move_in(target, data, staging, guard)
+                except OSError as error:
+                    if attempt == _WRITE_ATTEMPTS or not _is_contention(error):
+                        raise
+                time.sleep(random.SystemRandom().uniform(0, min(0.005 * 2**attempt, 1)))
         finally:
-            partial.unlink(missing_ok=True)
+            shutil.rmtree(staging, ignore_errors=True)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from error
+        raise write_error(path, error) from error
+
+
+def _move_in(target: Path, data: bytes, staging: Path, guard: Callable[[], None]) -> None:
+    staging.mkdir(exist_ok=True)
+    (staging / ".gitignore").write_bytes(_IGNORE_ALL)
+    partial = staging / f"{uuid.uuid4().hex[:12]}.part"
+    with partial.open("wb") as stream:
+        stream.write(data)
+        stream.flush()
+        os.fsync(stream.fileno())
+    if sys.platform != "win32" and target.exists():
+        shutil.copymode(target, partial)
+    # In place of a lock: a rival has moved already, which `guard` sees, or must start again.
+    for other in staging.iterdir():
+        if other.suffix == ".part" and other != partial:
+            other.unlink(missing_ok=True)
+    guard()
+    partial.replace(target)
+
+
+def _is_contention(error: OSError) -> bool:
+    """A rival cleared the staging folder; or, on Windows, some program has the file open."""
+    is_held = sys.platform == "win32" and isinstance(error, PermissionError)
+    return is_held or isinstance(error, FileNotFoundError | FileExistsError)
 
 
 def ignored_folder(path: Path) -> Path:
     """Make a folder for rebuildable files, which git ignores by itself."""
-    if not (path / ".gitignore").exists():
-        write_atomic(path / ".gitignore", "*\n")
+    with suppress(OSError):
+        if b"*" in (path / ".gitignore").read_bytes().splitlines():
+            return path
+    write_atomic(path / ".gitignore", _IGNORE_ALL)
     return path
+
+
+def relative_path(path: str | Path, start: str | Path = ".") -> str:
+    """A path as it is stored: with forward slashes, and absolute only on another Windows drive."""
+    try:
+        return Path(os.path.relpath(path, start)).as_posix()
+    except ValueError:
+        return Path(path).absolute().as_posix()
 
 
 def check_format(record: Mapping[str, object], name: str | Path) -> None:
@@ -129,6 +180,11 @@ def check_format(record: Mapping[str, object], name: str | Path) -> None:
 def digest(*parts: object) -> str:
     """A stable SHA-256 of JSON-like values, for cache keys and fingerprints."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def spreadsheet_cell(value: object) -> str:

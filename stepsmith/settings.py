@@ -23,6 +23,8 @@ class Settings:
     framework: tuple[Path, ...] = ()
     markers: tuple[str, ...] = ()
     model: str = DEFAULT_MODEL
+    models: Path | None = None
+    """A folder that `stepsmith models save` wrote. With it, nothing is downloaded."""
     recipe: str = "full"
     k: int = 5
     threshold: float = 0.0
@@ -46,7 +48,7 @@ _RANGES = {
     "timeout": (0.001, math.inf),
     "retries": (0, 100),
 }
-_KINDS: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
+_KINDS: dict[str, Any] = {field.name: field.type for field in fields(Settings)} | {"models": Path}
 _KIND_NAMES = {int: "a whole number", float: "a number", str: "text", Path: "a path"}
 
 

@@ -2,15 +2,14 @@
 
 import gc
 import logging
-import os
 import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from stepsmith.cli.console import MessageHandler, say
-from stepsmith.errors import StepsmithError
+from stepsmith.cli.console import MessageHandler, restart_in_utf8_mode, say, showing
+from stepsmith.errors import StepsmithError, UnfinishedError, is_disk_full, write_error
 
 # In the order of --help. Each has `register(app)`, and imports heavy packages inside its commands.
 _COMMAND_MODULES = (
@@ -22,8 +21,10 @@ _COMMAND_MODULES = (
     "cat",
     "faults",
     "strengthen",
+    "models",
     "mcp",
 )
+_TYPERS_CODE_FOR_CTRL_C = 130
 
 
 def _show_version(wanted: bool) -> None:
@@ -51,6 +52,8 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        restart_in_utf8_mode()
     # Syntax trees are millions of long-lived objects; frequent collection rescans them all.
     gc.set_threshold(100_000, 20, 100)
     logger = logging.getLogger("stepsmith")
@@ -61,10 +64,24 @@ def main(arguments: list[str] | None = None) -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        build_app()(arguments, prog_name="stepsmith")
+        _run(arguments)
     except StepsmithError as error:
         say(f"error: {error}")
         sys.exit(error.exit_code)
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough; keep the final flush quiet too.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _run(arguments: list[str] | None) -> None:
+    try:
+        build_app()(arguments, prog_name="stepsmith")
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if isinstance(stop, SystemExit) and stop.code != _TYPERS_CODE_FOR_CTRL_C:
+            raise
+        raise UnfinishedError("interrupted. Run the same command again to resume.") from None
+    except OSError as error:
+        # Libraries write too: temporary files, downloads, the help text.
+        if not is_disk_full(error):
+            raise
+        raise write_error(error.filename or "a file", error) from None
+    finally:
+        with showing():
+            sys.stdout.flush()

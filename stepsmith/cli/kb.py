@@ -146,6 +146,8 @@ def search(
         show_json([to_json(match.pair) | {"score": match.score} for match in matches])
     elif matches:
         show("\n\n".join(map(_describe, matches)))
+    elif len(known) and not settings.threshold:
+        say("No pair shares a word with that step.")
     elif len(known):
         say(f"No pair reaches a similarity of {settings.threshold:g}. Lower --threshold.")
     else:
@@ -165,7 +167,7 @@ def export(
 
 
 def switch_embedder(
-    name: Annotated[str, Argument(help="A sentence-transformers model or folder.")],
+    name: Annotated[str, Argument(help="A sentence-transformers model or folder; none for BM25.")],
     kb: options.Kb = None,
     as_json: options.Json = False,
 ) -> None:

@@ -14,7 +14,7 @@ ModelSpec = Annotated[
     Option("--model", help="local:ID, bedrock:ID, openai:MODEL, batch:DIR or none."),
 ]
 Embedder = Annotated[
-    str | None, Option("--embedder", help="A sentence-transformers model or folder.")
+    str | None, Option("--embedder", help="A sentence-transformers model or folder; none for BM25.")
 ]
 TopK = Annotated[int | None, Option("-k", help="How many pairs to retrieve.", show_default="5")]
 Threshold = Annotated[

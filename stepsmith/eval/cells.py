@@ -250,7 +250,7 @@ def _settings(cell: Cell, drafter: Drafter, bench: Bench) -> Json:
         "prompt_tokens": recipe.prompt_tokens,
         "repairs": recipe.repairs,
         "retrieval": recipe.retrieval,
-        "embedder": drafter.kb.embedder.name,
+        "embedder": drafter.kb.embedder.in_use,
         "tuned": cell.tuned,
         "source": cell.source,
         "size": cell.size,

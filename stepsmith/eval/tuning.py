@@ -36,6 +36,8 @@ def tune_embedder(
     progress: Progress = no_progress,
 ) -> Json:
     """The tuned embedder goes to `out`; without one it is kept only if it is adopted."""
+    if kb.embedder.in_use == "none":
+        raise InputError("there is no embedder to tune. Choose one: stepsmith kb embedder NAME")
     if out and out.exists():
         raise InputError(f"{out} exists. Name a new folder for the tuned embedder.")
     test, validation = three_parts(kb.pairs, seed)

@@ -70,7 +70,9 @@ def generate(
     recipe = choose_recipe(settings, without)
     recipe = replace(recipe, min_confidence=min_confidence, stepwise=stepwise, seed=seed)
     if not isinstance(kb, KnowledgeBase):
-        kb = KnowledgeBase.open(kb or settings.kb, embedder=settings.embedder)
+        kb = KnowledgeBase.open(
+            kb or settings.kb, embedder=settings.embedder, models=settings.models
+        )
     drafter = Drafter(kb, recipe, open_model(settings, kb.cache / "replies"), progress=progress)
     paths = [documents] if isinstance(documents, str | Path) else documents
     reading = Reading(encoding=encoding, columns=tuple(columns), unvalidated=unvalidated)

@@ -23,7 +23,7 @@ from stepsmith.retrieval import (
     embedder_name,
     open_embedder,
 )
-from stepsmith.settings import Settings
+from stepsmith.settings import DEFAULT_EMBEDDER, Settings
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ PathLike = str | Path
 class Match:
     pair: Pair
     score: float
-    """The cosine similarity of the two steps."""
+    """The cosine similarity of the two steps; with no embedder, their BM25 score from 0 to 1."""
     index: int
     """The pair's place in `KnowledgeBase.pairs`."""
 
@@ -60,8 +60,13 @@ class KnowledgeBase:
         self._searcher: Searcher | None = None
 
     @classmethod
-    def open(cls, path: PathLike = Settings.kb, *, embedder: str = "") -> "KnowledgeBase":
-        """Open a stored knowledge base. An `embedder`, if named, must be the stored one."""
+    def open(
+        cls, path: PathLike = Settings.kb, *, embedder: str = "", models: PathLike | None = None
+    ) -> "KnowledgeBase":
+        """Open a stored knowledge base. An `embedder`, if named, must be the stored one.
+
+        `models` is a folder of saved models; the default is that of the settings.
+        """
         folder = Path(path).resolve()
         manifest = store.read_manifest(folder)
         stored = embedder_name(manifest.embedder)
@@ -70,7 +75,7 @@ class KnowledgeBase:
                 f"{path} uses the embedder {stored}, not {embedder}. Leave the embedder setting "
                 f"out, or switch, keeping every pair: stepsmith kb embedder {embedder} --kb {path}"
             )
-        model = open_embedder(stored, folder / store.CACHE)
+        model = open_embedder(stored, folder / store.CACHE, models=_folder(models), optional=True)
         return cls(folder, manifest, store.read_pairs(folder), model)
 
     @classmethod
@@ -78,7 +83,7 @@ class KnowledgeBase:
         """One that is stored nowhere and holds no pairs, for checking code without any."""
         paths = tuple(path.resolve() for path in framework)
         manifest = Manifest(embedder="", framework=paths, markers=tuple(markers))
-        empty = cls(Path.cwd(), manifest, [], open_embedder())
+        empty = cls(Path.cwd(), manifest, [], open_embedder(optional=True))
         empty._shape_rows = []
         return empty
 
@@ -92,13 +97,18 @@ class KnowledgeBase:
         markers: Iterable[str] = (),
         framework_pairs: bool = False,
         embedder: str = "",
+        models: PathLike | None = None,
         force: bool = False,
         progress: Progress = no_progress,
     ) -> "KnowledgeBase":
         """Make a knowledge base from test files, folders of them, and pair files."""
         folder = Path(path).resolve()
         store.check_replaceable(folder, force)
-        model = open_embedder(embedder, folder / store.CACHE)
+        # Any other name may be mistyped, and only loading it shows that it is not.
+        is_default = embedder_name(embedder) == DEFAULT_EMBEDDER
+        model = open_embedder(
+            embedder, folder / store.CACHE, models=_folder(models), optional=is_default
+        )
         contents = Contents(folder, Manifest(embedder=model.name))
         change = add_sources(
             contents, _paths(sources), _paths(framework), markers, framework_pairs, progress
@@ -156,8 +166,9 @@ class KnowledgeBase:
             yield contents
             model = self.embedder
             if (name := embedder_name(contents.manifest.embedder)) != model.name:
-                model, embedded = open_embedder(name, self.path / store.CACHE), set()
+                model = open_embedder(name, self.path / store.CACHE, models=model.models)
                 model.load()
+                embedded = set()
             if new := [row.step for row in contents.pairs if row.step not in embedded]:
                 model.embed(new, progress=progress)
             store.write(contents, self.path)
@@ -266,7 +277,11 @@ class KnowledgeBase:
         with store.locked(folder):
             store.check_replaceable(folder, force)
             store.write(contents, folder)
-        return KnowledgeBase.open(folder)
+        return KnowledgeBase.open(folder, models=self.embedder.models)
+
+
+def _folder(given: PathLike | None) -> Path | None:
+    return Path(given).resolve() if given else None
 
 
 def _paths(given: Iterable[PathLike]) -> list[Path]:

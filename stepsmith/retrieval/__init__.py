@@ -1,7 +1,7 @@
 """Finding the known texts that are most like a new one."""
 
 from stepsmith.retrieval.dense import DenseIndex
-from stepsmith.retrieval.embedder import CachedEmbedder, Embedder, embedder_name, open_embedder
+from stepsmith.retrieval.embedder import CachedEmbedder, downloads_for, embedder_name, open_embedder
 from stepsmith.retrieval.lexical import LexicalIndex, tokenize
 from stepsmith.retrieval.models import Vectors
 from stepsmith.retrieval.search import Method, Searcher, fuse_ranks
@@ -9,11 +9,11 @@ from stepsmith.retrieval.search import Method, Searcher, fuse_ranks
 __all__ = [
     "CachedEmbedder",
     "DenseIndex",
-    "Embedder",
     "LexicalIndex",
     "Method",
     "Searcher",
     "Vectors",
+    "downloads_for",
     "embedder_name",
     "fuse_ranks",
     "open_embedder",

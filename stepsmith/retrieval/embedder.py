@@ -1,53 +1,99 @@
 """Texts to unit vectors, computing each distinct text once."""
 
+import logging
 import threading
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
+from stepsmith import hub
 from stepsmith.records import Progress, no_progress
 from stepsmith.retrieval.cache import VectorCache
-from stepsmith.retrieval.models import OnnxMiniLM, SentenceTransformerModel, Vectors
+from stepsmith.retrieval.lexical import WordVectors
+from stepsmith.retrieval.models import (
+    ONNX_MODEL,
+    SENTENCE_MODEL,
+    OnnxMiniLM,
+    SentenceTransformerModel,
+    Vectors,
+    repository_of,
+)
 from stepsmith.settings import DEFAULT_EMBEDDER
 
+log = logging.getLogger(__name__)
+
+NO_EMBEDDER = "none"
 _VECTORS_PER_WRITE = 2000
 _QUERIES_IN_MEMORY = 20_000
-
-
-class Embedder(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def embed(self, texts: Sequence[str]) -> Vectors:
-        """One float32 unit vector for each text."""
 
 
 def embedder_name(name: str) -> str:
     """The one spelling of an embedder: a folder's absolute path, or a model's name on the hub."""
     if name in ("", DEFAULT_EMBEDDER, DEFAULT_EMBEDDER.partition("/")[2]):
         return DEFAULT_EMBEDDER
+    if name.lower() == NO_EMBEDDER:
+        return NO_EMBEDDER
     path = Path(name).expanduser()
     is_folder = path.is_dir() or path.is_absolute() or name.startswith(".")
     return str(path.resolve()) if is_folder else name
 
 
-def open_embedder(name: str = "", cache: Path | None = None) -> "CachedEmbedder":
-    """An embedder that keeps its vectors under `cache`. Its model loads when first needed."""
-    return CachedEmbedder(embedder_name(name), cache)
+def downloads_for(name: str, *, training: bool = False) -> dict[str, hub.Needs]:
+    """What an embedder needs from the hub, by repository."""
+    name = embedder_name(name)
+    if name == NO_EMBEDDER or Path(name).is_absolute():
+        return {}
+    in_torch = {repository_of(name): SENTENCE_MODEL}
+    if name != DEFAULT_EMBEDDER:
+        return in_torch
+    return {hub.ONNX_EMBEDDER: ONNX_MODEL} | (in_torch if training else {})
+
+
+def open_embedder(
+    name: str = "", cache: Path | None = None, *, models: Path | None = None, optional: bool = False
+) -> "CachedEmbedder":
+    """An embedder that keeps its vectors under `cache`. Its model loads when first needed.
+
+    Where an `optional` one is out of reach, words stand in for it, with a warning.
+    """
+    return CachedEmbedder(embedder_name(name), cache, models, optional)
 
 
 class CachedEmbedder:
     """Safe to share between threads."""
 
-    def __init__(self, name: str, cache: Path | None) -> None:
+    def __init__(self, name: str, cache: Path | None, models: Path | None, optional: bool) -> None:
         self.name = name
-        self._model = OnnxMiniLM() if name == DEFAULT_EMBEDDER else SentenceTransformerModel(name)
+        self.models = models
+        self._optional = optional
         self._folder = cache
         self._queries: dict[str, bytes] = {}
         self._lock = threading.Lock()
+
+    @cached_property
+    def _model(self) -> OnnxMiniLM | SentenceTransformerModel | WordVectors:
+        if self.name == NO_EMBEDDER:
+            return WordVectors()
+        try:
+            if self.name == DEFAULT_EMBEDDER:
+                return OnnxMiniLM(self.models)
+            return SentenceTransformerModel(self.name, self.models)
+        except hub.OutOfReachError as error:
+            if not self._optional:
+                raise
+            log.warning(
+                "there is no embedder, so retrieval falls back to BM25, which matches words and "
+                "not meanings: %s",
+                error,
+            )
+            return WordVectors()
+
+    @property
+    def in_use(self) -> str:
+        """The name, or "none" after a fall back."""
+        return NO_EMBEDDER if isinstance(self._model, WordVectors) else self.name
 
     @property
     def fingerprint(self) -> str:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -12,8 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stepsmith import hub
 from stepsmith.errors import InputError
 from stepsmith.files import digest
+from stepsmith.saved_models import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -21,23 +22,32 @@ Vectors = NDArray[np.float32]
 # The places of some of the texts asked for, and their vectors.
 Batch = tuple[list[int], Vectors]
 
-ONNX_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-ONNX_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _ONNX_MAX_TOKENS = 256
 _TOKENS_PER_BATCH = 512
 _TEXTS_PER_CHUNK = 256
+
+ONNX_MODEL = hub.these_files("tokenizer.json", "onnx/model.onnx")
+SENTENCE_MODEL = hub.Needs(
+    patterns=("*.json", "*.safetensors", "*.txt", "*.model"),
+    unwanted=("onnx/*", "openvino/*"),
+    # The weights are the last to arrive.
+    are_in=lambda folder: any(folder.rglob("*.safetensors")) and any(folder.glob("*.json")),
+)
 
 
 class OnnxMiniLM:
     """all-MiniLM-L6-v2 without torch, whose import alone takes seconds."""
 
-    fingerprint = digest(ONNX_REPOSITORY, ONNX_REVISION)
+    def __init__(self, models: Path | None) -> None:
+        snapshot = hub.find(hub.ONNX_EMBEDDER, ONNX_MODEL, models)
+        self._folder = snapshot.folder
+        self.fingerprint = digest(hub.ONNX_EMBEDDER, snapshot.revision)
 
     @cached_property
     def _tokenizer(self) -> Any:
         from tokenizers import Tokenizer
 
-        path = _onnx_file("tokenizer.json")
+        path = self._folder / "tokenizer.json"
         try:
             tokenizer = Tokenizer.from_file(str(path))
         except Exception as error:  # The library raises nothing narrower.
@@ -58,7 +68,7 @@ class OnnxMiniLM:
         options.log_severity_level = 3
         # Idle threads that spin would take the cores from the search or model that runs next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        path = _onnx_file("onnx/model.onnx")
+        path = self._folder / "onnx" / "model.onnx"
         try:
             return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
         except Exception as error:  # Its errors share no narrower base.
@@ -90,53 +100,45 @@ class OnnxMiniLM:
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
         }
-        return _unit(self._session.run(None, inputs)[0].mean(axis=1))
+        return unit(self._session.run(None, inputs)[0].mean(axis=1))
 
 
 class SentenceTransformerModel:
     """Any sentence-transformers model, by its name on the hub or its folder's absolute path."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, models: Path | None = None) -> None:
         self.name = name
+        if not Path(name).is_absolute():
+            self._snapshot = hub.find(repository_of(name), SENTENCE_MODEL, models)
+        elif Path(name).is_dir():
+            self._snapshot = Snapshot(Path(name), "")
+        else:
+            raise InputError(
+                f"the embedder's folder {name} does not exist. Check the path, or choose "
+                "another embedder (for a knowledge base: stepsmith kb embedder NAME)."
+            )
 
     @cached_property
     def fingerprint(self) -> str:
-        folder = Path(self.name)
-        if folder.is_absolute():
-            stats = ((path, path.stat()) for path in sorted(folder.rglob("*")) if path.is_file())
-            return digest([(p.relative_to(folder), s.st_size, s.st_mtime_ns) for p, s in stats])
-        if not self._revision():
-            self.load()
-        return digest(self.name, self._revision())
-
-    def _revision(self) -> str:
-        for repository in (self.name, f"sentence-transformers/{self.name}"):
-            reference = _hub_folder(repository) / "refs" / "main"
-            if reference.is_file():
-                return reference.read_text(encoding="ascii", errors="replace").strip()
-        return ""
+        folder = self._snapshot.folder
+        if self._snapshot.revision:
+            return digest(self.name, self._snapshot.revision)
+        stats = ((path, path.stat()) for path in sorted(folder.rglob("*")) if path.is_file())
+        return digest([(p.relative_to(folder), s.st_size, s.st_mtime_ns) for p, s in stats])
 
     @cached_property
     def _model(self) -> Any:
-        if Path(self.name).is_absolute() and not Path(self.name).is_dir():
-            raise InputError(
-                f"the embedder's folder {self.name} does not exist. Check the path, or choose "
-                "another embedder (for a knowledge base: stepsmith kb embedder NAME)."
-            )
         from sentence_transformers import SentenceTransformer
         from transformers.utils import logging as transformers_logging
 
         transformers_logging.disable_progress_bar()
-        failure = None
-        for offline in (True, False):
-            try:
-                return SentenceTransformer(self.name, local_files_only=offline)
-            except Exception as error:  # Whatever the hub, torch or a bad config file raises.
-                failure = error
-        raise InputError(
-            f"cannot load the embedder {self.name}: {_first_line(failure)} "
-            "Name a sentence-transformers model on the hub, or a folder that holds one."
-        ) from failure
+        try:
+            return SentenceTransformer(str(self._snapshot.folder), local_files_only=True)
+        except Exception as error:  # Whatever torch or a bad config file raises.
+            raise InputError(
+                f"cannot load the embedder {self.name}: {hub.first_line(error)}. Name a "
+                "sentence-transformers model on the hub, or a folder that holds one."
+            ) from error
 
     def load(self) -> None:
         _ = self._model
@@ -154,10 +156,10 @@ class SentenceTransformerModel:
         order = sorted(range(len(texts)), key=lambda place: len(texts[place]))
         for start in range(0, len(order), _TEXTS_PER_CHUNK):
             places = order[start : start + _TEXTS_PER_CHUNK]
-            yield places, _unit(model.encode([texts[p] for p in places], show_progress_bar=False))
+            yield places, unit(model.encode([texts[p] for p in places], show_progress_bar=False))
 
 
-def _unit(vectors: NDArray[Any]) -> Vectors:
+def unit(vectors: NDArray[Any]) -> Vectors:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return np.asarray(vectors / np.maximum(lengths, 1e-12), dtype=np.float32)
 
@@ -173,36 +175,16 @@ def _warn_too_long(texts: Sequence[str], limit: int) -> None:
         )
 
 
-def _hub_folder(repository: str) -> Path:
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    return Path(HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
-
-
-def _onnx_file(name: str) -> Path:
-    # Looking first spares the import of the hub's client, a third of a cold search.
-    path = _hub_folder(ONNX_REPOSITORY) / "snapshots" / ONNX_REVISION / name
-    if path.is_file():
-        return path
-    from huggingface_hub import hf_hub_download
-
-    log.info("Downloading %s of %s; this happens once.", name, ONNX_REPOSITORY)
-    try:
-        return Path(hf_hub_download(ONNX_REPOSITORY, name, revision=ONNX_REVISION))
-    except Exception as error:  # The client's errors differ from one release to the next.
-        raise InputError(
-            f"cannot download the embedder {ONNX_REPOSITORY}: {_first_line(error)} Connect to "
-            f"the model hub once, or copy {_hub_folder(ONNX_REPOSITORY)} from a machine that has."
-        ) from error
+def repository_of(name: str) -> str:
+    """As sentence-transformers reads it: a bare name is one of its own."""
+    if not hub.is_hub_name(name):
+        raise InputError(f"the embedder {name!r} is neither a folder nor a name like OWNER/MODEL.")
+    return name if "/" in name else f"sentence-transformers/{name}"
 
 
 def _damaged(path: Path) -> InputError:
+    copies = dict.fromkeys([str(path), str(path.resolve())])
     return InputError(
-        f"the embedder's file {path} is damaged. "
-        f"Delete {_hub_folder(ONNX_REPOSITORY)}, and it is downloaded again."
+        f"the embedder's file is damaged. Delete {' and '.join(copies)}; "
+        "then it is downloaded, or can be saved, again."
     )
-
-
-def _first_line(error: Exception | None) -> str:
-    line = str(error).strip().partition("\n")[0] or type(error).__name__
-    return textwrap.shorten(line, 200, placeholder="").rstrip(".") + "."

@@ -1,6 +1,6 @@
 """Top-k search over texts: by meaning, by words, or by both."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Literal, get_args
@@ -10,11 +10,13 @@ import numpy as np
 from stepsmith.errors import InputError
 from stepsmith.records import Progress, no_progress
 from stepsmith.retrieval.dense import DenseIndex, cosines
-from stepsmith.retrieval.embedder import CachedEmbedder
+from stepsmith.retrieval.embedder import NO_EMBEDDER, CachedEmbedder
 from stepsmith.retrieval.lexical import LexicalIndex
 from stepsmith.retrieval.models import Vectors
 
 Method = Literal["dense", "bm25", "hybrid"]
+# Rows of distinct texts with their scores, best first.
+Scored = Iterable[tuple[int, float]]
 
 # A demoted text ranks as if it were half as similar: below every fair match, above unrelated ones.
 _DEMOTED_WEIGHT = 0.5
@@ -68,18 +70,36 @@ class Searcher:
     def search(
         self, queries: Sequence[str], k: int, threshold: float = 0.0, method: Method = "dense"
     ) -> list[list[tuple[int, float]]]:
-        """For each query the places of the best texts, with their cosines whatever the method."""
+        """For each query the places of the best texts, with their cosines whatever the method.
+
+        With no embedder every method is BM25, and a score is a share of what the query itself gets.
+        """
         if method not in get_args(Method):
             raise InputError(f"the method is {method!r}; it must be dense, bm25 or hybrid.")
         if k < 0:
             raise InputError(f"k is {k}; it cannot be negative.")
         if not queries:
             return []
+        if self._embedder.in_use == NO_EMBEDDER:
+            ranked = (self._by_words_alone(query, max(k, _FUSION_DEPTH)) for query in queries)
+        else:
+            ranked = self._with_cosines(queries, k, method)
+        results = []
+        for scored in ranked:
+            hits = (
+                (place, score)
+                for row, score in scored
+                if threshold == 0 or score >= threshold
+                for place in self._places[row]
+            )
+            results.append(list(islice(hits, k)))
+        return results
+
+    def _with_cosines(self, queries: Sequence[str], k: int, method: Method) -> Iterator[Scored]:
         vectors = self._embedder.embed(queries, store=False)
         # A threshold drops some of the ranked texts, and those behind them move up.
         depth = k if method == "dense" else max(k, _FUSION_DEPTH)
         dense = self._by_meaning(vectors, depth) if method != "bm25" else []
-        results = []
         for line, (query, vector) in enumerate(zip(queries, vectors, strict=True)):
             if method == "dense":
                 rows = dense[line]
@@ -87,15 +107,13 @@ class Searcher:
                 rows = self._by_words(query, depth)
             else:
                 rows = fuse_ranks([dense[line], self._by_words(query, depth)])
-            scores = cosines(self._distinct[rows], vector).tolist()
-            hits = (
-                (place, score)
-                for row, score in zip(rows, scores, strict=True)
-                if threshold == 0 or score >= threshold
-                for place in self._places[row]
-            )
-            results.append(list(islice(hits, k)))
-        return results
+            yield zip(rows, cosines(self._distinct[rows], vector).tolist(), strict=True)
+
+    def _by_words_alone(self, query: str, depth: int) -> Scored:
+        if not (rows := self._by_words(query, depth)):
+            return ()
+        shares = self._lexical.scores(query)[rows] / self._lexical.own_score(query)
+        return zip(rows, shares.astype(float).round(5).clip(max=1).tolist(), strict=True)
 
     def _by_meaning(self, queries: Vectors, depth: int) -> list[list[int]]:
         """The best rows of each tier, merged."""

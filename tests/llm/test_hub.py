@@ -33,7 +33,7 @@ class EmptyHub(BaseHTTPRequestHandler):
 
 
 @pytest.mark.parametrize(
-    ("offline", "expected"), [("0", "2 local:owner/model is no folder"), ("1", "3 cannot download")]
+    ("offline", "expected"), [("0", "2 owner/model is no folder"), ("1", "3 cannot download")]
 )
 def test_a_model_that_cannot_be_fetched(tmp_path, offline, expected):
     with ThreadingHTTPServer(("127.0.0.1", 0), EmptyHub) as hub:

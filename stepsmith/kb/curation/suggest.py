@@ -58,7 +58,7 @@ def suggest(
     if not (groups := list(by_form.values())):
         return [], 0
     texts = [group[0].step for group in groups]
-    embedder = open_embedder() if kb is None else kb.embedder
+    embedder = open_embedder(optional=True) if kb is None else kb.embedder
     vectors = embedder.embed(texts, store=False, progress=progress)
     scores, nearest = np.zeros(len(texts)), [""] * len(texts)
     if known:

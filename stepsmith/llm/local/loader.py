@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -54,11 +55,11 @@ def quiet() -> Iterator[None]:
             transformers_logging.enable_progress_bar()
 
 
-def load(name: str, *, dtype: torch.dtype | None = None) -> Loaded:
+def load(name: str, models: Path | None = None, *, dtype: torch.dtype | None = None) -> Loaded:
     """A hub ID or a folder, on the best device. It runs no code from there and reads no pickle."""
     device = best_device()
     with quiet():
-        folder = model_folder(name)
+        folder = model_folder(name, models)
         options = {"local_files_only": True, "trust_remote_code": False}
         try:
             model, report = transformers.AutoModelForCausalLM.from_pretrained(

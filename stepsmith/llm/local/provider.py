@@ -30,11 +30,12 @@ def share_the_processor() -> None:
 class LocalProvider:
     delivery: Delivery = "together"
 
-    def __init__(self, name: str, cache: Path) -> None:
+    def __init__(self, name: str, cache: Path, models: Path | None = None) -> None:
         share_the_processor()
         self._name = name
         self._folder = own_folder(name)
         self._cache = cache
+        self._models = models
         self._lock = threading.Lock()
 
     @cached_property
@@ -43,14 +44,14 @@ class LocalProvider:
 
     @cached_property
     def continues(self) -> bool:
-        return parameter_count(self._name) < _SMALL
+        return parameter_count(self._name, self._models) < _SMALL
 
     @cached_property
     def _engine(self) -> "Engine":
         from stepsmith.llm.local.engine import Engine
         from stepsmith.llm.local.loader import load
 
-        return Engine(load(self._name))
+        return Engine(load(self._name, self._models))
 
     def answer(self, requests: Mapping[str, Request], inbox: Inbox) -> None:
         with self._lock:
