@@ -1,0 +1,360 @@
+"""The client's side: keeps the workers' threads busy, and hands a lost shift's work to another."""
+
+import logging
+import pickle
+import queue
+import threading
+import time
+import uuid
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from stepsmith.cluster.parcels import Parcel
+from stepsmith.cluster.site import Work, edition
+from stepsmith.errors import InputError, UnfinishedError, import_extra
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SECONDS_TO_CONNECT = 10
+_SECONDS_BETWEEN_ROLL_CALLS = 0.5
+_SECONDS_TO_CLEAR_UP = 10
+_MOST_LOSSES = 3
+_RESUME = "What was finished is kept; run the same command again to resume."
+_RELAY = Path(__file__).with_name("relay.py")
+
+
+class Desk(Protocol):
+    """Serves the topics that a kind of work adds."""
+
+    def serve(self, shift: str, topic: str, *details: Any) -> object: ...
+
+    def forget(self, shift: str) -> None:
+        """The shift has ended."""
+
+    def is_owed(self) -> bool:
+        """Whether something that has been paid for is still on its way."""
+
+
+@dataclass
+class Cluster:
+    """Made by `connect`."""
+
+    address: str
+    client: Any
+    patience: float
+    """How many seconds to go without a worker."""
+    unfit: dict[str, str] = field(default_factory=dict)
+    """Why each of these workers is left out."""
+    has_worked: bool = False
+
+    def run(
+        self,
+        work: Work[Item, Result],
+        batches: Iterable[Iterable[Item]],
+        receive: Callable[[Item, Result], None],
+        *,
+        parcels: Mapping[str, Parcel],
+        name_of: Callable[[Item], str],
+        desk: Desk | None = None,
+        most: int | None = None,
+    ) -> None:
+        """`receive` gets each result as it arrives. The items of a batch go to one shift."""
+        if waiting := deque(filter(None, map(deque, batches))):
+            _Dispatch(self, work, waiting, receive, parcels, name_of, desk, most).run()
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Cluster]:
+    distributed = import_extra("distributed", "cluster")
+    dask = import_extra("dask", "cluster")
+    setting = dask.config.get("distributed.scheduler.no-workers-timeout", None)
+    with ExitStack() as stack:
+        # Dask logs a traceback for each fault that is reported here in a sentence.
+        for logger in map(logging.getLogger, ("distributed", "distributed.client", "tornado")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        form = "Write it like tcp://HOST:8786."
+        if not address.strip():  # Dask would start a cluster of its own.
+            raise InputError(f"--scheduler is empty. {form}")
+        try:
+            client = distributed.Client(
+                address.strip(), timeout=SECONDS_TO_CONNECT, set_as_default=False
+            )
+        except (ValueError, TypeError, RuntimeError, FileNotFoundError) as error:
+            if address.startswith("tls://"):
+                form = "Name the certificates in Dask's settings, under distributed.comm.tls."
+            raise InputError(f"cannot use the scheduler {address} ({error}). {form}") from None
+        except OSError as error:
+            raise UnfinishedError(
+                f"no Dask scheduler answers at {address} ({error.__cause__ or error}). "
+                "Start one with `dask scheduler`, or check the address."
+            ) from None
+        stack.callback(_quietly, client.close, timeout=2)
+        yield Cluster(address, client, dask.utils.parse_timedelta(setting or 60))
+
+
+def _quietly(action: Callable[..., object], *arguments: object, **flags: object) -> None:
+    with suppress(Exception):  # The scheduler has gone, and with it what was to be closed.
+        action(*arguments, **flags)
+
+
+@dataclass
+class _Shift:
+    name: str
+    worker: str
+    future: Any
+    queue: Any
+    started: bool = False
+    greeted: bool = False
+    dismissed: bool = False
+    batch: deque[Any] = field(default_factory=deque)
+    """The first of these is being done."""
+
+
+@dataclass
+class _Dispatch:
+    cluster: Cluster
+    work: Work[Any, Any]
+    waiting: deque[deque[Any]]
+    receive: Callable[[Any, Any], None]
+    parcels: Mapping[str, Parcel]
+    name_of: Callable[[Any], str]
+    desk: Desk | None
+    most: int | None
+
+    def __post_init__(self) -> None:
+        from distributed import Queue
+
+        self._new_queue: Any = Queue
+        self._name = f"stepsmith-{uuid.uuid4().hex[:12]}"
+        self._inbox = self._dask(Queue, self._name, self.cluster.client)
+        self._messages = queue.SimpleQueue[Any]()
+        self._shifts: dict[str, _Shift] = {}
+        self._losses = Counter[str]()
+        self._said: set[str] = set()
+        self._next_roll_call = 0.0
+        self._deserted_since: float | None = None
+        self._stopping = False
+
+    def run(self) -> None:
+        threading.Thread(target=self._read_inbox, daemon=True).start()
+        try:
+            while self.waiting or self._busy():
+                self._step()
+        finally:
+            self._stopping = True
+            try:
+                if self.desk and self.desk.is_owed() and self.cluster.client.status == "running":
+                    log.info("Keeping the replies that are on their way; Ctrl-C drops them.")
+                    with suppress(UnfinishedError):
+                        while self.desk.is_owed():
+                            self._step()
+            finally:
+                _quietly(self._close)
+
+    def _busy(self) -> int:
+        return sum(bool(shift.batch) for shift in self._shifts.values())
+
+    def _dask(self, action: Callable[..., Any], *arguments: object, **flags: object) -> Any:
+        try:
+            if self.cluster.client.status != "running":
+                raise ConnectionError
+            return action(*arguments, **flags)
+        except Exception as error:  # What a closing client raises depends on the moment.
+            if self.cluster.client.status == "running" and not isinstance(error, OSError):
+                raise
+            lost = f"lost the scheduler at {self.cluster.address}. {_RESUME}"
+            raise UnfinishedError(lost) from error
+
+    def _read_inbox(self) -> None:
+        try:
+            while True:
+                # Waiting with a time limit would fill the scheduler's log with errors.
+                for message in [self._inbox.get(), *self._inbox.get(batch=True)]:
+                    if message is None:
+                        return
+                    self._messages.put(message)
+        except Exception as error:
+            self._messages.put(error)
+
+    def _step(self) -> None:
+        if time.monotonic() >= self._next_roll_call:
+            self._next_roll_call = time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
+            self._call_the_roll()
+        try:
+            message = self._messages.get(timeout=_SECONDS_BETWEEN_ROLL_CALLS / 2)
+        except queue.Empty:
+            return
+        if isinstance(message, Exception):
+            raise UnfinishedError(f"lost the scheduler at {self.cluster.address}. {_RESUME}")
+        name, kind, content = message
+        shift = self._shifts.get(name)
+        if kind == "frame":
+            self._hear(name, shift, *pickle.loads(content))
+        elif shift and kind == "started":
+            self._start(shift)
+        elif shift:
+            status, said = content
+            if status > 0 and shift.batch and not shift.greeted:
+                self._leave_out(shift, f"it cannot start Stepsmith ({said}). Install it there.")
+            self._end(shift, f"its process ended with status {status} {said}".strip())
+
+    def _call_the_roll(self) -> None:
+        threads = self._dask(self.cluster.client.nthreads)
+        for shift in list(self._shifts.values()):
+            if shift.worker not in threads or shift.future.status in ("error", "cancelled", "lost"):
+                if shift.worker in threads and shift.future.status == "error" and not shift.started:
+                    self._leave_out(shift, f"it cannot run the task ({shift.future.exception()}).")
+                self._end(shift, "the worker has gone")
+        if self._stopping:
+            return
+        fit = {worker: n for worker, n in threads.items() if worker not in self.cluster.unfit}
+        if fit:
+            self._deserted_since = None
+        else:
+            self._wait_for_workers(list(threads))
+        room = min(len(self.waiting), self.most - self._busy() if self.most else len(self.waiting))
+        # Any worker may be busy with other people's tasks, so each is offered work.
+        for worker, count in fit.items():
+            own = [shift for shift in self._shifts.values() if shift.worker == worker]
+            for _ in range(min(count - len(own), room - sum(not s.started for s in own))):
+                self._submit(worker)
+
+    def _wait_for_workers(self, unfit: list[str]) -> None:
+        address, patience = self.cluster.address, self.cluster.patience
+        if unfit and not self.cluster.has_worked:
+            cause = self.cluster.unfit[unfit[0]]
+            raise InputError(f"no worker of {address} can do this. {unfit[0]}: {cause}")
+        if self._deserted_since is None:
+            self._deserted_since = time.monotonic()
+            log.info("Waiting up to %g s for a worker to join %s.", patience, address)
+        elif time.monotonic() - self._deserted_since > patience:
+            raise UnfinishedError(
+                f"{address} has had no worker for {patience:g} s. "
+                f"Start one with `dask worker {address}`. {_RESUME}"
+            )
+
+    def _submit(self, worker: str) -> None:
+        client, name = self.cluster.client, f"stepsmith-{uuid.uuid4().hex}"
+        answers = self._dask(self._new_queue, name, client)
+        code = f"{_RELAY.read_text('utf-8')}\nrelay({self._name!r}, {name!r})"
+        future = self._dask(client.submit, exec, code, {}, key=name, workers=[worker])
+        self._shifts[name] = _Shift(name, worker, future, answers)
+
+    def _start(self, shift: _Shift) -> None:
+        if shift.started:  # Dask has run the task again.
+            self._end(shift, "the worker was restarted")
+            return
+        shift.started = True
+        has_room = not self.most or self._busy() < self.most
+        is_welcome = not self._stopping and shift.worker not in self.cluster.unfit
+        if self.waiting and has_room and is_welcome:
+            shift.batch = self.waiting.popleft()
+            self._dask(shift.queue.put, b"")
+        else:
+            self._dismiss(shift)
+
+    def _hear(
+        self, name: str, shift: _Shift | None, number: int, topic: str, details: tuple[Any, ...]
+    ) -> None:
+        """A message with a number awaits an answer."""
+        if number and (shift is None or shift.dismissed or self._stopping):
+            return
+        answer: object = None
+        match topic, details:
+            case "log", (level, text):
+                if text not in self._said:
+                    self._said.add(text)
+                    log.log(level, "%s", text)
+            case "chunk", (parcel, offset):
+                answer = self.parcels[parcel].chunk(offset)
+            case "work" | "item" | "result" | "unfit" | "error" | "bug", _:
+                if shift and not shift.dismissed:
+                    answer = self._direct(shift, topic, *details)
+            case _ if self.desk:
+                answer = self.desk.serve(name, topic, *details)
+        if number and shift and not shift.dismissed:
+            self._dask(shift.queue.put, pickle.dumps((number, answer)))
+
+    def _direct(self, shift: _Shift, topic: str, *details: Any) -> object:
+        match topic, details:
+            case "work", (theirs,):
+                shift.greeted = True
+                if theirs == edition():
+                    return pickle.dumps(self.work)
+                self._leave_out(shift, f"it has {theirs}, and this is {edition()}. Match them.")
+            case "item", _:
+                self.cluster.has_worked = True
+                if shift.batch:
+                    return shift.batch[0]
+                self._dismiss(shift)
+            case "result", (result,):
+                item = shift.batch.popleft()
+                if not shift.batch and self.waiting:
+                    shift.batch = self.waiting.popleft()
+                self.receive(item, result)
+            case _ if self._stopping:
+                self._dismiss(shift)
+            case "unfit", (cause,):
+                self._leave_out(shift, cause)
+            case "error", (code, text):
+                kind = UnfinishedError if code == UnfinishedError.exit_code else InputError
+                raise kind(f"on the worker {shift.worker}: {text}")
+            case "bug", (trace,):
+                raise RuntimeError(f"on the worker {shift.worker}:\n{trace}")
+        return None
+
+    def _leave_out(self, shift: _Shift, cause: str) -> None:
+        if shift.worker not in self.cluster.unfit:
+            self.cluster.unfit[shift.worker] = cause
+            log.warning("leaving out the worker %s: %s", shift.worker, cause)
+        self._dismiss(shift)
+
+    def _dismiss(self, shift: _Shift) -> None:
+        if shift.batch:
+            self.waiting.appendleft(shift.batch)
+        shift.batch, shift.dismissed = deque(), True
+        self._dask(shift.queue.put, None)
+
+    def _end(self, shift: _Shift, cause: str) -> None:
+        doing = self.name_of(shift.batch[0]) if shift.batch and not self._stopping else ""
+        self._dismiss(shift)
+        self._release(shift)
+        if self.desk:
+            self.desk.forget(shift.name)
+        if doing:
+            self._losses[doing] += 1
+            if self._losses[doing] == _MOST_LOSSES:
+                raise UnfinishedError(
+                    f"{doing} was lost {_MOST_LOSSES} times, lastly on {shift.worker}, where "
+                    f"{cause}. It may need more memory than the workers have. {_RESUME}"
+                )
+            log.warning("lost %s on %s, where %s; trying again.", doing, shift.worker, cause)
+
+    def _release(self, shift: _Shift) -> None:
+        del self._shifts[shift.name]
+        shift.future.release()
+        self._dask(shift.queue.close)
+
+    def _close(self) -> None:
+        """Returns once the workers have cleared up."""
+        try:
+            for shift in list(self._shifts.values()):
+                self._dismiss(shift)
+                if not shift.started:
+                    self._release(shift)
+            deadline = time.monotonic() + _SECONDS_TO_CLEAR_UP
+            while self._shifts and time.monotonic() < deadline:
+                self._step()
+        finally:
+            for shift in list(self._shifts.values()):
+                self._release(shift)
+            self._dask(self._inbox.put, None)
+            self._dask(self._inbox.close)
