@@ -1,5 +1,6 @@
 """The errors a user can act on. Each message names the cause and the cure."""
 
+import errno
 import importlib
 from types import ModuleType
 
@@ -18,6 +19,19 @@ class UnfinishedError(StepsmithError):
     """The work stopped partway, and the same command resumes it."""
 
     exit_code = 3
+
+
+def is_disk_full(error: OSError) -> bool:
+    """A quota or a limit on the size of files counts too."""
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def write_error(place: object, error: OSError) -> StepsmithError:
+    """What to raise when a write fails."""
+    message = f"cannot write {place}: {error.strerror}."
+    if is_disk_full(error):
+        return UnfinishedError(f"{message} Make room, and run the same command again.")
+    return InputError(message)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
