@@ -65,6 +65,16 @@ def header_key(cell: str) -> str:
     return "".join(filter(str.isalnum, cell.casefold()))
 
 
+def column_number(letters: bytes) -> int:
+    """1 for A, and 27 for AA."""
+    return sum((code - 64) * 26**place for place, code in enumerate(reversed(letters)))
+
+
+def with_newlines(text: str) -> str:
+    """Also where a tool has doubled the carriage return of each line end."""
+    return re.sub(r"\r+\n|\r", "\n", text)
+
+
 def read_sheets(path: Path, score: HeaderScore, *, encoding: str | None = None) -> list[Sheet]:
     """Read by content, not by suffix. `score` picks the delimiter that yields known headers."""
     data = read_bytes(path)
@@ -74,7 +84,7 @@ def read_sheets(path: Path, score: HeaderScore, *, encoding: str | None = None) 
 
 
 def _delimited(text: str, path: Path, score: HeaderScore) -> Sheet:
-    text = re.sub(r"\r+\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a")
+    text = with_newlines(text).lstrip("\ufeff").rstrip("\x1a")
     # The limit is global, and a C long, which has 32 bits on Windows.
     csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
 
@@ -188,7 +198,7 @@ def _extent(sheet_xml: bytes) -> tuple[int, int]:
     for cell in re.finditer(rb'[<:]c r="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>', sheet_xml):
         height = max(height, int(cell[2]))
         last = max(last, cell[1].rjust(3))
-    return height, sum((code - 64) * 26**i for i, code in enumerate(reversed(last.strip())))
+    return height, column_number(last.strip())
 
 
 def _text(value: object) -> str:
@@ -198,4 +208,4 @@ def _text(value: object) -> str:
         return f"{value:.15g}"  # A spreadsheet shows 0.1 + 0.2 as 0.3.
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ")
-    return re.sub(r"\r+\n|\r", "\n", str(value))
+    return with_newlines(str(value))

@@ -52,7 +52,7 @@ class FullStep(Item):
     expected: str = ""
     data: str = ""
     role: str = ""
-    """"setup" or "cleanup", where the step itself says so."""
+    """Where the step itself says so, "setup" or "cleanup"; else empty."""
     problem: str = ""
 
 
@@ -138,6 +138,11 @@ def tidy(text: str) -> str:
     return text
 
 
+def lines_of(text: str) -> list[str]:
+    """Those with any text, without the space around it."""
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
 def unwrap(text: str) -> str:
     """Join wrapped lines."""
-    return " ".join(line.strip() for line in text.split("\n") if line.strip())
+    return " ".join(lines_of(text))

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from stepsmith.procedures.blocks import FullStep, Item, Paragraph
+from stepsmith.procedures.blocks import FullStep, Item, Paragraph, lines_of
 from stepsmith.procedures.features import looks_like_gherkin, read_script
 from stepsmith.procedures.labels import OUTERMOST, Label, Token, as_label, opens_list, split_label
 from stepsmith.procedures.names import is_filler
@@ -186,8 +186,8 @@ def testrail_steps(
     `script` has each action, a line "Expected Result:" and the result. The other two have the
     actions alone and the results alone, which shows where a result ends.
     """
-    first, *chunks = (_lines(chunk) for chunk in _RESULT_LINE.split(script))
-    action_lines, result_lines = _lines(actions), _lines(results)
+    first, *chunks = (lines_of(chunk) for chunk in _RESULT_LINE.split(script))
+    action_lines, result_lines = lines_of(actions), lines_of(results)
     if not chunks:
         if len(action_lines) < 2 or len(action_lines) != len(result_lines):
             return []
@@ -213,7 +213,3 @@ def testrail_steps(
         FullStep("\n".join(action), where, label=str(n), expected="\n".join(result))
         for n, (action, result) in enumerate(pairs, 1)
     ]
-
-
-def _lines(text: str) -> list[str]:
-    return [line.strip() for line in text.split("\n") if line.strip()]

@@ -27,7 +27,7 @@ from stepsmith.procedures.text import text_blocks
 from stepsmith.procedures.trees import as_table, tree_cases
 from stepsmith.procedures.word import word_blocks
 from stepsmith.records import Procedure
-from stepsmith.tables import OLD_OFFICE, TABLE_SUFFIXES, ZIP
+from stepsmith.tables import OLD_OFFICE, TABLE_SUFFIXES, ZIP, with_newlines
 
 _MARKDOWN = (".md", ".markdown", ".mdown", ".mkd", ".mdx")
 _RST = (".rst", ".rest")
@@ -45,6 +45,7 @@ _UNREAD = {
     ".numbers": "Save it as .xlsx.",
     ".py": "Name the procedure, not the test.",
 }
+_EMPTY = "is empty. Write the steps in it as a numbered list."
 _XML_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=[\"'](?!(?i:utf))([\w-]+)")
 
 
@@ -79,7 +80,7 @@ class Reader:
         if self.file.name.startswith("~$"):
             raise Unreadable("is the lock file of an open document. Name the document itself.")
         if not data.strip():
-            raise Unreadable("is empty. Write the steps in it as a numbered list.")
+            raise Unreadable(_EMPTY)
         if data.startswith(ZIP) and (suffix in _WORD or _holds_word_text(data)):
             return assemble(word_blocks(data, notes, choices), notes, choices)
         if suffix in _UNREAD:
@@ -112,7 +113,7 @@ class Reader:
     def _text(self, text: str, suffix: str) -> Document | list[Procedure]:
         text = text.lstrip("\ufeff").rstrip("\x1a")
         if not text.strip():
-            raise Unreadable("is empty. Write the steps in it as a numbered list.")
+            raise Unreadable(_EMPTY)
         unknown = suffix not in SUFFIXES or suffix == ".txt"
         if suffix in _JSON or (unknown and re.match(r'\s*(\[\s*)?\{\s*"', text)):
             tree = parse_json(text)
@@ -120,7 +121,7 @@ class Reader:
                 return read_handoff(tree, str(self.file), unvalidated=self.unvalidated)
             one_row = suffix in _JSON[1:] and isinstance(tree, dict) and "procedures" not in tree
             return self._tree([tree] if one_row else tree)
-        text = re.sub(r"\r+\n|\r", "\n", text)
+        text = with_newlines(text)
         if suffix in _YAML:
             tree = parse_yaml(text)
             if isinstance(tree, dict) and re.fullmatch(r"\d{1,9}", str(tree.get("format"))):

@@ -76,8 +76,8 @@ def _looks_like_an_entry(entry: object) -> bool:
     """A test case, or a step of one, may have an "input", an "expected" and "tags" too."""
     if not isinstance(entry, dict):
         return False
-    keys = {_fold(key) for key in entry}
-    input_key = _fold(_field(entry, "input")[0])
+    keys = {_fold_key(key) for key in entry}
+    input_key = _fold_key(_field(entry, "input")[0])
     has_status = bool(keys & {"validationstatus", "validated"})
     has_status |= _keyword(str(_field(entry, "validation_status")[1])) == "validated"
     has_own_keys = {"categories"} < keys and bool(keys & {"expectedbehavior", "expectedbehaviour"})
@@ -251,16 +251,16 @@ def _keyword(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().removesuffix(".").lower()
 
 
-def _fold(key: object) -> str:
+def _fold_key(key: object) -> str:
     """Make "expectedBehavior", "Expected Behavior" and "expected_behavior" the same."""
     return re.sub(r"[\s_-]", "", str(key).lower())
 
 
-_FOLDED = {field: [*map(_fold, names.split())] for field, names in _SPELLINGS.items()}
+_FOLDED = {field: [*map(_fold_key, names.split())] for field, names in _SPELLINGS.items()}
 
 
 def _field(record: Mapping[str, Any], field: str) -> tuple[str, Any]:
     """The key as the file spells it, and its value; or "" and None."""
-    keys = {_fold(key): key for key in record}
+    keys = {_fold_key(key): key for key in record}
     key = next((keys[spelling] for spelling in _FOLDED[field] if spelling in keys), "")
     return key, record[key] if key else None

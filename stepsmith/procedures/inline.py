@@ -9,6 +9,7 @@ import re
 
 from stepsmith.procedures.blocks import IMAGE
 
+ENTITY = re.compile(r"&(?:\w{2,8}|#\d{1,6}|#x[0-9a-fA-F]{1,5});")
 _TARGET = r"\((?P<{}>[^()\s]*(?:\([^()\s]*\)[^()\s]*)?)(?: \"[^\"]*\")?\)"
 _ESCAPE = r"\\(?P<escaped>[!-/:-@\[-`{-~])"
 _MARKUP = re.compile(
@@ -28,7 +29,7 @@ _MARKUP = re.compile(
             r"(?P<br></?br\s*/?>)",
             r"<(?P<tag>b|i|u|em|strong|kbd|code|span|p)(?: [^<>]*)?>(?P<tagged>.{0,2000}?)"
             r"</(?P=tag)>",
-            r"(?P<entity>&(?:\w{2,8}|#\d{1,6}|#x[0-9a-fA-F]{1,5});)",
+            f"(?P<entity>{ENTITY.pattern})",
         )
     )
 )

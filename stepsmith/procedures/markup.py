@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from stepsmith.procedures.blocks import IMAGE, tidy
-from stepsmith.procedures.inline import plain_text
+from stepsmith.procedures.inline import ENTITY, plain_text
 
 _BLOCKS = "p div ul ol li table tr pre blockquote h1 h2 h3 h4 h5 h6".split()
 _INLINE = (
@@ -20,7 +20,6 @@ _TAG = re.compile(
 _QUOTED = re.compile(r"(?<!=)\"[^\"<>]*<[^\"]{0,500}\"|`[^`]{0,500}`|“[^”]{0,500}”")
 _SURELY_HTML = re.compile(rf"</(?:{'|'.join(_BLOCKS + _INLINE)})>|</?br ?/?>|<img\s+\w+=", re.I)
 _STRUCK = re.compile(r"<(s|strike|del)>(.{0,2000}?)</\1>", re.I | re.S)
-_ENTITY = re.compile(r"&(?:\w{2,8}|#\d{1,6}|#x[0-9a-fA-F]{1,5});")
 _JIRA = re.compile(
     r"(?P<kept>\"[^\"\n]*\"|\$\{[^{}]*\})"
     r"|(?<![\w*+/])(?P<mark>[*_+])(?P<marked>[^\W_][^*_+\n]{0,500}?)(?<!\s)(?P=mark)(?![\w*+.]\w|\w)"
@@ -42,7 +41,7 @@ def html_text(source: str) -> str:
     for tag in [*tags, None]:
         text = source[start : tag.start() if tag else None]
         text = re.sub(r"\s*\n\s*", " ", text) if flows else text
-        writer.write(_ENTITY.sub(lambda entity: html.unescape(entity[0]), text))
+        writer.write(ENTITY.sub(lambda entity: html.unescape(entity[0]), text))
         if tag:
             writer.tag(tag[2].lower(), bool(tag[1]), tag[3])
             start = tag.end()

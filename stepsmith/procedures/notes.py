@@ -1,7 +1,10 @@
 """The record of what a document holds that its procedures do not."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+_MOST_QUOTED = 20
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,11 @@ class Notes:
     def left_out(self, where: str, what: str, text: str) -> None:
         if text.strip():
             self.add(where, f"left out {what}: {' '.join(text.split())}")
+
+    def left_out_values(self, where: str, what: str, values: Sequence[str]) -> None:
+        more = len(values) - _MOST_QUOTED
+        rest = [f"and {more:,} more"] if more > 0 else []
+        self.left_out(where, what, "; ".join([*values[:_MOST_QUOTED], *rest]))
 
     def in_order(self) -> tuple[str, ...]:
         def place(note: str) -> list[int]:

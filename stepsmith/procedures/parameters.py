@@ -9,7 +9,7 @@ from typing import Any
 
 from stepsmith.procedures import limits
 from stepsmith.procedures.blocks import Row
-from stepsmith.procedures.syntax import as_list, as_text
+from stepsmith.procedures.syntax import as_list, as_text, one_or_many
 from stepsmith.records import Procedure
 
 _SPELLINGS = re.compile(
@@ -88,7 +88,7 @@ def parameter_rows(value: Any) -> list[dict[str, str]]:
         and not any(map(_has_records, value.values()))
         and not _is_pair(value)
     ):
-        lists = {name: v if isinstance(v, list) else [v] for name, v in value.items()}
+        lists = {name: one_or_many(v) for name, v in value.items()}
         return combinations((name, as_text(v)) for name in lists for v in lists[name])
     entries = as_list(value)
     if not all(isinstance(entry, dict) for entry in entries):
@@ -100,7 +100,7 @@ def parameter_rows(value: Any) -> list[dict[str, str]]:
 
 
 def _has_records(value: Any) -> bool:
-    return any(isinstance(v, dict) for v in (value if isinstance(value, list) else [value]))
+    return any(isinstance(v, dict) for v in one_or_many(value))
 
 
 def _is_pair(node: dict[str, Any]) -> bool:
@@ -111,7 +111,7 @@ def _pairs(node: Any) -> Iterator[tuple[str, str]]:
     """Each {name, value} at any depth."""
     if isinstance(node, dict) and _is_pair(node):
         value = next(node[key] for key in _VALUE_KEYS if key in node)
-        for item in value if isinstance(value, list) else [value]:
+        for item in one_or_many(value):
             yield as_text(node.get("name", node.get("title"))), as_text(item)
     elif isinstance(node, dict | list):
         for inner in node.values() if isinstance(node, dict) else node:

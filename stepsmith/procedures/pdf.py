@@ -26,7 +26,7 @@ from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.margins import from_the_margin
 from stepsmith.procedures.names import column_roles, section_role
 from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.pages import Line, read_pages
+from stepsmith.procedures.pdf_pages import Line, read_pages
 from stepsmith.procedures.tables import is_header
 from stepsmith.procedures.text import indent_of, starts_item, typed_blocks
 

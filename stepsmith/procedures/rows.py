@@ -21,7 +21,6 @@ from stepsmith.procedures.sections import Case
 
 CASE_FIELDS = ("description", "preconditions", "requirements", "setup", "cleanup", "postconditions")
 _NOT_CASES = ("precondition", "testset", "testplan", "testexecution")
-_QUOTED_VALUES = 20
 
 
 @dataclass
@@ -39,10 +38,8 @@ def report_columns(columns: Columns, body: Sequence[Row], notes: Notes) -> None:
     for place in range(max(len(row.cells) for row in (columns.header, *body))):
         if place not in used:
             values = list(dict.fromkeys(value for row in body if (value := row.cell(place))))
-            more = len(values) - _QUOTED_VALUES
-            text = "; ".join(values[:_QUOTED_VALUES]) + (f"; and {more:,} more" if more > 0 else "")
             name = columns.name(place).removeprefix("column ")
-            notes.left_out(columns.header.where, f'the column "{name}"', text)
+            notes.left_out_values(columns.header.where, f'the column "{name}"', values)
             empty += [] if values or not columns.header.cell(place) else [name]
     notes.left_out(columns.header.where, "empty columns", ", ".join(empty))
 
@@ -141,7 +138,7 @@ def _opens_case(group: _Group, key: str, title: str, number: str, columns: Colum
     return restarts and bool(title) and not key
 
 
-def read_steps(columns: Columns, rows: Sequence[Row], notes: Notes) -> list[FullStep]:
+def steps_in_rows(columns: Columns, rows: Sequence[Row], notes: Notes) -> list[FullStep]:
     """A step for each row that has one. A label is empty where none is printed."""
     steps: list[FullStep] = []
     text = columns.dialect.text
@@ -177,7 +174,7 @@ def read_steps(columns: Columns, rows: Sequence[Row], notes: Notes) -> list[Full
 
 
 def _add_steps(case: Case, columns: Columns, rows: Sequence[Row], notes: Notes) -> None:
-    steps = read_steps(columns, rows, notes)
+    steps = steps_in_rows(columns, rows, notes)
     if len(steps) != 1 or steps[0].label:
         cells.add_steps(case, cells.labelled_steps(steps), case.where)
         return

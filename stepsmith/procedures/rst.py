@@ -8,7 +8,17 @@ import re
 import textwrap
 from itertools import pairwise, takewhile
 
-from stepsmith.procedures.blocks import IMAGE, Aside, Block, Heading, Item, Paragraph, Row, Table
+from stepsmith.procedures.blocks import (
+    IMAGE,
+    Aside,
+    Block,
+    Heading,
+    Item,
+    Paragraph,
+    Row,
+    Table,
+    lines_of,
+)
 from stepsmith.procedures.names import section_role
 from stepsmith.procedures.text import Scanner, indent_of, starts_item
 
@@ -158,8 +168,7 @@ class _RstScanner(Scanner):
         """A cell's lines are wrapped, unless they are the items of a list."""
         texts = []
         for cell in cells:
-            lines = [line.strip() for line in cell.split("\n") if line.strip()]
-            joined = "".join(("\n" if starts_item(line) else " ") + line for line in lines)
+            joined = "".join(("\n" if starts_item(line) else " ") + line for line in lines_of(cell))
             texts.append(self._clean(joined))
         return Row(tuple(texts), where)
 

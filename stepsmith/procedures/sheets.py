@@ -7,12 +7,12 @@ from pathlib import Path
 from stepsmith.procedures import limits
 from stepsmith.procedures.assemble import assemble
 from stepsmith.procedures.blocks import Row, Table, tidy
+from stepsmith.procedures.cell_formats import as_shown
 from stepsmith.procedures.columns import Choices, header_score
 from stepsmith.procedures.labels import split_case_id
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.parameters import with_table
-from stepsmith.procedures.styles import as_shown
 from stepsmith.procedures.tables import is_header
 from stepsmith.records import Procedure
 from stepsmith.tables import HEADER_SEARCH_ROWS, ZIP, Sheet, read_sheets

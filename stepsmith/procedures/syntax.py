@@ -97,7 +97,7 @@ def _plain(node: Any) -> Any:
         return [_plain(item) for item in node.value]
     record = _without_twins([(str(_plain(key)), _plain(value)) for key, value in node.value])
     merged = record.pop("<<", [])
-    for other in merged if isinstance(merged, list) else [merged]:
+    for other in one_or_many(merged):
         record = (other if isinstance(other, dict) else {"<<": other}) | record
     return record
 
@@ -165,6 +165,15 @@ def as_text(value: Any) -> str:
     if isinstance(value, list):
         return "\n".join(filter(None, map(as_text, value)))
     return value if isinstance(value, str) else "" if value is None else json.dumps(value)
+
+
+def one_or_many(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def is_flat(value: Any) -> bool:
+    """Whether it is a scalar, or a list of nothing else."""
+    return not any(isinstance(item, list | dict) for item in one_or_many(value))
 
 
 def as_list(value: Any) -> list[Any]:

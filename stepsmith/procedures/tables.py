@@ -19,8 +19,8 @@ from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.rows import (
     CASE_FIELDS,
     read_cases,
-    read_steps,
     report_columns,
+    steps_in_rows,
     with_merged_results,
 )
 from stepsmith.procedures.sections import STEP_ROLES, Case
@@ -176,7 +176,7 @@ def _steps_and_forms(
             count = 0 if any(isinstance(token, Heading) for token in tokens) else count
             yield from tokens
             continue
-        if steps := cells.labelled_steps(read_steps(columns, rows, notes), count + 1):
+        if steps := cells.labelled_steps(steps_in_rows(columns, rows, notes), count + 1):
             yield Break("", rows[0].where, MINOR_HEADING)
             yield from steps
             count = int(steps[-1].label) if steps[-1].label.isdecimal() else count + len(steps)

@@ -24,7 +24,7 @@ from stepsmith.procedures.blocks import (
 from stepsmith.procedures.inline import plain_text
 from stepsmith.procedures.labels import follows, split_label, starts_structure
 from stepsmith.procedures.limits import Unreadable
-from stepsmith.procedures.syntax import parse_yaml
+from stepsmith.procedures.syntax import is_flat, one_or_many, parse_yaml
 
 _HEADING = re.compile(r"(#{1,6})(?:\s+|(?=[^\W\d]))(.*)")
 _RULE = re.compile(r"([-=~*_])(?: ?\1){2,}")
@@ -115,11 +115,9 @@ class Scanner:
             values = parse_yaml(source)
         except Unreadable:
             return
-        if isinstance(values, dict) and all(_is_flat(value) for value in values.values()):
+        if isinstance(values, dict) and all(map(is_flat, values.values())):
             pairs = (
-                (name, item or "")
-                for name, value in values.items()
-                for item in (value if isinstance(value, list) else [value])
+                (name, item or "") for name, value in values.items() for item in one_or_many(value)
             )
             self._add(Properties(tuple(pairs), f"line {marks[0] + 1}"))
             self._next = marks[1] + 1
@@ -245,12 +243,6 @@ class Scanner:
 
 def indent_of(line: str) -> int:
     return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
-
-
-def _is_flat(value: object) -> bool:
-    return not any(
-        isinstance(v, list | dict) for v in (value if isinstance(value, list) else [value])
-    )
 
 
 def _cells(line: str) -> list[str]:

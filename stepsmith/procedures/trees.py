@@ -100,8 +100,7 @@ def tree_cases(tree: Any, notes: Notes, choices: Choices) -> list[Case]:
         records = list(reader.find(tree, "", listed=False))
     cases = [reader.case(record, f"case {number}") for number, record in enumerate(records, 1)]
     for key, values in reader.unused.items():
-        more = f"; and {len(values) - 20:,} more" if len(values) > 20 else ""
-        notes.left_out("the document", f'"{key}"', "; ".join(list(values)[:20]) + more)
+        notes.left_out_values("the document", f'"{key}"', list(values))
     return cases
 
 

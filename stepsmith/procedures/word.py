@@ -28,10 +28,10 @@ from stepsmith.procedures.labels import starts_structure
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.margins import from_the_margin
 from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.numbering import Marker, Styles, value, whole
 from stepsmith.procedures.syntax import parse_xml
 from stepsmith.procedures.tables import is_header
 from stepsmith.procedures.text import starts_item, typed_blocks
+from stepsmith.procedures.word_styles import Marker, Styles, value_at, whole_number
 
 _TWIPS_PER_INDENT = 120
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
@@ -84,7 +84,7 @@ def _children(parent: ET.Element, *tags: str) -> Iterator[ET.Element]:
 
 
 def _is_on(element: ET.Element, path: str) -> bool:
-    return value(element, path) not in (None, "0", "false", "off")
+    return value_at(element, path) not in (None, "0", "false", "off")
 
 
 class _Reader:
@@ -141,7 +141,7 @@ class _Reader:
                 self.asides.append(Aside(text, self._where, f"{kind} text"))
                 return ""
         # 10 with a raised 3 is not 103.
-        raised = value(element, "rPr/vertAlign") == "superscript" and re.match(r"-?\d", text)
+        raised = value_at(element, "rPr/vertAlign") == "superscript" and re.match(r"-?\d", text)
         return f"^{text}" if raised else text
 
     def _picture(self, element: ET.Element) -> str:
@@ -182,14 +182,14 @@ class _Reader:
         sources = [own, *([marker.format] if marker else []), *styles]
 
         def twips(*names: str) -> int:
-            values = (value(source, "pPr/ind", name) for source in sources for name in names)
-            return whole(next(filter(None, values), None))
+            values = (value_at(source, "pPr/ind", name) for source in sources for name in names)
+            return whole_number(next(filter(None, values), None))
 
         start = max(twips("left", "start") - twips("hanging"), 0) // _TWIPS_PER_INDENT
         return start + (2 * marker.level if marker else 0)
 
     def _is_large(self, element: ET.Element) -> bool:
-        sizes = [whole(value(run, "rPr/sz")) for run in _runs(element)]
+        sizes = [whole_number(value_at(run, "rPr/sz")) for run in _runs(element)]
         return min(sizes, default=0) > self._usual_size + 2
 
     def _table(self, table: ET.Element) -> Iterator[Block]:
@@ -210,13 +210,13 @@ class _Reader:
             yield Table(tuple(rows), name)
 
     def _row(self, row: ET.Element, where: str, inner: list[Block]) -> Row:
-        cells = [""] * min(max(whole(value(row, "trPr/gridBefore")), 0), 63)
+        cells = [""] * min(max(whole_number(value_at(row, "trPr/gridBefore")), 0), 63)
         continued = []
         written = list(_children(row, "tc"))
         for cell in written:
-            if value(cell, "tcPr/vMerge") in ("", "continue"):
+            if value_at(cell, "tcPr/vMerge") in ("", "continue"):
                 continued.append(len(cells))
-            span = min(whole(value(cell, "tcPr/gridSpan"), 1), 63)
+            span = min(whole_number(value_at(cell, "tcPr/gridSpan"), 1), 63)
             cells += [self._cell(cell, where, inner), *[""] * (span - 1)]
         return Row(tuple(cells), where, len(written) == 1 < len(cells), tuple(continued))
 
@@ -251,7 +251,7 @@ def _usual_size(body: ET.Element) -> int:
     """In half-points. Text that sets none is taken for 12 points."""
     sizes: Counter[int] = Counter()
     for run in _runs(body):
-        sizes[whole(value(run, "rPr/sz"), 24)] += len(run.findtext("t", ""))
+        sizes[whole_number(value_at(run, "rPr/sz"), 24)] += len(run.findtext("t", ""))
     return max(sizes, key=sizes.__getitem__, default=24)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.syntax import parse_xml
-from stepsmith.tables import Sheet
+from stepsmith.tables import Sheet, column_number
 
 _BUILT_IN = {"2": "0.00", "4": "0.00", "9": "0%", "10": "0.00%"}
 _LITERAL = r'(?:"[^"]*"|\\.|[ $£€¥])*'
@@ -71,7 +71,7 @@ def _restyled(sheet: Sheet, xml: bytes, styles: dict[int, _Style], notes: Notes)
     rows = {row.number: row for row in sheet.rows}
     for cell in _CELL.finditer(xml):
         style, row = styles.get(int(cell[3])), rows.get(int(cell[2]))
-        column = sum((code - 64) * 26**n for n, code in enumerate(reversed(cell[1]))) - 1
+        column = column_number(cell[1]) - 1
         if not style or not row or not (text := row.cell(column)):
             continue
         if style.struck:
