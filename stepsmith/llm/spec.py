@@ -16,20 +16,29 @@ from stepsmith.settings import Settings
 
 def open_model(settings: Settings, cache: Path) -> Model | None:
     """The model that the settings name. Nothing is loaded until a request misses the cache."""
+    provider = open_provider(settings, cache)
+    return CachedModel(settings.model.strip(), provider, cache) if provider else None
+
+
+def open_provider(settings: Settings, cache: Path) -> Provider | None:
     kind, name = _parts(settings.model)
-    provider: Provider
     match kind:
         case "local":
-            provider = LocalProvider(name, cache, settings.models)
+            return LocalProvider(name, cache, settings.models)
         case "openai":
-            provider = OpenAIProvider(name, settings)
+            return OpenAIProvider(name, settings)
         case "bedrock":
-            provider = BedrockProvider(name, settings)
+            return BedrockProvider(name, settings)
         case "batch":
-            provider = BatchProvider(Path(name).expanduser(), settings)
+            return BatchProvider(Path(name).expanduser(), settings)
         case _:
             return None
-    return CachedModel(settings.model.strip(), provider, cache)
+
+
+def folder_for(spec: str) -> Path | None:
+    """The folder that a local model is named by, if it is not the hub's."""
+    kind, name = _parts(spec)
+    return own_folder(name) if kind == "local" else None
 
 
 def downloads_for(spec: str) -> dict[str, Needs]:
