@@ -1,5 +1,6 @@
 """`stepsmith kb learn` and `stepsmith kb sync`: keeping the knowledge base up with the tests."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,18 +28,22 @@ def learn(
 
     Example: stepsmith kb learn tests/test_login.py
     """
+    from stepsmith.generation.review.checking import faults_in
     from stepsmith.kb import KnowledgeBase, learning
 
     settings = load_settings(kb=kb)
     known = KnowledgeBase.open(settings.kb, embedder=settings.embedder)
     with progress_display() as progress:
-        lesson = learning.learn(known, tests, progress=progress)
+        lesson = learning.learn(known, tests, check=partial(faults_in, known), progress=progress)
     change, kept = lesson.change, lesson.acceptance
     for file, reason in change.skipped:
         say(f"warning: skipped {file}: {reason}")
     _list("Not learned, since it is unresolved: ", lesson.unresolved)
+    refused = [str(fault) for fault in lesson.faults if fault.cannot_fail]
+    _list("Not learned, since it cannot fail: ", refused)
+    _list("warning: ", [str(fault) for fault in lesson.faults if not fault.cannot_fail])
     if as_json:
-        more = {"learned": lesson.learned, "unresolved": lesson.unresolved}
+        more = {"learned": lesson.learned, "unresolved": lesson.unresolved, "refused": refused}
         show_json(_json(known.path, len(known), change) | more | {"accepted": kept.to_json()})
     else:
         show(
@@ -50,7 +55,7 @@ def learn(
             f"Accepted with no edit: {_share(kept.steps_accepted, kept.steps, 'step')} and "
             f"{_share(kept.lines_accepted, kept.lines, 'line')}."
         )
-    if change.skipped:
+    if change.skipped or refused:
         raise typer.Exit(1)
 
 

@@ -1,20 +1,21 @@
 """`kb learn`: taking reviewed tests into the knowledge base."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
-from stepsmith.errors import InputError
-from stepsmith.files import read_bytes, write_atomic
+from stepsmith.errors import InputError, UnfinishedError
+from stepsmith.files import read_bytes, relative_path, write_atomic
 from stepsmith.kb.base import KnowledgeBase
+from stepsmith.kb.exclusions import admitted, files_to_mine, readmitted
 from stepsmith.kb.mining import Mined, mine
-from stepsmith.kb.mining.generated import FoundTest, find_tests
+from stepsmith.kb.mining.generated import FoundTest, Placed, find_tests
 from stepsmith.kb.sources import Change, change_of, resolved, shown
 from stepsmith.kb.store import Contents
-from stepsmith.kb.symbols import python_files, read_module
+from stepsmith.kb.symbols import read_module
 from stepsmith.kb.symbols.module import saved_like
 from stepsmith.marks import (
     Ledger,
@@ -25,6 +26,8 @@ from stepsmith.marks import (
     with_ledgers,
 )
 from stepsmith.records import Need, Pair, Progress, no_progress
+
+_Lines = Collection[tuple[Path, int]]
 
 
 @dataclass
@@ -44,6 +47,20 @@ class Acceptance:
         }
 
 
+@dataclass(frozen=True)
+class Fault:
+    """What a static check found in a test."""
+
+    path: Path
+    line: int
+    message: str
+    cannot_fail: bool
+    """Such a step is not learned. Any other fault is the reviewer's to judge."""
+
+    def __str__(self) -> str:
+        return f"{shown(self.path)}:{self.line}: {self.message}"
+
+
 @dataclass
 class Lesson:
     change: Change = field(default_factory=Change)
@@ -51,20 +68,35 @@ class Lesson:
     acceptance: Acceptance = field(default_factory=Acceptance)
     unresolved: list[str] = field(default_factory=list)
     """Each step that was left out, as `file:line: text`."""
+    faults: list[Fault] = field(default_factory=list)
 
 
-def learn(kb: KnowledgeBase, paths: Sequence[Path], *, progress: Progress = no_progress) -> Lesson:
-    """Learn the steps of these tests, in place of any pairs that came from the same files."""
-    files = _files_in(paths)
-    lesson = Lesson()
+def learn(
+    kb: KnowledgeBase,
+    paths: Sequence[Path],
+    *,
+    check: Callable[[Sequence[Path]], list[Fault]] = lambda files: [],
+    progress: Progress = no_progress,
+) -> Lesson:
+    """Learn the steps of these tests, in place of any pairs that came from the same files.
+
+    `check` runs the static checks, which rest on this package and so cannot be called from it.
+    """
+    named = _named(paths)
     with kb.edit(progress=progress) as contents:
         before = list(contents.pairs)
-        mined = _mine(contents, files, progress)
+        contents.manifest = readmitted(contents.manifest, named)
+        files = sorted(set(files_to_mine(contents.manifest, named)))
+        lesson = Lesson(faults=check(files))
+        refused = {(fault.path, fault.line) for fault in lesson.faults if fault.cannot_fail}
+        mined = _mine(contents, files, refused, progress)
+        mined.pairs, mined.shapes = admitted(contents.manifest, mined)
         read = {os.path.normpath(file) for file in mined.files}
-        reviews = [_Review(file, contents.manifest.markers) for file in files if str(file) in read]
+        markers = contents.manifest.markers
+        reviews = [_Review(file, markers, refused) for file in files if str(file) in read]
         for review in reviews:
             review.count(lesson)
-        if not mined.pairs and not lesson.unresolved:
+        if not (mined.pairs or lesson.unresolved or refused):
             raise InputError(_nothing_to_learn(paths, mined))
         contents.drop(
             lambda row: (
@@ -95,16 +127,16 @@ def learn(kb: KnowledgeBase, paths: Sequence[Path], *, progress: Progress = no_p
     return lesson
 
 
-def _files_in(paths: Sequence[Path]) -> list[Path]:
+def _named(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
         if not path.is_dir() and path.suffix != ".py":
             raise InputError(f"{path} is not a test file. Add a pair file with `stepsmith kb add`.")
-    return sorted({file for path in paths for file in python_files(resolved(path))})
+    return [resolved(path) for path in paths]
 
 
-def _mine(contents: Contents, files: Sequence[Path], progress: Progress) -> Mined:
+def _mine(contents: Contents, files: Sequence[Path], refused: _Lines, progress: Progress) -> Mined:
     """Here the files that were read are named in full, since they may have different roots."""
     manifest = contents.manifest
     by_root: dict[Path, list[Path]] = {}
@@ -120,6 +152,7 @@ def _mine(contents: Contents, files: Sequence[Path], progress: Progress) -> Mine
             markers=manifest.markers,
             framework=framework,
             reviewed=True,
+            refused=refused,
             progress=progress,
         )
         whole.pairs += mined.pairs
@@ -154,7 +187,7 @@ def _with_fixture_files(pairs: Sequence[Pair], kb: KnowledgeBase) -> list[Pair]:
     def located(need: Need, pair: Pair) -> Need:
         if need.kind != "fixture" or need.file or need.name not in homes:
             return need
-        return replace(need, file=Path(os.path.relpath(homes[need.name], pair.root)).as_posix())
+        return replace(need, file=relative_path(homes[need.name], pair.root))
 
     return [replace(pair, needs=tuple(located(n, pair) for n in pair.needs)) for pair in pairs]
 
@@ -162,8 +195,9 @@ def _with_fixture_files(pairs: Sequence[Pair], kb: KnowledgeBase) -> list[Pair]:
 class _Review:
     """One file, beside the ledgers that say what was drafted for it."""
 
-    def __init__(self, path: Path, markers: Sequence[str]) -> None:
+    def __init__(self, path: Path, markers: Sequence[str], refused: _Lines) -> None:
         self.path = path
+        self.refused = [line for file, line in refused if file == path]
         self.content = read_bytes(path)
         module = read_module(path)
         self.source = module.source
@@ -181,7 +215,7 @@ class _Review:
                 drafted = () if entry.status == "unresolved" else entry.lines
                 final = line_prints(step.code) if step else ()
                 blocks = SequenceMatcher(None, drafted, final, autojunk=False).get_matching_blocks()
-                is_settled = step is not None and not is_unresolved(step.code)
+                is_settled = self._is_settled(step)
                 total.steps += 1
                 total.steps_accepted += is_settled and bool(drafted) and drafted == final
                 total.lines += max(len(drafted), len(final))
@@ -192,21 +226,32 @@ class _Review:
         for test in self.tests:
             for place, step in test.of_entry.items():
                 entry = test.ledger.entries[place]
-                is_own = text_print(step.text) == entry.text and not is_unresolved(step.code)
+                is_own = text_print(step.text) == entry.text and self._is_settled(step)
                 if is_own and line_prints(step.code) != entry.lines:
                     yield entry.text, entry.lines
 
     def accept(self) -> None:
         """Say so in the ledger, so that a knowledge base that is built anew learns them too."""
-        ledgers = list(map(_accepted, self.ledgers, self.found))
-        if ledgers != self.ledgers and read_bytes(self.path) == self.content:
-            write_atomic(self.path, saved_like(self.content, with_ledgers(self.source, ledgers)))
+        ledgers = list(map(self._accepted, self.ledgers, self.found))
+        if ledgers != self.ledgers:
+            content = saved_like(self.content, with_ledgers(self.source, ledgers))
+            write_atomic(self.path, content, guard=self._check_unchanged)
 
+    def _check_unchanged(self) -> None:
+        if read_bytes(self.path) != self.content:
+            raise UnfinishedError(
+                f"{shown(self.path)} changed while it was learned. Run this again."
+            )
 
-def _accepted(ledger: Ledger, test: FoundTest | None) -> Ledger:
-    steps = test.of_entry if test else {}
-    entries = (
-        replace(entry, accepted=place in steps and not is_unresolved(steps[place].code))
-        for place, entry in enumerate(ledger.entries)
-    )
-    return replace(ledger, entries=tuple(entries))
+    def _accepted(self, ledger: Ledger, test: FoundTest | None) -> Ledger:
+        steps = test.of_entry if test else {}
+        entries = (
+            replace(entry, accepted=self._is_settled(steps.get(place)))
+            for place, entry in enumerate(ledger.entries)
+        )
+        return replace(ledger, entries=tuple(entries))
+
+    def _is_settled(self, step: Placed | None) -> bool:
+        if step is None or is_unresolved(step.code):
+            return False
+        return not any(step.line <= line <= step.last_line for line in self.refused)

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from stepsmith.errors import InputError
 from stepsmith.kb import store
+from stepsmith.kb.exclusions import admitted, covers, files_to_mine, is_in, plain, readmitted
 from stepsmith.kb.rows import Row
-from stepsmith.kb.store import Contents, Source
+from stepsmith.kb.store import Contents, Exclusion, Source
 from stepsmith.records import Pair, Progress, Shape
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def add_sources(
             )
     manifest = contents.manifest
     contents.manifest = replace(
-        manifest,
+        readmitted(manifest, set(map(resolved, [*tests, *framework]))),
         framework=tuple(dict.fromkeys([*manifest.framework, *map(resolved, framework)])),
         markers=tuple(dict.fromkeys([*manifest.markers, *markers])),
     )
@@ -74,7 +75,15 @@ def add_sources(
     if framework_pairs or only_framework or (framework and "framework" in origins):
         reader.mine_framework()
     change = change_of(before, contents, files=reader.files, skipped=tuple(reader.skipped))
-    if not (reader.found or change.removed or (before and not sources)):
+    named = [resolved(path) for path in tests]
+    left_out = sorted({e.path for e in contents.manifest.excluded if is_in(e.path, named)})
+    if left_out:
+        log.info(
+            "Left out what was removed from %s%s. To bring it back, name that path.",
+            shown(left_out[0]),
+            f" and {len(left_out) - 1} more" * (len(left_out) > 1),
+        )
+    if not (reader.found or change.removed or (before and (left_out or not sources))):
         raise InputError(_nothing_found([*sources, *framework], reader))
     return change
 
@@ -86,8 +95,11 @@ def mine_again(contents: Contents, progress: Progress) -> tuple[int, tuple[tuple
     gone = [source.path for source in manifest.sources if not source.path.exists()]
     for path in gone:
         log.warning("%s is gone. If it has moved, add it with `stepsmith kb add`.", shown(path))
-    reader.drop_mined(_under(gone))
-    reader.mine_tests([source.path for source in manifest.sources if source.path not in gone])
+    present = [source.path for source in manifest.sources if source.path not in gone]
+    # Git's merge also brings back lines of a source that one branch removed.
+    is_followed = _under(present)
+    reader.drop_mined(lambda row: bool(row.location) and not is_followed(row))
+    reader.mine_tests(present)
     has_framework_pairs = any(
         row.origin == "framework" and not row.source for row in contents.pairs
     )
@@ -132,28 +144,29 @@ class _Reader:
         if not paths:
             return
         from stepsmith.kb.mining import mine
-        from stepsmith.kb.symbols import python_files
 
         manifest = self.contents.manifest
         sources = set(manifest.sources)
+        holes = [entry.path for entry in manifest.excluded if not entry.step]
         by_root: dict[Path, list[Path]] = {}
         for path in sorted(paths, key=lambda path: (len(path.parts), path.is_file(), path)):
-            covering = [source.root for source in sources if path.is_relative_to(source.path)]
+            covering = [source.root for source in sources if covers(source.path, path, holes)]
             above = [source.root for source in sources if path.is_relative_to(source.root)]
             # These lie on one line of folders, so the greatest is the nearest.
             root = max(covering or above, default=path if path.is_dir() else path.parent)
             by_root.setdefault(root, []).append(path)
             if not covering:
-                sources = {source for source in sources if not source.path.is_relative_to(path)}
+                sources = {
+                    replace(source, root=root) if source.path.is_relative_to(path) else source
+                    for source in sources
+                    if not covers(path, source.path, holes)
+                }
                 sources.add(Source(path, root))
         self.contents.manifest = replace(manifest, sources=tuple(sorted(sources)))
         for root, chosen in by_root.items():
-            files = [
-                f for path in chosen for f in (python_files(path) if path.is_dir() else [path])
-            ]
             mined = mine(
                 root,
-                files,
+                files_to_mine(self.contents.manifest, chosen),
                 markers=manifest.markers,
                 framework=[path for path in manifest.framework if path.exists()],
                 progress=self.progress,
@@ -202,7 +215,7 @@ class _Reader:
         self._take(mined, None)
 
     def _take(self, mined: "Mined", root: Path | None) -> None:
-        self.contents.add(mined.pairs, mined.shapes)
+        self.contents.add(*admitted(self.contents.manifest, mined))
         self.found += len(mined.pairs)
         self.files += len(mined.files)
         self.drafts += mined.drafts
@@ -238,30 +251,43 @@ def remove_sources(contents: Contents, sources: Sequence[Path], steps: Sequence[
     listed = [*manifest.framework, *(source.path for source in manifest.sources)]
     for given, path in zip(sources, paths, strict=True):
         is_listed = any(known.is_relative_to(path) for known in listed)
-        if not is_listed and not any(map(_under([path]), before)):
+        is_mined = path.exists() and (path.is_dir() or path.suffix == ".py") and is_in(path, listed)
+        if not (is_listed or is_mined or any(map(_under([path]), before))):
             raise InputError(
                 f"no pair comes from {given}. Name a file or folder that was added; "
                 "`stepsmith kb export` shows where each pair is from."
             )
-    known_steps = {_plain(row.step) for row in before} if steps else set()
+    known_steps = {plain(row.step) for row in before} if steps else set()
     for step in steps:
-        if _plain(step) not in known_steps:
+        if plain(step) not in known_steps:
             raise InputError(
                 f'no pair has the step "{step}". `stepsmith kb search` shows the exact wording.'
             )
     contents.drop(_under(paths))
-    if unwanted := set(map(_plain, steps)):
-        contents.pairs = [row for row in contents.pairs if _plain(row.step) not in unwanted]
+    excluded = {entry for entry in manifest.excluded if not is_in(entry.path, paths)}
+    if unwanted := set(map(plain, steps)):
+        excluded |= {
+            Exclusion(Path(row.location), row.step)
+            for row in contents.pairs
+            if row.location and not row.source and plain(row.step) in unwanted
+        }
+        contents.pairs = [row for row in contents.pairs if plain(row.step) not in unwanted]
         tests = {(row.root, row.file, row.test) for row in contents.pairs}
         contents.shapes = [r for r in contents.shapes if (r.root, r.file, r.test) in tests]
-
-    def stays(known: Path) -> bool:
-        return not any(known.is_relative_to(path) for path in paths)
-
+    staying = [known for known in listed if not is_in(known, paths)]
+    holes = [entry.path for entry in excluded if not entry.step]
+    # Only what a remaining source would bring back has to be remembered.
+    excluded |= {
+        Exclusion(path)
+        for path in paths
+        if (path.is_dir() or (path.suffix == ".py" and path.exists()))
+        and any(covers(known, path, holes) for known in staying)
+    }
     contents.manifest = replace(
         manifest,
-        sources=tuple(source for source in manifest.sources if stays(source.path)),
-        framework=tuple(filter(stays, manifest.framework)),
+        sources=tuple(source for source in manifest.sources if source.path in staying),
+        excluded=tuple(sorted(excluded)),
+        framework=tuple(path for path in manifest.framework if path in staying),
     )
     return Change(removed=len(before) - len(contents.pairs))
 
@@ -293,7 +319,3 @@ def shown(path: Path) -> str:
 
 def _essence(pair: Pair) -> tuple[object, ...]:
     return pair.step, pair.code, pair.file, pair.test, pair.position
-
-
-def _plain(step: str) -> str:
-    return " ".join(step.casefold().split())

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from stepsmith.errors import InputError
+from stepsmith.errors import InputError, write_error
 from stepsmith.files import FORMAT, check_format, ignored_folder, read_text, write_atomic
 from stepsmith.kb.codec import Record
 from stepsmith.kb.rows import Row, absolute, in_stored_order, read_rows, relative
@@ -33,16 +33,27 @@ class Source:
     root: Path
 
 
+@dataclass(frozen=True, order=True)
+class Exclusion:
+    """A file or folder, or one step of a file, that was removed and is not to be mined again."""
+
+    path: Path
+    step: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
     """kb.json. Its paths are absolute in memory."""
 
     embedder: str
     sources: tuple[Source, ...] = ()
+    excluded: tuple[Exclusion, ...] = ()
     framework: tuple[Path, ...] = ()
     markers: tuple[str, ...] = ()
     other: dict[str, Any] = field(default_factory=dict)
     """Keys that a later release added, which are written back."""
+    seen: dict[str, object] = field(default_factory=dict, compare=False)
+    """The state of the stored files when this was read, which is always before the others."""
 
 
 @dataclass
@@ -79,6 +90,7 @@ def read_manifest(folder: Path, text: str | None = None) -> Manifest:
             f"there is no knowledge base at {folder}. "
             "Build one with `stepsmith kb build TESTS`, or name its folder with --kb."
         )
+    seen = _state(folder)
     try:
         data = json.loads(read_text(path) if text is None else text)
         check_format(data, path)
@@ -87,9 +99,11 @@ def read_manifest(folder: Path, text: str | None = None) -> Manifest:
         return Manifest(
             embedder=absolute(embedder, folder) if embedder.startswith(".") else embedder,
             sources=tuple(_source(entry, folder) for entry in _list(data, "sources")),
+            excluded=tuple(_exclusion(entry, folder) for entry in _list(data, "excluded")),
             framework=tuple(_path(entry, folder) for entry in _list(data, "framework")),
             markers=tuple(map(_text, _list(data, "markers"))),
             other=data,
+            seen=seen,
         )
     except json.JSONDecodeError as error:
         if "\n<<<<<<<" in f"\n{error.doc}":
@@ -100,6 +114,18 @@ def read_manifest(folder: Path, text: str | None = None) -> Manifest:
     except (TypeError, AttributeError):
         cause = " is damaged: a value has the wrong type"
     raise InputError(f"{path}{cause}. {restore}, or mend it.")
+
+
+def _state(folder: Path) -> dict[str, object]:
+    return {name: _stamp(folder / name) for name in (SHAPES, MANIFEST, PAIRS)}
+
+
+def _stamp(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
 
 
 def _text(value: object) -> str:
@@ -122,6 +148,10 @@ def _source(entry: dict[str, Any], folder: Path) -> Source:
     return Source(_path(entry["path"], folder), _path(entry.get("root", entry["path"]), folder))
 
 
+def _exclusion(entry: dict[str, Any], folder: Path) -> Exclusion:
+    return Exclusion(_path(entry["path"], folder), _text(entry.get("step", "")))
+
+
 def _manifest_text(manifest: Manifest, folder: Path) -> str:
     embedder = manifest.embedder
     if Path(embedder).is_absolute():
@@ -133,14 +163,33 @@ def _manifest_text(manifest: Manifest, folder: Path) -> str:
         | ({} if source.root == source.path else {"root": relative(source.root, folder)})
         for source in manifest.sources
     ]
+    excluded = [
+        {"path": relative(entry.path, folder)} | ({"step": entry.step} if entry.step else {})
+        for entry in manifest.excluded
+    ]
     data = {
         "format": FORMAT,
         "embedder": embedder,
         "sources": sorted(sources, key=lambda source: source["path"]),
+        "excluded": sorted(excluded, key=lambda entry: tuple(entry.values())),
         "framework": [relative(path, folder) for path in manifest.framework],
-        "markers": manifest.markers,
+        "markers": list(manifest.markers),
     }
-    return json.dumps(data | manifest.other, indent=2, ensure_ascii=False) + "\n"
+    members = (
+        f"  {_json(key)}: {_one_a_line(value)}" for key, value in (data | manifest.other).items()
+    )
+    return "{\n" + ",\n".join(members) + "\n}\n"
+
+
+def _one_a_line(value: object) -> str:
+    """Git merges by lines, and would mix the halves of entries that span several."""
+    if not (value and isinstance(value, list)):
+        return _json(value)
+    return "[\n" + ",\n".join(f"    {_json(entry)}" for entry in value) + "\n  ]"
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def read_pairs(folder: Path, known: Iterable[Row[Pair]] = ()) -> list[Row[Pair]]:
@@ -167,21 +216,30 @@ def write(contents: Contents, folder: Path) -> None:
     if not (folder / PAIRS).exists() and not (folder / ".gitattributes").exists():
         write_atomic(folder / ".gitattributes", _GIT_ATTRIBUTES)
     moved_to = None if folder == contents.folder else folder
-    _update(folder / SHAPES, _lines(contents.shapes, moved_to))
-    manifest = _manifest_text(contents.manifest, folder)
-    _update(folder / MANIFEST, manifest.encode("utf-8", "backslashreplace"))
-    _update(folder / PAIRS, _lines(contents.pairs, moved_to))
+    unwritten = {} if moved_to else dict(contents.manifest.seen)
+
+    def guard() -> None:
+        # The lock keeps out other commands, but neither an editor nor git.
+        for name, stamp in unwritten.items():
+            if _stamp(folder / name) != stamp:
+                raise InputError(f"{folder / name} changed while this command ran. Run it again.")
+
+    def update(name: str, content: bytes) -> None:
+        if not _holds(folder / name, content):
+            write_atomic(folder / name, content, guard=guard)
+        unwritten.pop(name, None)
+
+    update(SHAPES, _lines(contents.shapes, moved_to))
+    update(MANIFEST, _manifest_text(contents.manifest, folder).encode("utf-8", "backslashreplace"))
+    update(PAIRS, _lines(contents.pairs, moved_to))
 
 
 def _lines(rows: list[Row[Record]], moved_to: Path | None) -> bytes:
     return b"\n".join([*(row.line_in(moved_to) if moved_to else row.line for row in rows), b""])
 
 
-def _update(path: Path, content: bytes) -> None:
-    if not (
-        path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
-    ):
-        write_atomic(path, content)
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
 
 
 def check_replaceable(folder: Path, force: bool) -> None:
@@ -207,7 +265,7 @@ def locked(folder: Path) -> Iterator[None]:
             log.info("Waiting for another command that is changing %s.", folder)
             lock.acquire()
     except OSError as error:
-        raise InputError(f"cannot lock {folder} for writing: {error.strerror}.") from error
+        raise write_error(lock.lock_file, error) from error
     try:
         yield
     finally:

@@ -2,11 +2,16 @@
 
 import json
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+import subprocess
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
+from stepsmith.credentials import tool_environment
+from stepsmith.errors import InputError
 from stepsmith.files import read_bytes
 from stepsmith.kb import store
 from stepsmith.kb.codec import Record
@@ -18,6 +23,7 @@ from stepsmith.records import Pair, Progress, Shape, no_progress
 log = logging.getLogger(__name__)
 
 _Line = tuple[int, bytes]
+_Entry = TypeVar("_Entry")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +54,7 @@ def sync(path: Path, *, check: bool = False, progress: Progress = no_progress) -
         shapes = _rows(Shape, folder / store.SHAPES, mended)
         contents.pairs, contents.shapes = _distinct(pairs), _distinct(shapes)
         files, skipped = mine_again(contents, progress)
+        _warn_of_rivals(contents.pairs)
         if not check:
             store.write(contents, folder)
     changed = {*_changed(pairs, contents.pairs), *_changed(shapes, contents.shapes)}
@@ -91,6 +98,18 @@ def _distinct(rows: list[Row[Record]]) -> list[Row[Record]]:
     return list(distinct.values())
 
 
+def _warn_of_rivals(pairs: list[Row[Pair]]) -> None:
+    """Mining settles a mined step that both branches changed. A learned one takes a person."""
+    learned = (row for row in pairs if row.origin == "learned" and not row.source)
+    places = Counter((row.location, row.test, row.record.position, row.step) for row in learned)
+    for file in sorted({place[0] for place, count in places.items() if count > 1 and place[0]}):
+        log.warning(
+            "two versions of a step of %s were learned, and both are kept. "
+            "Run `stepsmith kb learn` on it.",
+            shown(Path(file)),
+        )
+
+
 def _changed(old: list[Row[Record]], new: list[Row[Record]]) -> set[str]:
     differing = {row.line for row in old} ^ {row.line for row in new}
     return {row.location for row in (*old, *new) if row.line in differing}
@@ -111,7 +130,9 @@ def _manifest(folder: Path, mended: list[str]) -> Manifest:
         for wanted in ("ours", "theirs")
     )
     mended.append(store.MANIFEST)
-    if ours.embedder != theirs.embedder:
+    base = _before_the_branches(folder)
+    embedder = theirs.embedder if ours.embedder == base.embedder else ours.embedder
+    if theirs.embedder not in (embedder, base.embedder):
         log.warning(
             "the branches use different embedders. Kept %s; for the other, run: "
             "stepsmith kb embedder %s",
@@ -120,8 +141,27 @@ def _manifest(folder: Path, mended: list[str]) -> Manifest:
         )
     return replace(
         ours,
-        sources=tuple(sorted({*ours.sources, *theirs.sources})),
-        framework=tuple(dict.fromkeys([*ours.framework, *theirs.framework])),
-        markers=tuple(dict.fromkeys([*ours.markers, *theirs.markers])),
+        embedder=embedder,
+        sources=_merged(base.sources, ours.sources, theirs.sources),
+        excluded=_merged(base.excluded, ours.excluded, theirs.excluded),
+        framework=_merged(base.framework, ours.framework, theirs.framework),
+        markers=_merged(base.markers, ours.markers, theirs.markers),
         other=theirs.other | ours.other,
     )
+
+
+def _before_the_branches(folder: Path) -> Manifest:
+    """Git has it until the conflict is staged. Without it, every entry counts as added."""
+    with suppress(OSError, subprocess.CalledProcessError, InputError):
+        command = ["git", "-C", str(folder), "cat-file", "blob", f":1:./{store.MANIFEST}"]
+        done = subprocess.run(command, env=tool_environment(), capture_output=True, check=True)
+        return store.read_manifest(folder, done.stdout.decode("utf-8-sig", "replace"))
+    return Manifest(embedder="")
+
+
+def _merged(
+    base: Sequence[_Entry], ours: Sequence[_Entry], theirs: Sequence[_Entry]
+) -> tuple[_Entry, ...]:
+    """What either branch added, without what either removed."""
+    removed = set(base) - (set(ours) & set(theirs))
+    return tuple(entry for entry in dict.fromkeys([*ours, *theirs]) if entry not in removed)

@@ -54,6 +54,10 @@ def _is_bare_value(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant | ast.Name)
 
 
+class CannotFail(str):
+    """A problem that would let a wrong test pass."""
+
+
 class Checker:
     """`hidden` files, such as held-out tests, are treated as absent from the source."""
 
@@ -94,7 +98,8 @@ class Checker:
         flow = self.flow(scope, needs, near or self.place_of(examples)).run(code)
         problems += api_problems(tree, flow, self._may_be_extra)
         problems += self._values.problems(text, code, _definitions(scope, every_need))
-        problems += self.failing.problems(tree, flow, verifies or wording.read(text).verifies)
+        verifies = verifies or wording.read(text).verifies
+        problems += map(CannotFail, self.failing.problems(tree, flow, verifies))
         problems += reversed_bounds(text, tree)
         imports = {need.name: need.code for need in every_need if need.kind == "import"}
         problems += hazards(text, code, imports, (pair.code for pair in examples))

@@ -10,10 +10,12 @@ from pathlib import Path
 
 from stepsmith.errors import InputError
 from stepsmith.generation.checks import Checker
+from stepsmith.generation.checks.checker import CannotFail
 from stepsmith.generation.review.drift import Comparison, compare, procedure_of
 from stepsmith.generation.review.findings import CheckedTest, CheckReport, Finding, TracedStep
 from stepsmith.generation.review.static import Claim, code_problems
 from stepsmith.kb import KnowledgeBase
+from stepsmith.kb.learning import Fault
 from stepsmith.kb.mining.generated import FoundTest, find_tests
 from stepsmith.kb.mining.markers import Markers
 from stepsmith.kb.mining.outline import Outline, divide, functions_of, outlines
@@ -49,6 +51,16 @@ def check_tests(
         progress("Checking tests", done, len(files))
         tests += reader.check(path)
     return CheckReport(tuple(tests), len(files))
+
+
+def faults_in(kb: KnowledgeBase, files: Sequence[Path]) -> list[Fault]:
+    """The static checks alone, for `kb learn`."""
+    return [
+        Fault(test.path, found.line, found.message, isinstance(found.message, CannotFail))
+        for test in check_tests(files, kb).tests
+        for found in test.findings
+        if found.kind == "code"
+    ]
 
 
 def _files_in(paths: Sequence[Path]) -> list[Path]:

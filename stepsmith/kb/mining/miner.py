@@ -1,7 +1,7 @@
 """Mining a suite, a framework or one text."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -62,18 +62,20 @@ def mine(
     markers: Sequence[str] = (),
     framework: Sequence[Path] = (),
     reviewed: bool = False,
+    refused: Collection[tuple[Path, int]] = (),
     progress: Progress = no_progress,
 ) -> Mined:
     """The pairs in `files`, or in every Python file under `root`.
 
     A relative path in `files` is looked for under `root` first. A generated step counts once a
-    person has accepted it, or with `reviewed`; either makes it a learned pair.
+    person has accepted it, or with `reviewed`; either makes it a learned pair. A step that holds
+    one of the `refused` lines is left out.
     """
     root = _existing(root)
     if not root.is_dir():
         root, files = root.parent, [root]
     paths = python_files(root) if files is None else _listed(root, files)
-    miner = _Miner(root, paths, markers, framework, reviewed)
+    miner = _Miner(root, paths, markers, framework, reviewed, refused)
     mined = Mined()
     for done, path in enumerate(paths):
         progress("Mining tests", done, len(paths))
@@ -138,12 +140,14 @@ class _Miner:
         markers: Sequence[str],
         framework: Sequence[Path],
         reviewed: bool,
+        refused: Collection[tuple[Path, int]],
     ) -> None:
         suite = suite_folder(root)
         self.root = root
         self.named = markers
         self.markers = Markers(markers)
         self.reviewed = reviewed
+        self.refused = refused
         self.drafts = 0
         self.tree = SourceTree([suite, *framework])
         self.finder = KeyFinder(self.tree)
@@ -180,7 +184,12 @@ class _Miner:
             if section.is_empty or not markers:
                 continue
             code = accepted.get(section, "") if test else section.code(scope.module)
-            if not code or is_unresolved(code):
+            is_refused = any(
+                path == scope.module.path
+                and markers[0].line <= line <= section.span(scope.module)[1]
+                for path, line in self.refused
+            )
+            if not code or is_unresolved(code) or is_refused:
                 continue
             needs = scope.of_section(section)
             for marker in markers:
