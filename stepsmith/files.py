@@ -113,7 +113,8 @@ def write_atomic(
         try:
             for attempt in range(1, _WRITE_ATTEMPTS + 1):
                 try:
-                    return _move_in(target, data, staging, guard)
+                    _move_in(target, data, staging, guard)
+                    return
                 except OSError as error:
                     if attempt == _WRITE_ATTEMPTS or not _is_contention(error):
                         raise

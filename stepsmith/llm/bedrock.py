@@ -70,20 +70,15 @@ def bedrock_errors(subject: str) -> Iterator[None]:
         ) from None
     except (aws.ConnectionError, aws.HTTPClientError, ResponseParserError) as error:
         raise UnfinishedError(
-            f"cannot reach Bedrock: {_brief(error)}. Check the network and the region. {RESUME}"
+            f"cannot reach Bedrock: {brief(error)}. Check the network and the region. {RESUME}"
         ) from None
     except aws.BotoCoreError as error:
-        raise InputError(f"{subject}: {_brief(error)}. Check your AWS settings.") from None
-
-
-def _brief(message: object) -> str:
-    names = ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN", "BEARER_TOKEN_BEDROCK")
-    return brief(message, *(os.environ.get(f"AWS_{name}", "").strip() for name in names))
+        raise InputError(f"{subject}: {brief(error)}. Check your AWS settings.") from None
 
 
 def _translate(response: Any, subject: str) -> StepsmithError:
     code = str(response["Error"].get("Code", ""))
-    words = _brief(response["Error"].get("Message") or "no reason")
+    words = brief(response["Error"].get("Message") or "no reason")
     status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
     said = f"{subject} answered {code}: {words}"
     if _BAD_CREDENTIALS.search(code) or status == 401:

@@ -2,12 +2,14 @@
 
 import json
 import logging
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from stepsmith.errors import UnfinishedError
 from stepsmith.files import FORMAT, digest, ignored_folder, write_atomic
@@ -18,6 +20,9 @@ from stepsmith.records import Progress, no_progress
 log = logging.getLogger(__name__)
 
 Delivery = Literal["concurrent", "together", "deferred"]
+
+INTERRUPTED = "interrupted. Run the same command again to resume."
+_RESERVED_BYTES = 2**20
 
 
 class Inbox(Protocol):
@@ -47,11 +52,30 @@ class Provider(Protocol):
         """Deliver or refuse every request, or raise."""
 
 
+@runtime_checkable
+class Paid(Protocol):
+    """A provider whose calls cost money, and go on in other threads."""
+
+    def cancel(self) -> None: ...
+
+
 class ReplyStore:
     """One small file a reply, so that processes share it without a lock."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._reserve = folder / "reserve"
+        self._has_room = False
+        self._lock = threading.Lock()
+
+    def reserve_room(self) -> None:
+        """Before paying: show that replies can be stored, and hold room for those on their way."""
+        with self._lock:
+            if not self._has_room:
+                ignored_folder(self.folder)
+                # Random, since a file system may store zeros in no room at all.
+                write_atomic(self._reserve, os.urandom(_RESERVED_BYTES))
+                self._has_room = True
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / f"{key}.json"
@@ -71,9 +95,17 @@ class ReplyStore:
 
     def put(self, key: str, reply: Reply) -> None:
         fields = asdict(reply)
-        record = {"format": FORMAT, "check": digest(key, fields), "reply": fields}
-        ignored_folder(self.folder)
-        write_atomic(self._path(key), json.dumps(record))
+        record = json.dumps({"format": FORMAT, "check": digest(key, fields), "reply": fields})
+        try:
+            ignored_folder(self.folder)
+            write_atomic(self._path(key), record)
+        except UnfinishedError:
+            # The disk is full. The run still ends, before it pays for more than there is room for.
+            with self._lock, suppress(OSError):
+                self._has_room = False
+                self._reserve.unlink()
+            write_atomic(self._path(key), record)
+            raise
 
 
 class CachedModel:
@@ -83,6 +115,7 @@ class CachedModel:
         self.spec = spec
         self.usage = Usage()
         self._provider = provider
+        self._paid = provider if isinstance(provider, Paid) else None
         self._store = ReplyStore(cache)
         self._lock = threading.Lock()
         self._in_flight: dict[str, Future[Reply]] = {}
@@ -105,6 +138,8 @@ class CachedModel:
         try:
             _report(futures, progress)
             if mine:
+                if self._paid:
+                    self._store.reserve_room()
                 self._provider.answer(mine, self)
         except BaseException as error:
             self._abandon({key: futures[key] for key in mine}, error)
@@ -113,6 +148,10 @@ class CachedModel:
         with self._lock:
             self.usage.cached += len(keys) - len(mine)
         return replies
+
+    def cancel(self) -> None:
+        if self._paid:
+            self._paid.cancel()
 
     def _key(self, request: Request) -> str:
         if bool(request.messages) == bool(request.prefix) or request.max_tokens < 1:
@@ -141,7 +180,7 @@ class CachedModel:
     def _abandon(self, futures: Mapping[str, Future[Reply]], error: BaseException) -> None:
         """Release the other threads that wait for these replies."""
         if not isinstance(error, Exception):
-            error = UnfinishedError("interrupted. Run the same command again to resume.")
+            error = UnfinishedError(INTERRUPTED)
         for key, future in futures.items():
             with self._lock:
                 if self._in_flight.get(key) is not future:

@@ -6,8 +6,9 @@ import re
 from collections.abc import Collection
 from functools import cached_property
 from typing import Any, Literal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
+from stepsmith.credentials import login_of
 from stepsmith.errors import InputError, StepsmithError, UnfinishedError
 from stepsmith.llm.protocol import TOP_LOGPROBS, Reply, Request, Token
 from stepsmith.llm.remote import (
@@ -77,6 +78,10 @@ class OpenAIProvider(RemoteProvider):
     def _endpoint(self) -> str:
         return public_url(self._url, "OPENAI_BASE_URL")
 
+    @cached_property
+    def _query(self) -> dict[str, str]:
+        return dict(parse_qsl(urlsplit(self._url).query))
+
     @property
     def identity(self) -> object:
         return ("openai", self._endpoint, self.model)
@@ -92,8 +97,12 @@ class OpenAIProvider(RemoteProvider):
             raise InputError("OPENAI_API_KEY holds characters that no key has. Copy it again.")
         import openai
 
+        # The client logs its URL, so a login in it goes into the header that it stands for.
+        _, login = login_of(self._url)
         self._client = openai.OpenAI(
-            base_url=self._url,
+            base_url=self._endpoint,
+            default_headers={"Authorization": f"Basic {login}"} if login else None,
+            default_query=self._query,
             api_key=self._key or "unused",
             timeout=self.settings.timeout,
             max_retries=self.settings.retries,
@@ -127,7 +136,7 @@ class OpenAIProvider(RemoteProvider):
             ) from None
 
     def _brief(self, message: object) -> str:
-        return brief(message, self._key, unquote(urlsplit(self._url).password or ""))
+        return brief(message, self._key, *login_of(self._url), *self._query.values())
 
     def _translate(self, status: int, body: object) -> StepsmithError:
         fields = body if isinstance(body, dict) else {}

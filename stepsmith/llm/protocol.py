@@ -77,3 +77,6 @@ class Model(Protocol):
         self, requests: Sequence[Request], *, progress: Progress = no_progress
     ) -> list[Reply]:
         """One reply a request, in order. Each is in the cache as soon as it arrives."""
+
+    def cancel(self) -> None:
+        """After Ctrl-C: ask nothing more, and release the threads that are in `complete`."""

@@ -3,13 +3,15 @@
 import logging
 import re
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from urllib.parse import urlsplit
 
-from stepsmith.errors import InputError
-from stepsmith.llm.cache import Delivery, Inbox
+from stepsmith.credentials import redacted
+from stepsmith.errors import InputError, UnfinishedError
+from stepsmith.llm.cache import INTERRUPTED, Delivery, Inbox
 from stepsmith.llm.protocol import Message, Reply, Request
 from stepsmith.settings import Settings
 
@@ -17,6 +19,9 @@ log = logging.getLogger(__name__)
 
 RESUME = "Replies so far are kept; run the same command again to resume."
 
+_SECONDS_OF_GRACE = 5
+# On Windows, an endless wait ignores Ctrl-C.
+_SECONDS_BETWEEN_LOOKS = 0.1
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window)|(prompt|input)\b.{0,30}too (long|large)"
     r"|too many (input )?tokens|maximum (model|prompt) length|request too large",
@@ -45,9 +50,7 @@ def too_long(message: str) -> bool:
 
 def brief(message: object, *secrets: str | None) -> str:
     """A server's words as one short line, without the secrets that it may echo."""
-    text = str(message)
-    for secret in filter(None, secrets):
-        text = text.replace(secret, "***")
+    text = redacted(str(message), *secrets)
     text = " ".join(re.sub(r"(?<=://)[^/\s]*@", "", text).split())
     return (text if len(text) <= 300 else f"{text[:300]}…").rstrip(".")
 
@@ -89,6 +92,10 @@ class RemoteProvider(ABC):
         self._lock = threading.Lock()
         self._connected = False
         self._omitted: frozenset[str] = frozenset()
+        self._failures: list[BaseException] = []
+        self._on_their_way = 0
+        self._cancelled = False
+        self._given_up = False
 
     @abstractmethod
     def connect(self) -> None:
@@ -103,25 +110,56 @@ class RemoteProvider(ABC):
             if not self._connected:
                 self.connect()
                 self._connected = True
-        waiting = deque(requests.items())
-        failures: list[BaseException] = []
+        # One failure ends every call that is under way, or each would wait out its own time-outs.
+        earlier = len(self._failures)
+        waiting, unanswered = deque(requests.items()), set(requests)
 
         def work() -> None:
             while True:
                 with self._slots:
-                    try:
+                    with self._lock:
+                        if not waiting or self._cancelled or len(self._failures) > earlier:
+                            return
                         key, request = waiting.popleft()
-                    except IndexError:
-                        return
+                        self._on_their_way += 1
                     try:
                         self._answer_one(key, request, inbox)
+                        unanswered.remove(key)
                     except BaseException as error:
-                        waiting.clear()
-                        failures.append(error)
+                        self._failures.append(error)
+                    with self._lock:
+                        self._on_their_way -= 1
 
-        _run_workers(work, min(self.settings.jobs, len(requests)), cancel=waiting.clear)
-        if failures:
-            raise failures[0]
+        try:
+            # Daemon threads, unlike an executor's, do not keep the process from ending.
+            count = min(self.settings.jobs, len(requests))
+            workers = [threading.Thread(target=work, daemon=True) for _ in range(count)]
+            for worker in workers:
+                worker.start()
+            for worker in workers:
+                while worker.is_alive() and not self._given_up:
+                    worker.join(_SECONDS_BETWEEN_LOOKS)
+        except KeyboardInterrupt:
+            self.cancel()
+            raise
+        if unanswered:
+            raise UnfinishedError(INTERRUPTED) if self._cancelled else self._failures[earlier]
+
+    def cancel(self) -> None:
+        try:
+            with self._lock:
+                self._cancelled = True
+            if self._on_their_way and not self._given_up:
+                log.info(
+                    "Waiting up to %d s for the replies that are on their way; "
+                    "press Ctrl-C again to drop them.",
+                    _SECONDS_OF_GRACE,
+                )
+                deadline = time.monotonic() + _SECONDS_OF_GRACE
+                while self._on_their_way and time.monotonic() < deadline:
+                    time.sleep(_SECONDS_BETWEEN_LOOKS)
+        finally:
+            self._given_up = True
 
     def _answer_one(self, key: str, request: Request, inbox: Inbox) -> None:
         omit = self._omitted
@@ -150,32 +188,3 @@ def blamed_field(message: str, omitted: Collection[str]) -> str | None:
         if field not in omitted and re.search(pattern, message, re.IGNORECASE):
             return field
     return None
-
-
-def _run_workers(work: Callable[[], None], count: int, *, cancel: Callable[[], None]) -> None:
-    # Daemon threads, unlike an executor's, let a second Ctrl-C end the process at once.
-    endings = [threading.Event() for _ in range(count)]
-    # Each worker enters itself, since Ctrl-C can come while its thread is being started.
-    begun: list[threading.Event] = []
-
-    def run(ending: threading.Event) -> None:
-        begun.append(ending)
-        try:
-            work()
-        finally:
-            ending.set()
-
-    def wait(events: list[threading.Event]) -> None:
-        for event in events:
-            while not event.wait(0.2):  # On Windows, an endless wait ignores Ctrl-C.
-                pass
-
-    try:
-        for ending in endings:
-            threading.Thread(target=run, args=(ending,), daemon=True).start()
-        wait(endings)
-    except KeyboardInterrupt:
-        cancel()
-        log.info("Keeping the replies that are on their way; press Ctrl-C again to drop them.")
-        wait(begun)
-        raise
