@@ -4,21 +4,11 @@ import os
 import shutil
 import sys
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
+from stepsmith.credentials import CREDENTIALS, matches
 from stepsmith.errors import InputError
 
-_CREDENTIALS = (
-    "AWS_*",
-    "OPENAI_*",
-    "AZURE_OPENAI_*",
-    "ANTHROPIC_*",
-    "HF_TOKEN*",
-    "HUGGING*TOKEN",
-    "GOOGLE_APPLICATION_CREDENTIALS",
-    "*_API_KEY",
-)
 # These describe the process that started us, or would keep stale bytecode out of our sight.
 _NOT_INHERITED = (
     "STEPSMITH_*",
@@ -68,7 +58,7 @@ class RunOptions:
         kept = {
             name: value
             for name, value in os.environ.items()
-            if _matches(name, self.pass_env) or not _matches(name, _CREDENTIALS + _NOT_INHERITED)
+            if matches(name, self.pass_env) or not matches(name, CREDENTIALS + _NOT_INHERITED)
         }
         if not any(name.upper().startswith("AWS") or name == "*" for name in self.pass_env):
             # boto3 would otherwise find the same credentials in ~/.aws or an instance role.
@@ -79,7 +69,3 @@ class RunOptions:
             [str(Path(self.interpreter()).parent), kept.get("PATH", os.defpath)]
         )
         return kept
-
-
-def _matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(name.upper(), pattern.upper()) for pattern in patterns)

@@ -18,6 +18,7 @@ from typing import Any
 
 import psutil
 
+from stepsmith.credentials import redacted
 from stepsmith.errors import InputError
 from stepsmith.runner.options import RunOptions
 from stepsmith.runner.workspace import Workspace
@@ -107,7 +108,7 @@ class Child:
         """The end of what it printed."""
         with self._log.open("rb") as log:
             log.seek(max(0, self._log.stat().st_size - _OUTPUT_TAIL_BYTES))
-            return log.read().decode(errors="replace").strip()
+            return redacted(log.read().decode(errors="replace").strip())
 
     def forget_output(self) -> None:
         os.truncate(self._log, 0)

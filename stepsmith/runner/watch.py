@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from stepsmith.credentials import redacted
 from stepsmith.errors import InputError
 from stepsmith.runner.options import RunOptions
 from stepsmith.runner.process import Child, Event, end_tree
@@ -113,7 +114,7 @@ def _why(event: Event, child: Child, options: RunOptions, allowed: float) -> str
 
 def _failure(record: Mapping[str, Any]) -> Failure:
     return Failure(
-        message=record["message"],
+        message=redacted(record["message"]),
         exception=record.get("exception", ""),
         frames=tuple(Frame(*frame) for frame in record.get("frames", ())),
         where=record.get("where", ""),

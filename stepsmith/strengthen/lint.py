@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from stepsmith.credentials import tool_environment
 from stepsmith.strengthen.site import Site
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,11 @@ def findings(site: Site, files: Mapping[str, str]) -> dict[str, list[str]]:
                 return subprocess.run(
                     [sys.executable, "-m", tool, *_ARGUMENTS[tool], *more[tool], *names],
                     cwd=folder,
-                    env={**os.environ, "MYPYPATH": os.pathsep.join(roots), "PYTHONUTF8": "1"},
+                    env={
+                        **tool_environment(),
+                        "MYPYPATH": os.pathsep.join(roots),
+                        "PYTHONUTF8": "1",
+                    },
                     capture_output=True,
                     encoding="utf-8",
                     errors="replace",

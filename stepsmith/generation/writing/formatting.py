@@ -5,6 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
+from stepsmith.credentials import tool_environment
+
 log = logging.getLogger(__name__)
 
 _SORT = ["check", "--select=I001", "--fix-only"]
@@ -43,6 +45,7 @@ def _ruff(command: list[str], source: str, path: Path) -> str:
                 input=source.encode(),
                 capture_output=True,
                 cwd=folder,
+                env=tool_environment(),
                 check=True,
             )
         except (OSError, subprocess.CalledProcessError):
