@@ -239,13 +239,21 @@ class Job:
 
     def write(self, composed: Composed) -> None:
         target = composed.target
-        # Drafting can take long enough for someone to have edited the file meanwhile.
-        if content_of(target.path) != target.content:
-            raise InputError(f"{target.path} changed while its steps were drafted. Run this again.")
+
+        def guard() -> None:
+            # Drafting can take long enough for someone to have edited the file meanwhile.
+            if content_of(target.path) != target.content:
+                raise InputError(
+                    f"{target.path} changed while its steps were drafted. Run this again."
+                )
+
         if not target.existing:
-            write_atomic(target.path, composed.source)
+            write_atomic(target.path, composed.source, guard=guard)
         elif composed.source != target.existing.module.source:
-            write_atomic(target.path, saved_like(target.content or b"", composed.source))
+            content = saved_like(target.content or b"", composed.source)
+            write_atomic(target.path, content, guard=guard)
+        else:
+            guard()
 
 
 def _drafted(case: Case, drafts: Sequence[Draft | None]) -> Drafted:

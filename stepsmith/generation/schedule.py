@@ -125,19 +125,20 @@ def draft_all(drafter: Drafter, outlines: Sequence[Outline]) -> list[list[Draft 
     in_rounds = model is not None and model.delivery == "deferred" and not recipe.stepwise
     walks = [Walk(drafter, outline, waits=not in_rounds) for outline in outlines]
     total = sum(task.wanted for outline in outlines for task in outline.tasks)
-    lock = threading.Lock()
+    lock, stopped = threading.Lock(), threading.Event()
 
     def advance(walk: Walk) -> dict[int, Request]:
         with lock:
+            if stopped.is_set():
+                return {}
             requests = walk.advance()
             drafter.progress("Drafting steps", sum(each.finished for each in walks), total)
         return requests
 
     if model is not None and model.delivery == "concurrent":
-        stopped = threading.Event()
 
         def run(walk: Walk) -> None:
-            while not stopped.is_set() and (requests := advance(walk)):
+            while (requests := advance(walk)) and not stopped.is_set():
                 replies = model.complete(list(requests.values()))
                 for index, reply in zip(requests, replies, strict=True):
                     walk.hear(index, reply)
@@ -146,6 +147,10 @@ def draft_all(drafter: Drafter, outlines: Sequence[Outline]) -> list[list[Draft 
         with ThreadPoolExecutor(max(1, min(len(walks), _MOST_THREADS))) as pool:
             try:
                 done, _ = wait([pool.submit(run, walk) for walk in walks], None, FIRST_EXCEPTION)
+            except KeyboardInterrupt:
+                stopped.set()
+                model.cancel()
+                raise
             finally:
                 stopped.set()
             for future in done:
