@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from stepsmith.errors import InputError
+from stepsmith.errors import InputError, write_error
 from stepsmith.files import FORMAT, check_format, file_hash, read_text, write_atomic
 
 MANIFEST = "models.json"
@@ -93,7 +93,7 @@ class SavedModels:
                     copy.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(original, copy)
             except OSError as error:
-                raise InputError(f"cannot write {copy}: {error.strerror}.") from error
+                raise write_error(copy, error) from error
         self.models[name] = SavedModel(source.revision, listed)
         # Git would otherwise change line ends on Windows, and with them the checksums.
         write_atomic(self.folder / ".gitattributes", "* -text\n")

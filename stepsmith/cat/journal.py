@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from stepsmith.errors import InputError
+from stepsmith.errors import write_error
 from stepsmith.files import FORMAT, digest, ignored_folder
 
 
@@ -32,7 +32,7 @@ class Journal:
             with self._path.open("a", encoding="ascii") as stream:
                 stream.write(f"\n{json.dumps(record)}")
         except OSError as error:
-            raise InputError(f"cannot write {self._path}: {error.strerror}.") from error
+            raise write_error(self._path, error) from error
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from stepsmith.errors import InputError
+from stepsmith.errors import InputError, write_error
 from stepsmith.eval.cells import Bench, Cell, run_cell
 from stepsmith.eval.runs import Json, compare
 from stepsmith.eval.tuning import three_parts
@@ -73,7 +73,7 @@ def tune_generator(
             )
             folder.rename(out)
     except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}.") from None
+        raise write_error(out, error) from None
     spec = f"local:{out.resolve()}"
     alone, tuned = run_cell(cell("none"), bench), run_cell(cell(spec), bench)
     return {

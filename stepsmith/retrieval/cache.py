@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from stepsmith.errors import InputError
+from stepsmith.errors import StepsmithError
 from stepsmith.files import FORMAT, ignored_folder
 
 log = logging.getLogger(__name__)
@@ -67,9 +67,9 @@ class VectorCache:
     def _faults_survived(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.DatabaseError, UnicodeDecodeError, InputError) as error:
+        except (sqlite3.DatabaseError, UnicodeDecodeError, StepsmithError) as error:
             code = getattr(error, "sqlite_errorname", "")
-            if isinstance(error, InputError) or any(fault in code for fault in _PASSING_FAULTS):
+            if isinstance(error, StepsmithError) or any(fault in code for fault in _PASSING_FAULTS):
                 if not self._warned:
                     log.warning("cannot use %s, so going on without it: %s", self.path, error)
                 self._warned = True

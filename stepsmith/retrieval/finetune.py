@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stepsmith import pycode
-from stepsmith.errors import InputError, import_extra
+from stepsmith.errors import InputError, import_extra, write_error
 from stepsmith.files import FORMAT, check_format, digest, read_text, write_atomic
 from stepsmith.records import Pair, Progress, no_progress
 from stepsmith.retrieval.models import SentenceTransformerModel
@@ -56,7 +56,7 @@ def tune(
             write_atomic(tuned / _RECORD, json.dumps(record))
             shutil.move(tuned, folder)
     except OSError as error:
-        raise InputError(f"cannot write {folder}: {error.strerror}.") from error
+        raise write_error(folder, error) from error
 
 
 def _train(

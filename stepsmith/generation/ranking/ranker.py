@@ -7,8 +7,8 @@ against its true code, are the training data.
 import io
 import logging
 import random
-import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepsmith import pycode
+from stepsmith.errors import StepsmithError
 from stepsmith.files import digest, write_atomic
 from stepsmith.generation.outline import Situation, outline_of
 from stepsmith.generation.ranking.candidates import Gatherer, Pool, Scores, affinity_of, comparable
@@ -115,7 +116,7 @@ def load_or_fit(gatherer: Gatherer, progress: Progress) -> Ranker:
     path = kb.cache / "rankers" / f"{key[:32]}.npz"
     try:
         return _load(path)
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+    except Exception:  # A damaged archive raises whatever zipfile or NumPy meets first.
         log.info("Fitting the ranker to this knowledge base; later runs reuse it.")
     import sklearn.ensemble  # noqa: F401  (its threads can be limited only once it is loaded)
     from threadpoolctl import threadpool_limits
@@ -123,7 +124,9 @@ def load_or_fit(gatherer: Gatherer, progress: Progress) -> Ranker:
     # The work comes in small pieces, and on a busy machine waiting threads slow it tenfold.
     with threadpool_limits(1):
         ranker = fit(list(lessons(gatherer, progress)))
-    _store(ranker, path)
+    # It can be fitted again, so a full disk or a rival's clean-up is no reason to stop.
+    with suppress(StepsmithError, OSError):
+        _store(ranker, path)
     return ranker
 
 
