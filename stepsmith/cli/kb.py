@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from stepsmith.cli import curate, options, upkeep
-from stepsmith.cli.console import counted, progress_display, say, show, show_json
+from stepsmith.cli.console import counted, progress_display, say, show, show_json, typed
 from stepsmith.errors import InputError
 from stepsmith.settings import Settings, load_settings
 
@@ -117,7 +117,7 @@ def remove(
     """Remove the pairs that came from some files or folders, even deleted ones."""
     settings = load_settings(kb=kb)
     known = _open(settings)
-    known.remove(sources or (), steps=steps or ())
+    known.remove(sources or (), steps=map(typed, steps or ()))
     _report(known, as_json, _summary(known, settings))
 
 
@@ -141,7 +141,7 @@ def search(
     known = _open(settings)
     with progress_display() as progress:
         known.prepare(progress=progress)
-    matches = known.search(text, k=settings.k, threshold=settings.threshold)
+    matches = known.search(typed(text), k=settings.k, threshold=settings.threshold)
     if as_json:
         show_json([to_json(match.pair) | {"score": match.score} for match in matches])
     elif matches:

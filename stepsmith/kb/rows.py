@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Generic
 
 from stepsmith.errors import InputError
+from stepsmith.files import relative_path
 from stepsmith.kb.codec import Record, from_json, to_json
 
 _CONFLICT_MARKS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
@@ -24,10 +25,7 @@ _decode = json.JSONDecoder().decode
 @lru_cache(maxsize=4096)
 def relative(path: str | Path, folder: Path) -> str:
     """A path as it is stored in the knowledge base at `folder`."""
-    try:
-        return Path(os.path.relpath(path, folder)).as_posix() if path else ""
-    except ValueError:  # On another Windows drive.
-        return Path(path).as_posix()
+    return relative_path(path, folder) if path else ""
 
 
 @lru_cache(maxsize=4096)

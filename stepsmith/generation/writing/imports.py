@@ -1,11 +1,11 @@
 """Making imports and fixtures work from where the new file is."""
 
 import ast
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from stepsmith import pycode
+from stepsmith.files import relative_path
 from stepsmith.generation.adapting.sites import literal
 from stepsmith.kb.symbols import SourceTree
 from stepsmith.kb.symbols.paths import absolute, import_base
@@ -29,10 +29,7 @@ class Importer:
 
     def from_here(self, target: Path) -> str:
         """An expression for a path, which still holds when the project moves."""
-        try:
-            relative = Path(os.path.relpath(target, self.path.parent)).as_posix()
-        except ValueError:  # On another drive.
-            relative = target.as_posix()
+        relative = relative_path(target, self.path.parent)
         return f"str(_HERE / {literal(relative)})"
 
     def statements(self, need: Need) -> list[str]:
@@ -101,7 +98,7 @@ class Importer:
             lines.append(f"_borrowed = runpy.run_path({self.from_here(file)})")
             lines += [f"{name} = _borrowed[{literal(defined)}]" for name, defined in names]
             self.notes.append(
-                f"it borrows fixtures from {os.path.relpath(file)}, whose hooks and options do "
+                f"it borrows fixtures from {relative_path(file)}, whose hooks and options do "
                 "not apply here. A file in or below that folder needs no borrowing."
             )
         return lines

@@ -1,13 +1,12 @@
 """What a test's ledger records of its procedure and of its drafts."""
 
 import ast
-import os
 import re
 from dataclasses import replace
 from pathlib import Path
 
 from stepsmith import pycode
-from stepsmith.files import digest
+from stepsmith.files import digest, relative_path
 from stepsmith.generation.outline import Draft
 from stepsmith.generation.plan import plan, steps_to_write
 from stepsmith.generation.scope import Scope
@@ -28,10 +27,7 @@ def document_of(procedure: Procedure, test_file: Path) -> str:
         return ""
     document = Path(procedure.source).absolute()
     document = document.parent.resolve() / document.name
-    try:
-        return Path(os.path.relpath(document, test_file.resolve().parent)).as_posix()
-    except ValueError:  # On another drive.
-        return document.as_posix()
+    return relative_path(document, test_file.resolve().parent)
 
 
 def about_print(procedure: Procedure) -> str:

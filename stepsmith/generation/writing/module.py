@@ -1,7 +1,6 @@
 """The whole file: the tests, and everything around them that they need."""
 
 import ast
-import os
 import re
 import sys
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from stepsmith import pycode
 from stepsmith.errors import InputError
+from stepsmith.files import relative_path
 from stepsmith.generation.adapting.sites import rename
 from stepsmith.generation.outline import Draft
 from stepsmith.generation.scope import Scope
@@ -244,8 +244,7 @@ def _notes(frame: Frame, path: Path) -> list[str]:
     notes = []
     if absent := [name for name in shape.data_files if not (path.parent / name).exists()]:
         notes.append(
-            f"it needs {', '.join(absent)} beside it: "
-            f"copy from {os.path.relpath(folder)} and adjust."
+            f"it needs {', '.join(absent)} beside it: copy from {relative_path(folder)} and adjust."
         )
     if shape.registration:
         notes.append(f"register it with the runner, as its donor is: {shape.registration}")

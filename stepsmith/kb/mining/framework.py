@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from stepsmith.files import relative_path
 from stepsmith.kb.mining.labels import Label, pattern_label
-from stepsmith.kb.mining.module_needs import relative
 from stepsmith.kb.mining.shapes import first_paragraph
 from stepsmith.kb.symbols import Module, Symbol
 from stepsmith.kb.symbols.tree import public_symbols
@@ -46,7 +46,7 @@ def call_pair(symbol: Symbol, root: Path) -> Pair | None:
         code=code,
         origin="framework",
         root=str(root),
-        file=relative(symbol.module.path, root),
+        file=relative_path(symbol.module.path, root),
         test=symbol.name,
         slots=label.slots,
         needs=(Need("import", imported, f"from {symbol.module.name} import {imported}"),),

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stepsmith.errors import InputError
+from stepsmith.files import relative_path
 from stepsmith.kb.mining.decorators import KeyFinder
 from stepsmith.kb.mining.framework import framework_pairs
 from stepsmith.kb.mining.generated import FoundTest, accepted_steps, find_tests, without_rows
 from stepsmith.kb.mining.markers import Markers
-from stepsmith.kb.mining.module_needs import ModuleNeeds, relative
+from stepsmith.kb.mining.module_needs import ModuleNeeds
 from stepsmith.kb.mining.needs import FunctionNeeds
 from stepsmith.kb.mining.outline import outlines
 from stepsmith.kb.mining.shapes import FileShapes
@@ -82,9 +83,9 @@ def mine(
         try:
             found = list(miner.functions(path))
         except _UNREADABLE as error:
-            mined.skipped.append((relative(path, root), _reason(error)))
+            mined.skipped.append((relative_path(path, root), _reason(error)))
             continue
-        mined.files.append(relative(path, root))
+        mined.files.append(relative_path(path, root))
         for pairs, shape in found:
             mined.pairs += pairs
             mined.shapes.append(shape)
@@ -102,9 +103,9 @@ def mine_framework(paths: Sequence[Path]) -> Mined:
         root = source if source.is_dir() else source.parent
         try:
             mined.pairs += framework_pairs(read_module(path, tree.name_of(path)), root)
-            mined.files.append(relative(path, root))
+            mined.files.append(relative_path(path, root))
         except _UNREADABLE as error:
-            mined.skipped.append((relative(path, root), _reason(error)))
+            mined.skipped.append((relative_path(path, root), _reason(error)))
     return mined
 
 
@@ -171,7 +172,9 @@ class _Miner:
             repeat = taken[outline.name] = taken.get(outline.name, 0) + 1
             outline.name += f"#{repeat}" if repeat > 1 else ""
             scope = FunctionNeeds(outline, outer, self.finder)
-            if pairs := list(self._pairs(scope, relative(path, self.root), generated.get(outline))):
+            if pairs := list(
+                self._pairs(scope, relative_path(path, self.root), generated.get(outline))
+            ):
                 yield pairs, shapes.of(scope)
 
     def _pairs(self, scope: FunctionNeeds, file: str, test: FoundTest | None) -> Iterator[Pair]:

@@ -1,12 +1,12 @@
 """What the top-level names of one file need: imports, constants, helpers and local fixtures."""
 
 import ast
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from stepsmith import pycode
+from stepsmith.files import relative_path
 from stepsmith.kb.symbols import Module, SourceTree
 from stepsmith.kb.symbols.module import alias_of, is_main_guard
 from stepsmith.pycode import (
@@ -26,13 +26,6 @@ _HOOKS = frozenset(
     for stage in ("setup", "teardown")
     for scope in ("", "_module", "module", "_function")
 )
-
-
-def relative(path: Path, root: Path) -> str:
-    try:
-        return Path(os.path.relpath(path, root)).as_posix()
-    except ValueError:  # Another drive.
-        return path.as_posix()
 
 
 def changed_by(statement: ast.stmt) -> str:
@@ -97,12 +90,12 @@ class ModuleNeeds:
     def fixture(self, name: str) -> tuple[list[Need], str]:
         """What brings a fixture into this file, if anything must, and the file that defines it."""
         if local := self._local_fixtures.get(name):
-            return self.of(local), relative(self.module.path, self.root)
+            return self.of(local), relative_path(self.module.path, self.root)
         symbol = self.tree.lookup(self.module, name)
         if symbol and fixture_name(symbol.node):
-            return self.of(name), relative(symbol.module.path, self.root)
+            return self.of(name), relative_path(symbol.module.path, self.root)
         if offered := self.tree.fixtures(self.module.path).get(name):
-            return [], relative(offered.module.path, self.root)
+            return [], relative_path(offered.module.path, self.root)
         is_imported = symbol is not None and symbol.kind == "external"
         return self.of(name) if is_imported and symbol and "." in symbol.name else [], ""
 
@@ -189,7 +182,7 @@ class ModuleNeeds:
         path = self.tree.locate(dotted, self.module.path, level or 1)
         if path and not level and self.tree.locate(dotted, self.module.path) != path:
             return ""
-        return relative(path, self.root) if path else ""
+        return relative_path(path, self.root) if path else ""
 
     def _star_imports(self, name: str) -> list[Need]:
         stars: Sequence[ast.ImportFrom] = self._opaque_stars

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from stepsmith.files import relative_path
 from stepsmith.kb.mining.decorators import decorator_text
-from stepsmith.kb.mining.module_needs import ModuleNeeds, acts_unnamed, changed_by, relative
+from stepsmith.kb.mining.module_needs import ModuleNeeds, acts_unnamed, changed_by
 from stepsmith.kb.mining.needs import FunctionNeeds
 from stepsmith.kb.mining.outline import body_of
 from stepsmith.kb.mining.surroundings import DataFiles, Registry
@@ -52,7 +53,7 @@ class FileShapes:
         return replace(
             frame,
             root=str(self.outer.root),
-            file=relative(module.path, self.outer.root),
+            file=relative_path(module.path, self.outer.root),
             test=outline.name,
             title=title_of(docstring, node.name),
             docstring=docstring,

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from stepsmith import pycode
+from stepsmith.files import relative_path
 from stepsmith.kb.mining.labels import label_of
-from stepsmith.kb.mining.module_needs import relative
 from stepsmith.kb.symbols.paths import folders_above, text_or_nothing
 
 _HOLE = re.compile(r"\{[^{}]*\}|%[sd]")
@@ -82,7 +82,7 @@ class Registry:
         for folder in list(folders_above(path))[:5]:
             for name, (file, line) in self._mentions_in(folder).items():
                 if file != path and dotted.endswith(f".{name}"):
-                    return f"{relative(file, self.root)}: {line}"
+                    return f"{relative_path(file, self.root)}: {line}"
         return ""
 
     def _mentions_in(self, folder: Path) -> dict[str, tuple[Path, str]]:
