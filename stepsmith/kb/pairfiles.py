@@ -149,28 +149,42 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, object]]:
             line = text.count("\n", 0, offset) + 1
             cause = getattr(error, "msg", "too large").removesuffix(" at").removesuffix(" starting")
             raise InputError(f"{path}, line {line}: not valid JSON ({cause}). Mend it.") from None
-        if lists := _lists_of_entries(value):
+        if keys := _keys_of_entries(value):
             check_format(value, path)
-            key = "pairs" if "pairs" in lists else lists[0]
-            opening = re.compile(rf'"{re.escape(key)}"\s*:\s*\[').search(text, start)
-            value, start = (value[key], opening.end() - 1) if opening else (value, start)
-        if isinstance(value, list):
-            start += 1
-            for item in value:
-                start = _skip(_SPACE_OR_COMMA, text, start)
-                yield start, item
-                start = decoder.raw_decode(text, start)[1]
+            for key in keys:
+                opening = re.compile(rf'"{re.escape(key)}"\s*:\s*\[').search(text, start)
+                if opening:
+                    yield from _items(value[key], text, opening.end(), decoder)
+                else:  # The key is written with escapes.
+                    yield from ((start, item) for item in value[key])
+        elif isinstance(value, list):
+            yield from _items(value, text, start + 1, decoder)
         else:
             yield start, value
         start = _skip(_SPACE, text, end)
 
 
-def _lists_of_entries(value: object) -> list[str]:
-    """The keys under which an object that is no pair itself may hold the pairs."""
+def _items(
+    items: list[object], text: str, start: int, decoder: json.JSONDecoder
+) -> Iterator[tuple[int, object]]:
+    for item in items:
+        start = _skip(_SPACE_OR_COMMA, text, start)
+        yield start, item
+        start = decoder.raw_decode(text, start)[1]
+
+
+def _keys_of_entries(value: object) -> list[str]:
+    """The keys under which an object that is no pair itself holds the pairs."""
     if not isinstance(value, dict) or "code" in _columns(value):
         return []
-    lists = ((key, item) for key, item in value.items() if isinstance(item, list))
-    return [key for key, items in lists if all(isinstance(item, dict) for item in items)]
+    if isinstance(value.get("pairs"), list):
+        return ["pairs"]
+    scores = {
+        key: max((_header_score(list(item)) for item in items if isinstance(item, dict)), default=0)
+        for key, items in value.items()
+        if isinstance(items, list)
+    }
+    return [key for key, score in scores.items() if score == max(1, *scores.values())]
 
 
 def _skip(pattern: re.Pattern[str], text: str, start: int) -> int:

@@ -52,6 +52,7 @@ FORMS = {
     "lines.jsonl": "\r\n\r\n".join(map(json.dumps, OBJECTS)),
     "list.json": json.dumps(OBJECTS, indent=2),
     "wrapped.json": json.dumps({"tags": ["x"], "pairs": OBJECTS}),
+    "split.json": json.dumps({"tags": [], "train": OBJECTS[:1], "test": OBJECTS[1:]}),
     "keys.jsonl": "\n".join(json.dumps({"Step": s, "Code": c.split("\n")}) for s, c in PAIRS),
 }
 
@@ -72,6 +73,7 @@ BAD = {
     "a.jsonl": ('{"step": "A", "code": "a"}\n{"step": "B"}', 'line 2: "code" is missing'),
     "b.jsonl": ('{"step": "A", "code": "a"}\n{"step": "B\n{}', "line 2: not valid JSON"),
     "c.jsonl": ('{"step": "A", "code": "a", "needs": [1]}', 'line 1: "needs" must'),
+    "d.jsonl": ('{"step": "A", "code": "a"}\n{"step": "B", "slots": []}', 'line 2: "code" is miss'),
     "a.json": ('[\n{"step": "A", "code": "a"},\n{"step": "B", "code": 3}]', 'line 3: "code" must'),
     "b.json": ('{"format": 2, "pairs": []}', "Upgrade"),
     "c.json": ("[1]", "a pair must look like"),
