@@ -126,6 +126,8 @@ class Reader:
             tree = parse_yaml(text)
             if isinstance(tree, dict) and re.fullmatch(r"\d{1,9}", str(tree.get("format"))):
                 tree["format"] = int(tree["format"])
+            if is_handoff(tree):
+                return read_handoff(tree, str(self.file), unvalidated=self.unvalidated)
             return self._tree(tree)
         if suffix == ".xml" or (unknown and text.lstrip().startswith("<?xml")):
             root = parse_xml(text)

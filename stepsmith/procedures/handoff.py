@@ -54,7 +54,7 @@ class _Entry:
 
 
 def is_handoff(record: object) -> bool:
-    """Whether parsed JSON is meant as a handoff, even a faulty one, and not as procedures."""
+    """Whether JSON or YAML is meant as a handoff, even a faulty one, and not as procedures."""
     entries = record = _listed(record)
     if isinstance(record, dict):
         if "procedures" in record:

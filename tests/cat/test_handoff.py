@@ -4,10 +4,12 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from stepsmith.errors import InputError
+from stepsmith.procedures import read_document
 from stepsmith.procedures.handoff import is_handoff, read_handoff
 
 SCHEMA = json.loads(files("stepsmith.procedures").joinpath("handoff.schema.json").read_text())
@@ -215,3 +217,16 @@ def test_what_cat_writes_fits_the_schema_and_is_read_back(project, cli):
     (procedure,) = cli("steps", Path("handoff.json"), "--json").json["procedures"]
     assert [step["action"] for step in procedure["steps"]] == ["Post ${input}", "See it blocked"]
     assert len(procedure["parameters"]) == len(project.handoff["tests"])
+
+
+@pytest.mark.parametrize("wrap", [list, lambda tests: {"format": 1, "tests": tests}])
+def test_a_handoff_saved_as_yaml_reads_as_its_json(wrap, tmp_path):
+    inputs = ["007", "no", "null", "a: b # c", " two\r\nlines ", ""]
+    tests = [*(entry(text, id=n) for n, text in enumerate(inputs)), entry(validation_status=False)]
+    (tmp_path / "suite.yaml").write_text(yaml.safe_dump(wrap(tests)))
+    document = read_document(tmp_path / "suite.yaml")
+
+    (procedure,) = document.procedures
+    assert [row["input"] for row in procedure.parameters] == inputs
+    assert actions(procedure) == actions(read(tests).procedures[0])
+    assert "left out" in document.notes[0]
