@@ -26,6 +26,7 @@ from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.margins import from_the_margin
 from stepsmith.procedures.names import column_roles, section_role
 from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.pdf_columns import in_one_column
 from stepsmith.procedures.pdf_pages import Line, read_pages
 from stepsmith.procedures.tables import is_header
 from stepsmith.procedures.text import indent_of, starts_item, typed_blocks
@@ -52,7 +53,7 @@ def pdf_blocks(data: bytes, notes: Notes, choices: Choices) -> list[Block]:
             notes.add(f"page {number}", "has no text layer; nothing was read from it")
         elif any(_RIGHT_TO_LEFT.search(line.text) for line in page):
             notes.add(f"page {number}", "has right-to-left text, which may be read backwards")
-    lines = list(_without_furniture(pages, notes))
+    lines = list(in_one_column(list(_without_furniture(pages, notes)), notes, choices))
     return list(
         from_the_margin(_blocks(list(_with_unruled_tables(lines, notes, choices)), choices))
     )
@@ -167,7 +168,7 @@ def _blocks(lines: Sequence[Line], choices: Choices) -> Iterator[Block]:
         sizes[line.size] += len(line.text) * bool(line.size)
     body_size = max(sizes, key=sizes.__getitem__, default=0)
     larger = sorted((size for size in sizes if size > body_size + 0.9), reverse=True)
-    right = max((line.words[-1][1] for line in lines if line.words), default=0)
+    right = max((line.right for line in lines if line.words), default=0)
     has_listings = sum(line.typewritten for line in lines) < len(lines) / 2
     typed: list[tuple[str, str]] = []
     rows: list[Row] = []
@@ -181,7 +182,9 @@ def _blocks(lines: Sequence[Line], choices: Choices) -> Iterator[Block]:
         if heading:
             yield heading
             heading = None
-        if rows and above and line.page > above.page and (more := _aligned(line, edges)):
+        # A new page, or a new column.
+        starts_anew = above and (line.page > above.page or line.top < above.top)
+        if rows and starts_anew and (more := _aligned(line, edges)):
             _stitch(rows, more, choices)
             continue
         if rows:
@@ -222,7 +225,7 @@ def _wraps(above: Line, line: Line, right: float) -> bool:
     hangs = (
         starts_item(above.text) and len(above.words) > 1 and abs(above.words[1][0] - line.left) < 2
     )
-    full = above.words[-1][1] + line.size + (line.words[0][1] - line.left) > right
+    full = above.right + line.size + (line.words[0][1] - line.left) > (above.margin or right)
     return (
         close and abs(line.size - above.size) < 1.5 and (full or (hangs and line.text[0].islower()))
     )

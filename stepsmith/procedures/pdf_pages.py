@@ -4,7 +4,8 @@ import io
 import re
 import statistics
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from stepsmith.procedures import limits
@@ -13,6 +14,8 @@ from stepsmith.procedures.limits import Unreadable
 
 # A smaller picture is a bullet or an icon.
 _SMALLEST_PICTURE = 20
+# As a share of the size of the type.
+_WIDE_GAP = 0.8
 _MONOSPACE = re.compile(r"(?i)mono|courier|consol")
 
 
@@ -21,10 +24,12 @@ class Line:
     """A line of words, or a whole table. Measures are in points from the top left."""
 
     page: int
+    width: float
     height: float
-    """Of the page."""
+    """Of the page, as `width` is."""
     top: float
     bottom: float
+    right: float = 0
     words: tuple[tuple[float, float, str], ...] = ()
     """Each with its left and right edge."""
     rows: tuple[Row, ...] = ()
@@ -33,6 +38,10 @@ class Line:
     size: float = 0
     bold: bool = False
     typewritten: bool = False
+    parts: tuple["Line", ...] = ()
+    """Where wide gaps divide it: each run of words, as a line of its own."""
+    margin: float = 0
+    """Where its column ends, on a page of two."""
 
     @property
     def where(self) -> str:
@@ -40,7 +49,7 @@ class Line:
 
     @property
     def left(self) -> float:
-        return self.words[0][0] if self.words else 0
+        return self.words[0][0] if self.words else min(self.edges, default=0)
 
     @property
     def text(self) -> str:
@@ -53,12 +62,21 @@ class Line:
         groups: list[tuple[float, str]] = []
         end = float("-inf")
         for left, right, text in self.words:
-            if left - end > 0.8 * self.size:
+            if left - end > _WIDE_GAP * self.size:
                 groups.append((left, text))
             else:
                 groups[-1] = (groups[-1][0], f"{groups[-1][1]} {text}")
             end = right
         return groups
+
+    def moved(self, points: float) -> "Line":
+        return replace(
+            self,
+            right=self.right + points,
+            words=tuple((left + points, right + points, text) for left, right, text in self.words),
+            parts=tuple(part.moved(points) for part in self.parts),
+            edges=tuple(edge + points for edge in self.edges),
+        )
 
 
 def read_pages(data: bytes) -> list[list[Line]]:
@@ -83,10 +101,10 @@ def read_pages(data: bytes) -> list[list[Line]]:
 
 
 def _lines(page: Any) -> Iterator[Line]:
-    number, height = page.page_number, page.height
+    number, width, height = page.page_number, page.width, page.height
     words = page.extract_words(x_tolerance_ratio=0.15, return_chars=True)
     if not words:
-        yield from [Line(number, height, 0, 0)] if page.images else []
+        yield from [Line(number, width, height, 0, 0)] if page.images else []
         return
     words += [
         {
@@ -112,20 +130,34 @@ def _lines(page: Any) -> Iterator[Line]:
             rows.append(Row(tuple(cells), f"page {number}", spans))
         if any(row.filled for row in rows):
             edges = tuple(sorted({box[0] for box in table.cells}))
-            yield Line(number, height, table.bbox[1], table.bbox[3], rows=tuple(rows), edges=edges)
-    for line in _by_line(words):
-        letters = [char for word in line for char in word["chars"]]
-        yield Line(
-            number,
-            height,
-            min(word["top"] for word in line),
-            max(word["bottom"] for word in line),
-            tuple((word["x0"], word["x1"], _text(word)) for word in line),
-            size=round(statistics.median_low([char["size"] for char in letters] or [0]), 1),
-            typewritten=bool(letters)
-            and all(_MONOSPACE.search(str(c["fontname"])) for c in letters),
-            bold=bool(letters) and all("bold" in str(char["fontname"]).lower() for char in letters),
-        )
+            _, top, right, bottom = table.bbox
+            yield Line(number, width, height, top, bottom, right, rows=tuple(rows), edges=edges)
+    for row in _by_line(words):
+        line = _line(page, row)
+        gaps = [
+            n
+            for n, (a, b) in enumerate(pairwise(row), 1)
+            if b["x0"] - a["x1"] > _WIDE_GAP * line.size
+        ]
+        parts = (_line(page, row[start:end]) for start, end in pairwise([0, *gaps, len(row)]))
+        yield replace(line, parts=tuple(parts)) if gaps else line
+
+
+def _line(page: Any, words: list[dict[str, Any]]) -> Line:
+    letters = [char for word in words for char in word["chars"]]
+    fonts = {str(char["fontname"]) for char in letters}
+    return Line(
+        page.page_number,
+        page.width,
+        page.height,
+        min(word["top"] for word in words),
+        max(word["bottom"] for word in words),
+        words[-1]["x1"],
+        tuple((word["x0"], word["x1"], _text(word)) for word in words),
+        size=round(statistics.median_low([char["size"] for char in letters] or [0]), 1),
+        typewritten=bool(fonts) and all(map(_MONOSPACE.search, fonts)),
+        bold=bool(fonts) and all("bold" in font.lower() for font in fonts),
+    )
 
 
 def _missing_rules(page: Any) -> Iterator[dict[str, Any]]:

@@ -1,7 +1,17 @@
 import pytest
 from PIL import Image as Picture
 from reportlab.lib.styles import ParagraphStyle, getSampleStyleSheet
-from reportlab.platypus import Image, PageBreak, Paragraph, SimpleDocTemplate, Table
+from reportlab.platypus import (
+    BaseDocTemplate,
+    Frame,
+    FrameBreak,
+    Image,
+    PageBreak,
+    PageTemplate,
+    Paragraph,
+    SimpleDocTemplate,
+    Table,
+)
 
 from stepsmith.errors import InputError
 from stepsmith.procedures import read_document
@@ -88,3 +98,82 @@ def test_a_form_without_rules_and_a_listing(brief):
         "T1|In: 1 Open -> Opened",
         "TC-2|Out: 1 Run\nmake all",
     ]
+
+
+def build_in_columns(story, count=2, gap=14):
+    width = (451 - gap * (count - 1)) / count
+    frames = [Frame(72 + n * (width + gap), 72, width, 640, 0, 0, 0, 0) for n in range(count)]
+
+    def banner(canvas, document):
+        if document.page == 1:
+            canvas.drawString(72, 730, "Tank procedures for the day shift and for the night shift.")
+
+    BaseDocTemplate("a.pdf", pageTemplates=[PageTemplate("", frames, banner)]).build(story)
+    return read_document("a.pdf")
+
+
+def numbered(actions):
+    return [Paragraph(action, ITEM, bulletText=f"{n}.") for n, action in enumerate(actions, 1)]
+
+
+@pytest.mark.parametrize("count", [14, 23, 30, 47])
+def test_two_columns_are_read_one_after_the_other(count):
+    actions = [f"Open valve {n} {'very ' * (n % 9)}slowly {LONG}" for n in range(count)]
+    story = [text("TC-1: In", "Heading1"), *numbered(actions)]
+    story += [text("TC-2: Out", "Heading1"), *numbered(actions[:3])]
+    document = build_in_columns(story)
+
+    assert [(case.id, [step.action for step in case.steps]) for case in document.procedures] == [
+        ("TC-1", actions),
+        ("TC-2", actions[:3]),
+    ]
+    assert "page 1: read as two columns, the left one first" in document.notes
+
+
+def test_cases_or_results_side_by_side():
+    first = [text("TC-1: In", "Heading1"), *numbered(["Open", "Wait"]), FrameBreak()]
+    second = [text("TC-2: Out", "Heading1"), *numbered(["Shut", "Drain"])]
+    assert [case.id for case in build_in_columns(first + second).procedures] == ["TC-1", "TC-2"]
+
+    first = [text("TC-1: In", "Heading1"), *numbered(["Open", "Wait"]), FrameBreak()]
+    results = [text("Expected results:"), *numbered(["It is open", "It is full"])]
+    (case,) = build_in_columns(first + results).procedures
+    assert [(s.action, s.expected) for s in case.steps] == [
+        ("Open", "It is open"),
+        ("Wait", "It is full"),
+    ]
+
+
+def test_a_ruled_table_runs_from_column_to_column():
+    steps = [(str(n), f"Open valve {n}", "It is open") for n in range(1, 51)]
+    rows = [("Step", "Action", "Expected"), *steps]
+    table = Table(rows, repeatRows=1, style=[("GRID", (0, 0), (-1, -1), 0.5, "black")])
+    (case,) = build_in_columns([text("TC-1: In", "Heading1"), table]).procedures
+    assert [(step.label, step.action, step.expected) for step in case.steps] == steps
+
+
+def test_three_columns_are_reported():
+    document = build_in_columns(numbered([f"Open valve {n} {LONG}" for n in range(40)]), 3)
+    assert "page 1: may be set in columns, and was read across them; check it" in document.notes
+
+
+def test_numbered_results_in_a_table_without_rules_are_no_second_column():
+    steps = [(f"{n}. Open valve {n}", f"{n}. Valve {n} is now open") for n in range(1, 61)]
+    table = Table([("Action", "Expected Result"), *steps], colWidths=[220, 220])
+    document = build([text("TC-1: In", "Heading1"), table])
+    assert [(s.action, s.expected) for s in document.procedures[0].steps] == [
+        (f"Open valve {n}", f"Valve {n} is now open") for n in range(1, 61)
+    ]
+    assert not any("set in columns" in note or "two columns" in note for note in document.notes)
+
+
+def test_centred_headings_are_no_second_column():
+    centred = ParagraphStyle("centred", STYLES["Heading1"], alignment=1, leftIndent=40)
+    story = [Paragraph("TC-1: In", centred), *numbered(["Open", "Wait"])]
+    story += [Paragraph("TC-2: Out", centred), *numbered(["Shut"])]
+    document = build(story, furniture=False)
+    assert [[step.action for step in case.steps] for case in document.procedures] == [
+        ["Open", "Wait"],
+        ["Shut"],
+    ]
+    assert not document.notes
