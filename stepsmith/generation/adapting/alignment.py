@@ -20,10 +20,16 @@ class Change:
     new: Run
 
     def __str__(self) -> str:
-        old, new = (" ".join(term.text for term in run) for run in (self.old, self.new))
+        old, new = _quoted(self.old), _quoted(self.new)
         if old and new:
             return f'"{new}" in place of "{old}"'
         return f'"{new}" added' if new else f'"{old}" left out'
+
+
+def _quoted(run: Run) -> str:
+    """A run lacks the small words, so a long one would read as broken English."""
+    words = [term.text for term in run]
+    return " ".join(words if len(words) <= 3 else (words[0], "...", words[-1]))
 
 
 @dataclass(frozen=True, slots=True)
