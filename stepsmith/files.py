@@ -51,6 +51,12 @@ def read_bytes(path: Path, *, limit: int = MAX_FILE_BYTES) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}.") from error
 
 
+def check_exists(*paths: Path) -> None:
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+
+
 def decode(data: bytes, name: str, *, encoding: str | None = None) -> str:
     """Decode by byte-order mark, then as UTF-8, then as Windows-1252 with a warning."""
     marked = next((codec for mark, codec in _BYTE_ORDER_MARKS if data.startswith(mark)), None)

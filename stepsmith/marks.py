@@ -153,6 +153,21 @@ def pair_up(old: Sequence[Hashable], new: Sequence[Hashable]) -> dict[int, int]:
     return paired
 
 
+def fill_gaps(paired: dict[int, int], old_count: int, new_count: int) -> None:
+    """Pair the rest where as many old as new stand together after the same neighbour."""
+    taken = set(paired.values())
+    start = 0
+    for place in range(new_count + 1):
+        if place < new_count and place not in paired:
+            continue
+        first = end = paired[start - 1] + 1 if start else 0
+        while end < old_count and end not in taken:
+            end += 1
+        if end - first == place - start:
+            paired |= zip(range(start, place), range(first, end), strict=True)
+        start = place + 1
+
+
 @dataclass(frozen=True, kw_only=True)
 class Entry:
     """One step as it was drafted."""
@@ -219,6 +234,10 @@ class Ledger:
     rows: Part = Part()
     footer: tuple[str, ...] = ()
     """The lines after the last step, where nothing else shows that they are not part of it."""
+
+    @property
+    def columns(self) -> list[str]:
+        return self.parameters.split(", ") if self.parameters else []
 
     def render(self) -> str:
         head = {"format": FORMAT, "case": self.case, "from": self.source, "test": self.test}

@@ -4,6 +4,7 @@ import difflib
 import math
 import os
 import tomllib
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -37,6 +38,10 @@ class Settings:
     batch_format: str = "openai"
     batch_model: str = ""
 
+    def __post_init__(self) -> None:
+        for name in _RANGES:
+            _convert(name, getattr(self, name), name, Path())
+
 
 _RANGES = {
     "k": (1, math.inf),
@@ -66,6 +71,12 @@ def load_settings(**flags: object) -> Settings:
     return Settings(**values)
 
 
+def unknown_setting(key: str, known: Collection[str], where: str) -> InputError:
+    close = difflib.get_close_matches(key.replace("-", "_"), known, n=1)
+    cure = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(known)}."
+    return InputError(f"{where} has no setting {key!r}. {cure}")
+
+
 def _from_pyproject() -> dict[str, Any]:
     here = Path.cwd()
     candidates = (folder / "pyproject.toml" for folder in (here, *here.parents))
@@ -81,9 +92,7 @@ def _from_pyproject() -> dict[str, Any]:
     for key, value in table.items():
         name = key.replace("-", "_")
         if name not in _KINDS:
-            close = difflib.get_close_matches(name, _KINDS, n=1)
-            cure = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(_KINDS)}."
-            raise InputError(f"{path}: [tool.stepsmith] has no setting {key!r}. {cure}")
+            raise unknown_setting(key, _KINDS, f"{path}: [tool.stepsmith]")
         values[name] = _convert(name, value, f"{path}: {key}", base)
     return values
 

@@ -1,6 +1,5 @@
 """The settings of a search, read from a TOML file."""
 
-import difflib
 import json
 import math
 import tomllib
@@ -13,6 +12,7 @@ from typing import Any
 from stepsmith.errors import InputError
 from stepsmith.files import check_format, read_text
 from stepsmith.procedures.handoff import check_steps
+from stepsmith.settings import unknown_setting
 
 
 @dataclass(frozen=True)
@@ -101,9 +101,7 @@ def load_config(path: Path, *, default_model: str, **flags: object) -> Config:
 def refuse_unknown(table: Mapping[str, object], known: Sequence[str], where: str) -> None:
     for key in table:
         if key not in known:
-            close = difflib.get_close_matches(key, known, n=1)
-            cure = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(known)}."
-            raise InputError(f"{where} has no setting {key!r}. {cure}")
+            raise unknown_setting(key, known, where)
 
 
 def _refuse_misplaced(values: Mapping[str, Any], key: str, path: Path) -> None:

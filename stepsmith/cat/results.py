@@ -3,9 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
-
-Origin = Literal["seed", "generated", "merged"]
 
 
 class Method(StrEnum):
@@ -39,8 +36,6 @@ class Candidate:
 
     input: str
     categories: frozenset[str]
-    origin: Origin = "generated"
-    round: int = 0
 
 
 def covered_by(candidates: Iterable[Candidate]) -> frozenset[str]:

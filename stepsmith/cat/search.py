@@ -16,7 +16,7 @@ from stepsmith.cat.config import Config, fold
 from stepsmith.cat.merging import plan_merges
 from stepsmith.cat.oracles import Labeller, Probe, sort_labels
 from stepsmith.cat.replies import RefusedError, UnparsableError, read_inputs, read_labels
-from stepsmith.cat.results import COUNTS, Candidate, Method, Origin, Run, covered_by
+from stepsmith.cat.results import COUNTS, Candidate, Method, Run, covered_by
 from stepsmith.errors import InputError, UnfinishedError
 from stepsmith.llm import Model, Reply, Request
 from stepsmith.llm.remote import RESUME
@@ -60,7 +60,7 @@ class Search:
         self.round = 0
 
     def run(self) -> Asking[Run]:
-        yield from self._admit(self._valid_seeds(), "seed")
+        yield from self._admit(self._valid_seeds())
         self._seeds = list(self._pool)
         if self._method is Method.ONE_SHOT:
             history, stopped = yield from self._one_shot()
@@ -160,7 +160,7 @@ class Search:
         self._counts["candidates"] += len(texts)
         valid = [text for text in texts if self._is_valid(text)]
         self._counts["validated"] += len(valid)
-        yield from self._admit(valid, "generated")
+        yield from self._admit(valid)
 
     def _merge(self) -> Asking[None]:
         """Extend the suite's inputs with what it misses; failing that, pack them all anew."""
@@ -173,7 +173,7 @@ class Search:
             if len(hoped) > len(covered_by(suite)):
                 valid = [text for text in texts if text not in self._tried and self._is_valid(text)]
                 self._counts["merged"] += len(valid)
-                yield from self._admit(valid, "merged")
+                yield from self._admit(valid)
 
     def _has_failed(self, text: str, hoped: frozenset[str]) -> bool:
         return not hoped <= self._tried.get(text, hoped)
@@ -213,7 +213,7 @@ class Search:
         self._counts["target_errors" if behavior is None else otherwise] += 1
         return False
 
-    def _admit(self, texts: Sequence[str], origin: Origin) -> Asking[None]:
+    def _admit(self, texts: Sequence[str]) -> Asking[None]:
         """Have validated inputs classified, and add them to the pool."""
         judge, taxonomy = self._parts.judge, self._config.taxonomy
         named: dict[str, list[str]] = {}
@@ -232,7 +232,7 @@ class Search:
         for text in texts:
             self._tried[text], unknown = sort_labels(named.get(text, ()), taxonomy)
             self._counts["unknown_labels"] += unknown
-            self._pool.append(Candidate(text, self._tried[text], origin, self.round))
+            self._pool.append(Candidate(text, self._tried[text]))
 
     def _ask(
         self, role: Literal["generator", "judge"], model: Model, requests: Sequence[Request]

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from stepsmith.errors import InputError
 from stepsmith.faults.syntax import SourceFile
+from stepsmith.files import check_exists
 from stepsmith.runner import Failure, Run, RunOptions, find_root, project_files
 
 log = logging.getLogger(__name__)
@@ -58,9 +59,7 @@ def _top_package(root: Path, path: str) -> str:
 
 
 def locate(source: Sequence[Path], tests: Sequence[Path], root: Path | None) -> tuple[Path, Layout]:
-    for path in (*source, *tests, *([root] if root else [])):
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
+    check_exists(*source, *tests, *([root] if root else []))
     folder = root.resolve() if root else find_root([*source, *tests])
 
     def relative(path: Path) -> str:

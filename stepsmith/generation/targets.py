@@ -167,7 +167,7 @@ class Planner:
         known: Mapping[int, Draft] | None = None,
     ) -> Plan:
         drafter = self.drafter
-        columns = test.ledger.parameters.split(", ") if test else []
+        columns = test.ledger.columns if test else []
 
         def as_a_whole(text: str) -> bool:
             keys = tuple(sorted(wording.read(text).keys))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stepsmith.errors import InputError, UnfinishedError
-from stepsmith.files import read_bytes, relative_path, write_atomic
+from stepsmith.files import check_exists, read_bytes, relative_path, write_atomic
 from stepsmith.kb.base import KnowledgeBase
 from stepsmith.kb.exclusions import admitted, files_to_mine, readmitted
 from stepsmith.kb.mining import Mined, mine
@@ -128,9 +128,8 @@ def learn(
 
 
 def _named(paths: Sequence[Path]) -> list[Path]:
+    check_exists(*paths)
     for path in paths:
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
         if not path.is_dir() and path.suffix != ".py":
             raise InputError(f"{path} is not a test file. Add a pair file with `stepsmith kb add`.")
     return [resolved(path) for path in paths]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stepsmith.errors import InputError
+from stepsmith.files import check_exists
 from stepsmith.kb import store
 from stepsmith.kb.exclusions import admitted, covers, files_to_mine, is_in, plain, readmitted
 from stepsmith.kb.rows import Row
@@ -48,9 +49,7 @@ def add_sources(
             "there is nothing to read. Name test files, folders of them or pair files, "
             "or the framework's source with --framework."
         )
-    for path in (*sources, *framework):
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
+    check_exists(*sources, *framework)
     tests = [path for path in sources if path.is_dir() or path.suffix.lower() == ".py"]
     pair_files = [path for path in sources if path not in tests]
     for path in pair_files:

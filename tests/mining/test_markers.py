@@ -226,7 +226,7 @@ def test_lines_of_a_step():
         'def test_a():\n    with step(\n        "A"\n    ):\n        # why\n        a(\n        )\n'
     )
     (step,) = steps_of(source)
-    assert (step.marker_line, step.first_line, step.last_line) == (2, 5, 7)
+    assert (step.marker_line, step.last_line) == (2, 7)
 
 
 PLAIN = 'def test_a():\n    with step("Café"):\n        say("é")\n        go()\n'

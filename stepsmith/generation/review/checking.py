@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stepsmith.errors import InputError
+from stepsmith.files import check_exists
 from stepsmith.generation.checks import Checker
 from stepsmith.generation.checks.checker import CannotFail
 from stepsmith.generation.review.drift import Comparison, compare, procedure_of
@@ -65,9 +66,8 @@ def faults_in(kb: KnowledgeBase, files: Sequence[Path]) -> list[Fault]:
 
 def _files_in(paths: Sequence[Path]) -> list[Path]:
     files: dict[Path, Path] = {}
+    check_exists(*paths)
     for path in paths:
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
         if not (found := python_files(path)):
             what = "holds no Python files" if path.is_dir() else "is not a Python file"
             raise InputError(f"{path} {what}. Name test files, or folders of them.")

@@ -8,8 +8,8 @@ from rapidfuzz import fuzz
 
 from stepsmith.generation.plan import steps_to_write
 from stepsmith.generation.writing.ledger import about_print, blank_entries, case_of, rows_print
-from stepsmith.kb.mining.generated import FoundTest, Placed, fill_gaps
-from stepsmith.marks import Entry, Ledger, pair_up, step_text, text_print
+from stepsmith.kb.mining.generated import FoundTest, Placed
+from stepsmith.marks import Entry, Ledger, fill_gaps, pair_up, step_text, text_print
 from stepsmith.records import Procedure, Step
 
 # How alike two wordings must be, in per cent, to count as one step that changed.

@@ -38,16 +38,14 @@ class Setting:
         read = {name for code in (preamble, *staying) for name in pycode.names(code).free}
         reached = {need.name for need in self.around.needs_of(read)}
         own = self.around.start(outline).needs
-        columns = test.ledger.parameters.split(", ")
+        columns = test.ledger.columns
         needs = {
             name: need
             for name, need in ({n.name: n for n in self.needs} | dict(own)).items()
             if (name not in columns and need.kind in ("fixture", "parameter"))
             or (need.kind in ("import", "definition") and self._is_offered(need, own, reached))
         }
-        marks = resource_marks(
-            [*getattr(outline.owner, "decorator_list", ()), *outline.node.decorator_list]
-        )
+        marks = resource_marks(outline.decorators)
         return Scope(needs=needs, marks=frozenset(marks)).after(preamble)
 
     def with_constants(self, start: Scope) -> Scope:
@@ -76,7 +74,7 @@ class Setting:
         """The frame of a scratch file that is to show what the test's new steps need."""
         outline, node, owner = test.outline, test.outline.node, test.outline.owner
         bound = pycode.names_in(outline.preamble).bound
-        columns = test.ledger.parameters.split(", ")
+        columns = test.ledger.columns
         arguments = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
         bases = ", ".join(map(ast.unparse, owner.bases)) if owner else ""
         shape = Shape(

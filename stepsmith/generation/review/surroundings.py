@@ -27,11 +27,8 @@ class Surroundings:
         return replace(need, file=str(self.outer.root / need.file)) if need.file else need
 
     def parameters(self, outline: Outline) -> Iterator[Need]:
-        node, args = outline.node, outline.node.args
-        decorators = [*getattr(outline.owner, "decorator_list", ()), *node.decorator_list]
-        supplied = supplied_parameters(node, decorators)
-        every = (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg)
-        for arg in (arg for arg in every if arg and arg.arg != "self"):
+        supplied = supplied_parameters(outline.node, outline.decorators)
+        for arg in (arg for name, arg in outline.arguments.items() if name != "self"):
             if call := supplied.get(arg.arg):
                 yield Need("parameter", arg.arg, decorator_text(call, self.module))
             elif outline.is_test:

@@ -61,8 +61,9 @@ def _outline(pair: Pair) -> str:
     numbers: dict[str, int] = {}
     called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
     for node in ast.walk(tree):
-        is_variable = isinstance(node, ast.Name) and node not in called and node.id.islower()
-        if is_variable and isinstance(node, ast.Name) and node.id not in kept:
+        if not isinstance(node, ast.Name) or node in called:
+            continue
+        if node.id.islower() and node.id not in kept:
             node.id = str(numbers.setdefault(node.id, len(numbers)))
     try:
         return ast.dump(tree)

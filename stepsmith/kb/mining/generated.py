@@ -12,6 +12,7 @@ from stepsmith.kb.symbols.module import Module
 from stepsmith.marks import (
     COMMENT_MARKER,
     Ledger,
+    fill_gaps,
     is_unresolved,
     line_prints,
     pair_up,
@@ -99,13 +100,12 @@ def accepted_steps(test: FoundTest, module: Module, *, reviewed: bool) -> dict[S
 
 def without_rows(pair: Pair, ledger: Ledger) -> Pair:
     """A procedure's parameter rows are its own data, which no other test may inherit."""
-    columns = ledger.parameters.split(", ")
+    if not (columns := ledger.columns):
+        return pair
     loop = re.compile(rf"for \(?{re.escape(columns[0])}\b|with self\.subTest\(")
     needs = (need for need in pair.needs if need.kind != "parameter" or need.name not in columns)
     enclosing = (header for header in pair.enclosing if not loop.match(header))
-    return (
-        replace(pair, needs=tuple(needs), enclosing=tuple(enclosing)) if ledger.parameters else pair
-    )
+    return replace(pair, needs=tuple(needs), enclosing=tuple(enclosing))
 
 
 def _shared_steps(test: FoundTest) -> int:
@@ -257,18 +257,3 @@ def _of_entries(ledger: Ledger, steps: Sequence[Placed]) -> dict[int, Placed]:
             paired |= {place: same[0]} if same else {}
     fill_gaps(paired, len(steps), len(entries))
     return {place: steps[paired[place]] for place in sorted(paired)}
-
-
-def fill_gaps(paired: dict[int, int], old_count: int, new_count: int) -> None:
-    """Pair the rest where as many old as new stand together after the same neighbour."""
-    taken = set(paired.values())
-    start = 0
-    for place in range(new_count + 1):
-        if place < new_count and place not in paired:
-            continue
-        first = end = paired[start - 1] + 1 if start else 0
-        while end < old_count and end not in taken:
-            end += 1
-        if end - first == place - start:
-            paired |= zip(range(start, place), range(first, end), strict=True)
-        start = place + 1

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stepsmith.errors import InputError
-from stepsmith.files import relative_path
+from stepsmith.files import check_exists, relative_path
 from stepsmith.kb.mining.decorators import KeyFinder
 from stepsmith.kb.mining.framework import framework_pairs
 from stepsmith.kb.mining.generated import FoundTest, accepted_steps, find_tests, without_rows
@@ -48,9 +48,8 @@ class MarkedStep:
     marker: str
     code: str
     marker_line: int
-    first_line: int
     last_line: int
-    """One less than `first_line` where the step has no body."""
+    """That of its marker, where the step has no body."""
     innermost: bool
     position: int
     slots: tuple[str, ...] = ()
@@ -120,7 +119,6 @@ def steps_of(source: str, markers: Sequence[str] = ()) -> list[MarkedStep]:
             marker=marker.template,
             code=section.code(module),
             marker_line=marker.line,
-            first_line=section.span(module)[0],
             last_line=section.span(module)[1],
             innermost=section.innermost,
             position=position,
@@ -215,8 +213,7 @@ class _Miner:
 
 
 def _existing(path: Path) -> Path:
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path.")
+    check_exists(path)
     return absolute(path)
 
 

@@ -28,11 +28,8 @@ class FunctionNeeds:
         self.finder = finder
         self.module = outer.module
         self.parent = FunctionNeeds(outline.parent, outer, finder) if outline.parent else None
-        node, args = outline.node, outline.node.args
-        self.decorators = [*getattr(outline.owner, "decorator_list", ()), *node.decorator_list]
-        every = (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg)
-        self.parameters = {arg.arg: arg for arg in every if arg}
-        self.supplied = supplied_parameters(node, self.decorators)
+        self.parameters = outline.arguments
+        self.supplied = supplied_parameters(outline.node, outline.decorators)
         self._setups: dict[tuple[str, ast.stmt], list[Need]] = {}
 
     def of_section(self, section: Section) -> tuple[Need, ...]:
@@ -93,7 +90,7 @@ class FunctionNeeds:
             return self.parent._marks
         if self.outline.is_step_function:
             return {}
-        return resource_marks(d for d in self.decorators if d not in self.supplied.values())
+        return resource_marks(d for d in self.outline.decorators if d not in self.supplied.values())
 
     @cached_property
     def _fixtures(self) -> set[str]:

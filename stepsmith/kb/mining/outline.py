@@ -9,6 +9,7 @@ from stepsmith.kb.mining.labels import Label, comment_steps, is_step_heading
 from stepsmith.kb.mining.markers import Marker, Markers, Table, With, step_table, with_keyword
 from stepsmith.kb.mining.style import Style
 from stepsmith.kb.symbols.module import Module
+from stepsmith.marks import COMMENT_MARKER
 from stepsmith.pycode import (
     Definition,
     Function,
@@ -89,6 +90,17 @@ class Outline:
     @property
     def is_test(self) -> bool:
         return self.parent is None and is_test(self.node)
+
+    @property
+    def decorators(self) -> list[ast.expr]:
+        """Its class's, then its own."""
+        return [*(self.owner.decorator_list if self.owner else ()), *self.node.decorator_list]
+
+    @property
+    def arguments(self) -> dict[str, ast.arg]:
+        args = self.node.args
+        every = (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg)
+        return {arg.arg: arg for arg in every if arg}
 
     @property
     def is_step_function(self) -> bool:
@@ -276,7 +288,7 @@ class _Divider:
         while self.numbered and start < end and not is_step_heading(lines[start]):
             start += 1
         texts = comment_steps(lines[start:end])
-        return [Marker(Label(text), "# {text}", start + 1) for text in texts]
+        return [Marker(Label(text), COMMENT_MARKER, start + 1) for text in texts]
 
 
 def _one_line(node: ast.expr, module: Module) -> str:

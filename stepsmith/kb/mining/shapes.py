@@ -55,7 +55,7 @@ class FileShapes:
             root=str(self.outer.root),
             file=relative_path(module.path, self.outer.root),
             test=outline.name,
-            title=title_of(docstring, node.name),
+            title=_title(docstring, node.name),
             docstring=docstring,
             is_async=isinstance(node, ast.AsyncFunctionDef),
             parameters=tuple(_parameters(node.args, module)),
@@ -77,11 +77,11 @@ class FileShapes:
         node, owner = outline.node, outline.owner
         annotations = (arg.annotation for arg in scope.parameters.values())
         signature = [*annotations, *node.args.defaults, *node.args.kw_defaults]
-        yield from outer.of_all([*scope.decorators, *filter(None, signature)])
+        yield from outer.of_all([*outline.decorators, *filter(None, signature)])
         yield from outer.of_all([*owner.bases, *owner.keywords, *members] if owner else [])
         for name in scope.parameters:
             yield from scope.of_parameter(name)
-        for decorator in scope.decorators:
+        for decorator in outline.decorators:
             if callee(decorator).endswith("usefixtures"):
                 for name in strings_in(decorator):
                     yield from outer.fixture(name)[0]
@@ -168,7 +168,7 @@ def _besides(scaffolding: Sequence[str], needs: Sequence[Need]) -> tuple[Need, .
     return tuple(dict.fromkeys(kept))
 
 
-def title_of(docstring: str, name: str) -> str:
+def _title(docstring: str, name: str) -> str:
     """A `title:` field of the docstring, or its first paragraph, or the name in words."""
     if field := re.search(r"(?im)^\s*title:[ \t|>]*\n?(.+(?:\n[ \t]+(?![\w ]+:).+)*)", docstring):
         return " ".join(field[1].split())

@@ -286,8 +286,8 @@ def public_symbols(module: Module) -> Iterator[Symbol]:
         if isinstance(node, ast.ClassDef):
             yield from _class_symbols(module, name, node)
         else:
-            kind = isinstance(node, Function)
-            yield Symbol("function" if kind else "variable", name, module, node)
+            is_function = isinstance(node, Function)
+            yield Symbol("function" if is_function else "variable", name, module, node)
 
 
 def _class_symbols(module: Module, name: str, node: ast.ClassDef) -> Iterator[Symbol]:
