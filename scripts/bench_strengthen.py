@@ -31,6 +31,7 @@ from stepsmith.strengthen.history import add_to_history, read_history
 from stepsmith.strengthen.lab import Lab, Outcome, Proof
 from stepsmith.strengthen.loop import Loop, Plan
 from stepsmith.strengthen.prediction import Predictor
+from stepsmith.strengthen.project import Order, open_project
 from stepsmith.strengthen.routing import thresholds
 
 # The first pays for the replies and runs that the others share, and sets Pynguin's time.
@@ -89,10 +90,8 @@ def read_modules(arguments):
 
 def opened(module, root, tests, arguments):
     options = RunOptions(python=arguments.python, timeout=10)
-    order = job.Order(
-        source=root / module.code_file, tests=root / tests, root=root, options=options
-    )
-    return job.open_project(order)
+    order = Order(source=root / module.code_file, tests=root / tests, root=root, options=options)
+    return open_project(order)
 
 
 @contextmanager
@@ -129,51 +128,51 @@ def run_arm(module, step, modules, model, arguments):
         module.copy(with_tests=False) as root,
         opened(module, root, NEW_TESTS, arguments) as project,
     ):
-        (ledger,) = project.ledgers
-        prompter = job.prompter_for(ledger.subject, model, Settings(kb=module.folder), seed=0)
-        lab = Lab(project.site, ledger.subject, ledger.on_import)
+        (logbook,) = project.logbooks
+        prompter = job.prompter_for(logbook.subject, model, Settings(kb=module.folder), seed=0)
+        lab = Lab(project.site, logbook.subject, logbook.on_import)
         with remembering(lab, module.folder / "lab.json"):
-            Loop(ledger, lab, model, prompter, plan).run()
+            Loop(logbook, lab, model, prompter, plan).run()
         confirming = time.monotonic()
-        confirm(project.site, project.suite, [ledger])
+        confirm(project.site, project.suite, [logbook])
         ended = time.monotonic()
     if mode == "always":
-        add_to_history(module.folder / HISTORY, job.history_rows(ledger, model.spec))
-    ran = [attempt for attempt in ledger.attempts if attempt.goals is not None]
+        add_to_history(module.folder / HISTORY, job.history_rows(logbook, model.spec))
+    ran = [attempt for attempt in logbook.attempts if attempt.goals is not None]
     missed = [
         (
             set(a.likely_missed),
-            {g for g in ledger.subject.goals.within(a.piece.lines) if g[1]} - a.goals,
+            {g for g in logbook.subject.goals.within(a.piece.lines) if g[1]} - a.goals,
         )
         for a in ran
         if a.forecast
     ]
     return {
-        **asdict(ledger.stages["final"]),
-        "name": ledger.subject.name,
-        "stages": {name: asdict(figures) for name, figures in ledger.stages.items()},
-        "calls": ledger.calls,
-        "tokens": ledger.tokens,
-        "verdicts": [attempt.verdict for attempt in ledger.attempts],
-        "pinned": sum(attempt.test.pinned for attempt in ledger.kept),
+        **asdict(logbook.stages["final"]),
+        "name": logbook.subject.name,
+        "stages": {name: asdict(figures) for name, figures in logbook.stages.items()},
+        "calls": logbook.calls,
+        "tokens": logbook.tokens,
+        "verdicts": [attempt.verdict for attempt in logbook.attempts],
+        "pinned": sum(attempt.test.pinned for attempt in logbook.kept),
         "thresholds": {name: asdict(value) for name, value in plan.thresholds.items()},
-        "decisions": [(d.enhanced, d.gain > 0) for d in ledger.decisions],
+        "decisions": [(d.enhanced, d.gain > 0) for d in logbook.decisions],
         "missed_branches": [(len(said & true), len(said), len(true)) for said, true in missed],
         "candidates": len(ran),
         "seconds": ended - started,
         "seconds_measuring": lab.seconds + ended - confirming,
-        "code": ledger.text,
+        "code": logbook.text,
     }
 
 
 def measure(module, root, tests, arguments):
     with opened(module, root, tests, arguments) as project:
-        (ledger,) = project.ledgers
+        (logbook,) = project.logbooks
         outcomes = [test.outcome for test in project.suite.run.tests]
         return {
-            **asdict(ledger.figures()),
+            **asdict(logbook.figures()),
             "outcomes": outcomes,
-            "mutants": len(ledger.subject.mutants),
+            "mutants": len(logbook.subject.mutants),
         }
 
 

@@ -63,10 +63,11 @@ def strengthen(
     import_extra("coverage", "strengthen")
     from stepsmith.runner import RunOptions
     from stepsmith.strengthen import job
+    from stepsmith.strengthen.project import Order
     from stepsmith.strengthen.report import report
 
     settings = load_settings(kb=kb, model=model, jobs=jobs)
-    order = job.Order(
+    order = Order(
         source=path,
         tests=tests,
         root=root,

@@ -6,28 +6,25 @@ from collections.abc import Iterator
 from collections.abc import Set as AbstractSet
 
 from stepsmith import pycode
-from stepsmith.generation.checks.vacuity import is_vacuous
+from stepsmith.generation.checks.vacuity import CATCH_ALL, is_vacuous
 from stepsmith.pycode import last_name
 from stepsmith.strengthen.candidates import Candidate
 
 _EXPECTING = ("raises", "warns", "assertRaises", "assertRaisesRegex", "assertWarns")
-_CATCH_ALL = {"Exception", "BaseException", "AssertionError"}
 
 
 def expects_exception(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and last_name(node) in _EXPECTING
 
 
-def _is_check(node: ast.AST) -> bool:
-    if not isinstance(node, ast.Call):
-        return False
+def _is_check(node: ast.Call) -> bool:
     return last_name(node).startswith("assert") or pycode.dotted_name(node.func) == "pytest.fail"
 
 
 def assertions_in(tree: ast.AST) -> Iterator[ast.Assert | ast.Call]:
     for node in ast.walk(tree):
-        if isinstance(node, ast.Assert | ast.Call) and (
-            isinstance(node, ast.Assert) or expects_exception(node) or _is_check(node)
+        if isinstance(node, ast.Assert) or (
+            isinstance(node, ast.Call) and (expects_exception(node) or _is_check(node))
         ):
             yield node
 
@@ -41,7 +38,7 @@ def emptiness(test: Candidate) -> str:
             return f"`{ast.unparse(node)}` cannot fail"
         if isinstance(node, ast.Call) and expects_exception(node):
             expected = {last_name(n) for arg in node.args[:1] for n in ast.walk(arg)}
-            if expected & _CATCH_ALL and len(node.args) + len(node.keywords) == 1:
+            if expected & CATCH_ALL and len(node.args) + len(node.keywords) == 1:
                 return f"`{ast.unparse(node)}` accepts the test's own mistakes"
     for block in (node for node in ast.walk(tree) if isinstance(node, ast.With)):
         expects = any("raises" in last_name(item.context_expr).lower() for item in block.items)
@@ -54,8 +51,8 @@ def any_runs(test: Candidate, lines: AbstractSet[int]) -> bool:
     """Whether an assertion was among these lines of its file. One in an empty loop is not."""
     for node in assertions_in(pycode.parse_source(test.text)):
         # These two fail whenever they run, so it is their condition that asserts.
-        is_trap = ast.unparse(node).startswith(("pytest.fail(", "assert False,", "assert 0,"))
-        if is_trap or ast.unparse(node) == "assert False" or node.lineno in lines:
+        is_trap = f"{ast.unparse(node)},".startswith(("pytest.fail(", "assert False,", "assert 0,"))
+        if is_trap or node.lineno in lines:
             return True
     return False
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from stepsmith.faults.project import describe
 from stepsmith.records import Progress, no_progress
 from stepsmith.runner import Run, Workspace, run_pytest
-from stepsmith.strengthen.ledger import Attempt, Ledger, figures
+from stepsmith.strengthen.logbook import Attempt, Logbook, figures
 from stepsmith.strengthen.site import Site, reseeded
 from stepsmith.strengthen.suite import Suite, covered_by
 from stepsmith.strengthen.writing import file_text
@@ -17,37 +17,39 @@ Fault = tuple[Attempt, str, str]
 
 
 def confirm(
-    site: Site, suite: Suite, ledgers: Sequence[Ledger], progress: Progress = no_progress
+    site: Site, suite: Suite, logbooks: Sequence[Logbook], progress: Progress = no_progress
 ) -> None:
-    """Drops tests until all is well, then enters each ledger's text and final figures."""
+    """Drops tests until all is well, then enters each logbook's text and final figures."""
     covering = suite.run
     while True:
-        for ledger in ledgers:
-            place = site.master.origin / ledger.path
-            ledger.text = file_text(ledger.subject.name, ledger.kept, place) if ledger.kept else ""
-        if not (files := {ledger.path: ledger.text for ledger in ledgers if ledger.text}):
+        for logbook in logbooks:
+            place = site.master.origin / logbook.path
+            logbook.text = (
+                file_text(logbook.subject.name, logbook.kept, place) if logbook.kept else ""
+            )
+        if not (files := {logbook.path: logbook.text for logbook in logbooks if logbook.text}):
             break
         progress("Running the new tests with the suite", 0, 1)
         with site.holding(files) as copy:
-            check = _Check(copy, site, suite, ledgers)
+            check = _Check(copy, site, suite, logbooks)
             faults = list(check.by_themselves()) or list(check.with_the_suite())
         for attempt, verdict, detail in faults:
             attempt.verdict, attempt.detail = verdict, detail
         if not faults:
             covering = check.covering
             break
-    for ledger in ledgers:
-        covered = covered_by(covering, ledger.subject)
-        ledger.stages["final"] = figures(ledger.subject, covered, ledger.killed)
+    for logbook in logbooks:
+        covered = covered_by(covering, logbook.subject)
+        logbook.stages["final"] = figures(logbook.subject, covered, logbook.killed)
 
 
 class _Check:
     def __init__(
-        self, copy: Workspace, site: Site, suite: Suite, ledgers: Sequence[Ledger]
+        self, copy: Workspace, site: Site, suite: Suite, logbooks: Sequence[Logbook]
     ) -> None:
         self._copy, self._site, self._suite = copy, site, suite
-        self._sources = [ledger.subject.file for ledger in ledgers]
-        self._new = {(ledger.path, a.name): a for ledger in ledgers for a in ledger.kept}
+        self._sources = [logbook.subject.file for logbook in logbooks]
+        self._new = {(logbook.path, a.name): a for logbook in logbooks for a in logbook.kept}
         self._files = list(dict.fromkeys(path for path, _ in self._new))
         self._ids: list[str] = []
         self.covering = Run()

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from stepsmith.strengthen.assertions import emptiness
 from stepsmith.strengthen.lab import Lab
-from stepsmith.strengthen.ledger import Attempt, Ledger
+from stepsmith.strengthen.logbook import Attempt, Logbook
 
 
-def judge(attempts: Sequence[Attempt], lab: Lab, ledger: Ledger, *, pin: bool) -> None:
-    """Gives each new attempt its verdict, and enters it in the ledger."""
-    ran = _run(attempts, lab, ledger)
+def judge(attempts: Sequence[Attempt], lab: Lab, logbook: Logbook, *, pin: bool) -> None:
+    """Gives each new attempt its verdict, and enters it in the logbook."""
+    ran = _run(attempts, lab, logbook)
     if pin:
         failing = [attempt for attempt in ran if attempt.verdict == "fails"]
         pins = [
@@ -18,24 +18,24 @@ def judge(attempts: Sequence[Attempt], lab: Lab, ledger: Ledger, *, pin: bool) -
             for attempt, test in zip(failing, lab.pin([a.test for a in failing]), strict=True)
             if test
         ]
-        ran += _run(pins, lab, ledger)
+        ran += _run(pins, lab, logbook)
     passing = [attempt for attempt in ran if attempt.verdict == "passes"]
     lab.prove(attempt.test for attempt in passing)
     for attempt in passing:
         proof = lab.proofs[attempt.test.key]
         attempt.verdict, attempt.detail = proof.flaw or "no_gain", proof.detail
         attempt.kills = proof.kills
-    _keep_those_that_gain([a for a in passing if a.verdict == "no_gain"], ledger)
+    _keep_those_that_gain([a for a in passing if a.verdict == "no_gain"], logbook)
 
 
-def _run(attempts: Sequence[Attempt], lab: Lab, ledger: Ledger) -> list[Attempt]:
-    seen = {attempt.test.key for attempt in ledger.attempts}
+def _run(attempts: Sequence[Attempt], lab: Lab, logbook: Logbook) -> list[Attempt]:
+    seen = {attempt.test.key for attempt in logbook.attempts}
     sound = []
     for attempt in attempts:
         if attempt.test.key in seen:
             continue
         seen.add(attempt.test.key)
-        ledger.attempts.append(attempt)
+        logbook.attempts.append(attempt)
         if not attempt.verdict and (why := emptiness(attempt.test)):
             attempt.verdict, attempt.detail = "vacuous", why
         sound += [] if attempt.verdict else [attempt]
@@ -49,10 +49,10 @@ def _run(attempts: Sequence[Attempt], lab: Lab, ledger: Ledger) -> list[Attempt]
     return sound
 
 
-def _keep_those_that_gain(attempts: list[Attempt], ledger: Ledger) -> None:
+def _keep_those_that_gain(attempts: list[Attempt], logbook: Logbook) -> None:
     """Greedily; and a test that the model got right comes before any that was pinned."""
     while attempts:
-        covered, killed = ledger.covered, ledger.killed
+        covered, killed = logbook.covered, logbook.killed
         for attempt in attempts:
             attempt.new_goals = (attempt.goals or frozenset()) - covered
             attempt.new_kills = attempt.kills - killed

@@ -109,8 +109,8 @@ class Lab:
         """Fills `proofs`: in a new process, in reverse, and on every mutant that a test reaches."""
         new = list({test.key: test for test in tests if test.key not in self.proofs}.values())
         with self._timed():
-            for group in (groups := [new] if new else []):
-                groups += [[test] for test in self._prove_together(group)]
+            for test in self._prove_together(new) if new else ():
+                self._prove_together([test])
 
     def inspect(self, tests: Iterable[Candidate]) -> None:
         """Fills `findings`."""

@@ -11,12 +11,12 @@ from stepsmith.records import Progress, no_progress
 from stepsmith.strengthen import uncertainty
 from stepsmith.strengthen.assertions import same_demands
 from stepsmith.strengthen.candidates import Candidate, candidates_in
+from stepsmith.strengthen.chances import chances
 from stepsmith.strengthen.gaps import Gap, gaps_in
 from stepsmith.strengthen.gate import judge
 from stepsmith.strengthen.goals import percent
 from stepsmith.strengthen.lab import Lab
-from stepsmith.strengthen.ledger import Attempt, Decision, Ledger
-from stepsmith.strengthen.paths import chances
+from stepsmith.strengthen.logbook import Attempt, Decision, Logbook
 from stepsmith.strengthen.prediction import Predictor, features_of
 from stepsmith.strengthen.prompts import Prompt, Prompter
 from stepsmith.strengthen.routing import Threshold, bin_of
@@ -50,46 +50,46 @@ class _Answer:
 class Loop:
     def __init__(
         self,
-        ledger: Ledger,
+        logbook: Logbook,
         lab: Lab,
         model: Model,
         prompter: Prompter,
         plan: Plan,
         progress: Progress = no_progress,
     ) -> None:
-        self._ledger, self._subject, self._lab = ledger, ledger.subject, lab
+        self._logbook, self._subject, self._lab = logbook, logbook.subject, lab
         self._model, self._prompter, self._plan = model, prompter, plan
         self._progress = progress
         self._doubts: dict[Slice, Uncertainty] = {}
         self._asked: Counter[tuple[Slice, Gap | None]] = Counter()
 
     def run(self) -> None:
-        ledger = self._ledger
-        ledger.stages["before"] = ledger.figures()
+        logbook = self._logbook
+        logbook.stages["before"] = logbook.figures()
         pieces = self._unfinished(self._subject.slices)
         self._generate(pieces)
-        ledger.stages["generator"] = ledger.figures()
-        ledger.stopped = "the last round is over"
+        logbook.stages["generator"] = logbook.figures()
+        logbook.stopped = "the last round is over"
         for number in range(1, self._plan.rounds + 1):
             decisions = [self._route(piece, number) for piece in self._unfinished(pieces)]
-            ledger.decisions += decisions
+            logbook.decisions += decisions
             called = [decision for decision in decisions if decision.enhanced]
             self._enhance(called)
             if not (pieces := [decision.piece for decision in called if decision.gain]):
-                ledger.stopped = "nothing gains" if called else "no slice calls for the enhancer"
+                logbook.stopped = "nothing gains" if called else "no slice calls for the enhancer"
                 break
-        ledger.stages["enhancer"] = ledger.figures()
+        logbook.stages["enhancer"] = logbook.figures()
         self._repair()
-        ledger.stages["supervisor"] = ledger.figures()
+        logbook.stages["supervisor"] = logbook.figures()
         if not self._unfinished(self._subject.slices):
-            ledger.stopped = "the target is reached"
-        ledger.seconds_measuring = self._lab.seconds
+            logbook.stopped = "the target is reached"
+        logbook.seconds_measuring = self._lab.seconds
 
     def _unfinished(self, pieces: Sequence[Slice]) -> list[Slice]:
         target = self._plan.target
-        if target is not None and self._ledger.figures().coverage >= target:
+        if target is not None and self._logbook.figures().coverage >= target:
             return []
-        covered, killed = self._ledger.covered, self._ledger.killed
+        covered, killed = self._logbook.covered, self._logbook.killed
         return [
             piece
             for piece in pieces
@@ -115,13 +115,12 @@ class Loop:
     def _route(self, piece: Slice, number: int) -> Decision:
         threshold = self._plan.thresholds[bin_of(piece.complexity)]
         doubt = self._doubts[piece].value
-        coverage = percent(self._ledger.covered, self._subject.goals.within(piece.lines))
+        coverage = percent(self._logbook.covered, self._subject.goals.within(piece.lines))
         return Decision(
             piece=piece,
             round=number,
             uncertainty=doubt,
             coverage=coverage,
-            threshold=threshold,
             enhanced=threshold.enhances(doubt, coverage),
         )
 
@@ -133,18 +132,18 @@ class Loop:
             decision.calls = len(own)
         answers = self._ask("enhancer", prompts)
         self._measure_doubt(answers)
-        earlier = self._ledger.kept
+        earlier = self._logbook.kept
         self._judge([a for answer in answers for a in self._attempts(answer, "enhancer")])
         goals, mutants = self._subject.goals.all, self._subject.mutants
         for decision in decisions:
             decision.gain = sum(
                 100 * (len(a.new_goals) / len(goals) + len(a.new_kills) / max(1, len(mutants)))
-                for a in self._ledger.kept
+                for a in self._logbook.kept
                 if a.piece is decision.piece and a not in earlier
             )
 
     def _enhancer_prompts(self, piece: Slice) -> list[Prompt]:
-        gaps = gaps_in(self._subject, piece, self._ledger.covered, self._ledger.killed)
+        gaps = gaps_in(self._subject, piece, self._logbook.covered, self._logbook.killed)
         if not (self._prompter.continues and gaps):
             self._asked[piece, None] += 1
             kept = self._kept_reaching(piece.lines)
@@ -162,12 +161,12 @@ class Loop:
 
     def _kept_reaching(self, lines: range) -> list[Candidate]:
         return [
-            a.test for a in self._ledger.kept if any(line in lines for line, _ in a.goals or ())
+            a.test for a in self._logbook.kept if any(line in lines for line, _ in a.goals or ())
         ]
 
     def _repair(self) -> None:
         """A false assertion is never repaired: that would pin a value without saying so."""
-        broken = [attempt for attempt in self._ledger.attempts if attempt.verdict == "broken"]
+        broken = [attempt for attempt in self._logbook.attempts if attempt.verdict == "broken"]
         for _ in range(self._plan.repairs):
             most = _REPAIRS_A_SLICE if self._prompter.continues else None
             chosen = [
@@ -196,13 +195,13 @@ class Loop:
         if not prompts:
             return []
         replies = self._model.complete([p.request for _, p in prompts], progress=self._progress)
-        ledger, answers = self._ledger, []
+        logbook, answers = self._logbook, []
         for (piece, prompt), reply in zip(prompts, replies, strict=True):
             tests, unreadable = candidates_in(prompt.code(reply), self._subject)
-            ledger.calls[stage] += 1
-            ledger.tokens.update(input=reply.input_tokens, output=reply.output_tokens)
-            ledger.unreadable += unreadable
-            ledger.empty_replies += not (tests or unreadable)
+            logbook.calls[stage] += 1
+            logbook.tokens.update(input=reply.input_tokens, output=reply.output_tokens)
+            logbook.unreadable += unreadable
+            logbook.empty_replies += not (tests or unreadable)
             answers.append(_Answer(piece, reply, tests))
         return answers
 
@@ -229,4 +228,4 @@ class Loop:
         forecasts = self._plan.predictor.predict([attempt.features for attempt in attempts])
         for attempt, forecast in zip(attempts, forecasts, strict=True):
             attempt.forecast = forecast
-        judge(attempts, self._lab, self._ledger, pin=self._plan.pin)
+        judge(attempts, self._lab, self._logbook, pin=self._plan.pin)

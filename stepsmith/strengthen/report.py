@@ -8,70 +8,70 @@ from typing import Any
 from stepsmith.files import FORMAT
 from stepsmith.strengthen.gaps import branch_gap
 from stepsmith.strengthen.job import Result
-from stepsmith.strengthen.ledger import Attempt, Decision, Figures, Ledger
+from stepsmith.strengthen.logbook import Attempt, Decision, Figures, Logbook
 from stepsmith.strengthen.prediction import LEVEL, label
 
 Record = dict[str, Any]
 
 
 def report(result: Result) -> Record:
-    ledgers, plan = result.ledgers, result.plan
-    attempts = [attempt for ledger in ledgers for attempt in ledger.attempts]
-    called = [d for ledger in ledgers for d in ledger.decisions if d.enhanced]
+    logbooks, plan = result.logbooks, result.plan
+    attempts = [attempt for logbook in logbooks for attempt in logbook.attempts]
+    called = [d for logbook in logbooks for d in logbook.decisions if d.enhanced]
     ran = sum(attempt.goals is not None for attempt in attempts)
-    seconds = sum(ledger.seconds_measuring for ledger in ledgers)
+    seconds = sum(logbook.seconds_measuring for logbook in logbooks)
     return {
         "format": FORMAT,
         "model": result.model,
         "pin": plan.pin,
         "written": result.written,
-        "modules": [_module(ledger) for ledger in ledgers],
+        "modules": [_module(logbook) for logbook in logbooks],
         "skipped": [{"file": file, "reason": reason} for file, reason in result.skipped.items()],
         "uncertainty": sorted({attempt.doubt.measure for attempt in attempts}),
         "routing": {
             "thresholds": {name: asdict(threshold) for name, threshold in plan.thresholds.items()},
-            "decisions": sum(len(ledger.decisions) for ledger in ledgers),
+            "decisions": sum(len(logbook.decisions) for logbook in logbooks),
             "enhanced": len(called),
             "paid_off": sum(decision.gain > 0 for decision in called),
         },
         "predictor": _predictor(result),
-        "calls": dict(sum((ledger.calls for ledger in ledgers), Counter())),
-        "tokens": dict(sum((ledger.tokens for ledger in ledgers), Counter())),
+        "calls": dict(sum((logbook.calls for logbook in logbooks), Counter())),
+        "tokens": dict(sum((logbook.tokens for logbook in logbooks), Counter())),
         "usage": asdict(result.usage),
         "seconds_per_candidate": round(seconds / ran, 3) if ran else None,
     }
 
 
-def _module(ledger: Ledger) -> Record:
-    subject = ledger.subject
+def _module(logbook: Logbook) -> Record:
+    subject = logbook.subject
     # The surer the model was, the likelier that it is the code that is wrong.
     failing = sorted(
-        (attempt for attempt in ledger.attempts if attempt.verdict == "fails"),
+        (attempt for attempt in logbook.attempts if attempt.verdict == "fails"),
         key=lambda attempt: attempt.doubt.value,
     )
     return {
         "source": subject.file,
-        "path": ledger.path if ledger.text else None,
-        "code": ledger.text,
-        "stages": {name: _rounded(figures) for name, figures in ledger.stages.items()},
-        "stopped": ledger.stopped,
+        "path": logbook.path if logbook.text else None,
+        "code": logbook.text,
+        "stages": {name: _rounded(figures) for name, figures in logbook.stages.items()},
+        "stopped": logbook.stopped,
         "mutants": len(subject.mutants),
         "mutants_not_sampled": subject.unsampled,
-        "verdicts": dict(Counter(attempt.verdict for attempt in ledger.attempts).most_common()),
-        "replies_without_a_test": ledger.empty_replies,
-        "unreadable_tests": ledger.unreadable,
-        "kept": [_test(ledger, attempt) for attempt in ledger.kept],
-        "review": _review(ledger),
-        "possible_bugs": [_test(ledger, attempt) for attempt in failing],
+        "verdicts": dict(Counter(attempt.verdict for attempt in logbook.attempts).most_common()),
+        "replies_without_a_test": logbook.empty_replies,
+        "unreadable_tests": logbook.unreadable,
+        "kept": [_test(logbook, attempt) for attempt in logbook.kept],
+        "review": _review(logbook),
+        "possible_bugs": [_test(logbook, attempt) for attempt in failing],
         "rejected": [
-            _test(ledger, attempt)
-            for attempt in ledger.attempts
+            _test(logbook, attempt)
+            for attempt in logbook.attempts
             if attempt.verdict not in ("kept", "fails")
         ],
-        "decisions": [_decision(decision) for decision in ledger.decisions],
-        "missing_lines": sorted(line for line, _ in subject.goals.lines - ledger.covered),
-        "missing_branches": sorted(subject.goals.branches - ledger.covered),
-        "survivors": [id_ for id_ in subject.mutants if id_ not in ledger.killed],
+        "decisions": [_decision(decision) for decision in logbook.decisions],
+        "missing_lines": sorted(line for line, _ in subject.goals.lines - logbook.covered),
+        "missing_branches": sorted(subject.goals.branches - logbook.covered),
+        "survivors": [id_ for id_ in subject.mutants if id_ not in logbook.killed],
     }
 
 
@@ -79,7 +79,7 @@ def _rounded(figures: Figures) -> Record:
     return asdict(Figures(*(round(value, 2) for value in astuple(figures))))
 
 
-def _test(ledger: Ledger, attempt: Attempt) -> Record:
+def _test(logbook: Logbook, attempt: Attempt) -> Record:
     record: Record = {
         "name": attempt.name if attempt.verdict == "kept" else attempt.test.test.name,
         "slice": attempt.piece.name,
@@ -93,7 +93,7 @@ def _test(ledger: Ledger, attempt: Attempt) -> Record:
         "measured": None,
     }
     if forecast := attempt.forecast:
-        missed = [branch_gap(ledger.subject, goal).when for goal in attempt.likely_missed]
+        missed = [branch_gap(logbook.subject, goal).when for goal in attempt.likely_missed]
         record["predicted"] = {
             "coverage": round(forecast.coverage, 1),
             "interval": forecast.interval and [round(end, 1) for end in forecast.interval],
@@ -104,7 +104,7 @@ def _test(ledger: Ledger, attempt: Attempt) -> Record:
             ],
         }
     if attempt.goals is not None:
-        coverage, score = ledger.scores(attempt)
+        coverage, score = logbook.scores(attempt)
         record["measured"] = {
             "coverage": round(coverage, 1),
             "mutation_score": round(score, 1),
@@ -119,16 +119,16 @@ def _test(ledger: Ledger, attempt: Attempt) -> Record:
     return record
 
 
-def _review(ledger: Ledger) -> list[Record]:
+def _review(logbook: Logbook) -> list[Record]:
     """The kept tests that most need a person's eye, the most in need first."""
     ranked = []
-    for attempt in ledger.kept:
+    for attempt in logbook.kept:
         reasons = []
         if attempt.test.pinned and attempt.origin:
             reasons.append(f"pins what the model did not expect ({attempt.origin.detail})")
         if attempt.stage == "supervisor":
             reasons.append("was repaired")
-        if not attempt.kills & ledger.subject.mutants_in(attempt.piece):
+        if not attempt.kills & logbook.subject.mutants_in(attempt.piece):
             reasons.append(f"kills no mutant of {attempt.piece.name}")
         if attempt.doubt.value > 0.6:
             reasons.append(f"the model was unsure ({attempt.doubt.value:.2f})")
@@ -153,9 +153,9 @@ def _decision(decision: Decision) -> Record:
 
 def _predictor(result: Result) -> Record:
     pairs = [
-        (attempt.forecast, ledger.scores(attempt)[0])
-        for ledger in result.ledgers
-        for attempt in ledger.attempts
+        (attempt.forecast, logbook.scores(attempt)[0])
+        for logbook in result.logbooks
+        for attempt in logbook.attempts
         if attempt.forecast and attempt.goals is not None
     ]
     errors = [abs(forecast.coverage - truth) for forecast, truth in pairs]

@@ -43,9 +43,9 @@ def thresholds(mode: str, rows: Sequence[RouteRow]) -> dict[str, Threshold]:
 
 def _fitted(rows: Sequence[RouteRow]) -> Threshold:
     """The fewest calls that keep nearly all the gain; among equals, the nearest to the fixed."""
-    wanted = _GAIN_TO_KEEP * sum(row.gain for row in rows)
     if len(rows) < FEWEST_DECISIONS:
         return _FIXED
+    wanted = _GAIN_TO_KEEP * sum(row.gain for row in rows)
     options = []
     for twentieths, coverage in product(range(21), (*range(0, 101, 10), 101)):
         threshold = Threshold(twentieths / 20, coverage, "learned")

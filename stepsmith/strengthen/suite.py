@@ -28,7 +28,7 @@ class Imported:
     seconds: float
 
 
-def import_module(site: Site, file: str) -> Imported:
+def try_import(site: Site, file: str) -> Imported:
     """Finds the name under which a test gets this very file. Raises InputError if none does."""
     path = site.path("test_candidate_import.py")
     problems = []

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from stepsmith import pycode
 from stepsmith.generation.writing.formatting import formatted
 from stepsmith.pycode import Definition, Function, Import
-from stepsmith.strengthen.ledger import Attempt
+from stepsmith.strengthen.logbook import Attempt
 from stepsmith.strengthen.pinning import marked
 
 

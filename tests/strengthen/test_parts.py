@@ -16,10 +16,10 @@ from stepsmith.llm import Reply, Token
 from stepsmith.strengthen import history, uncertainty
 from stepsmith.strengthen.assertions import same_demands
 from stepsmith.strengthen.candidates import candidates_in
+from stepsmith.strengthen.chances import chances
 from stepsmith.strengthen.excerpts import excerpt
 from stepsmith.strengthen.gaps import gaps_in
-from stepsmith.strengthen.ledger import Attempt
-from stepsmith.strengthen.paths import chances
+from stepsmith.strengthen.logbook import Attempt
 from stepsmith.strengthen.prediction import Predictor, label
 from stepsmith.strengthen.prompts import Prompter
 from stepsmith.strengthen.routing import thresholds

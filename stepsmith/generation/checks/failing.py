@@ -12,7 +12,7 @@ from stepsmith import pycode
 from stepsmith.generation import wording
 from stepsmith.generation.checks.flow import Flow
 from stepsmith.generation.checks.types import Named, Types, own_nodes
-from stepsmith.generation.checks.vacuity import is_vacuous, self_fulfilling
+from stepsmith.generation.checks.vacuity import CATCH_ALL, is_vacuous, self_fulfilling
 from stepsmith.kb.symbols import Symbol
 from stepsmith.pycode import Function, callee, last_name
 from stepsmith.records import Pair
@@ -53,11 +53,7 @@ def _live(node: ast.AST, conditional: bool = False) -> Iterator[tuple[ast.AST, b
 def _swallows(node: ast.Try) -> bool:
     """A handler that catches a failed assertion and does not raise again."""
     return any(
-        (
-            not handler.type
-            or {"Exception", "BaseException", "AssertionError"}
-            & set(map(callee, ast.walk(handler.type)))
-        )
+        (not handler.type or CATCH_ALL & set(map(callee, ast.walk(handler.type))))
         and not any(isinstance(child, ast.Raise) for child in ast.walk(handler))
         for handler in node.handlers
     )

@@ -7,6 +7,9 @@ from stepsmith import pycode
 from stepsmith.generation import wording
 from stepsmith.generation.vocabulary import ABOVE, BELOW
 
+# To catch or to expect one of these is to accept a failed assertion too.
+CATCH_ALL = frozenset({"Exception", "BaseException", "AssertionError"})
+
 
 def is_vacuous(test: ast.expr) -> bool:
     """Whether a condition is true whatever the program does."""

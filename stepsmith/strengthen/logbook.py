@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from stepsmith.strengthen.candidates import Candidate
 from stepsmith.strengthen.goals import Goal, percent
 from stepsmith.strengthen.prediction import Forecast
-from stepsmith.strengthen.routing import Threshold
 from stepsmith.strengthen.slices import Slice
 from stepsmith.strengthen.subject import Subject
 from stepsmith.strengthen.uncertainty import Uncertainty
@@ -42,7 +41,6 @@ class Decision:
     round: int
     uncertainty: float
     coverage: float
-    threshold: Threshold
     enhanced: bool
     calls: int = 0
     gain: float = 0.0
@@ -73,7 +71,7 @@ def figures(subject: Subject, covered: AbstractSet[Goal], killed: AbstractSet[st
 
 
 @dataclass(kw_only=True)
-class Ledger:
+class Logbook:
     subject: Subject
     covered_before: frozenset[Goal]
     killed_before: frozenset[str]

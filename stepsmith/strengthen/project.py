@@ -1,0 +1,112 @@
+"""Opening a project: its copy, the modules to strengthen, and what its tests do so far."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+
+from stepsmith.errors import InputError
+from stepsmith.faults.project import Layout, locate, read_sources
+from stepsmith.records import Progress, no_progress
+from stepsmith.runner import RunOptions, copy_project, project_files
+from stepsmith.strengthen.logbook import Logbook
+from stepsmith.strengthen.site import Site
+from stepsmith.strengthen.subject import Subject
+from stepsmith.strengthen.suite import Imported, Suite, covered_by, try_import
+from stepsmith.strengthen.writing import free_file_name
+
+_SUITE_TEST_SECONDS = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    source: Path
+    tests: Path
+    root: Path | None = None
+    options: RunOptions = field(default_factory=lambda: RunOptions(timeout=10))
+    routing: str = "learned"
+    pin: bool = False
+    rounds: int = 3
+    target: float | None = None
+    sample: int = 50
+    seed: int = 0
+    history: Path | None = None
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Project:
+    """A copy, with what its tests do before anything is added."""
+
+    site: Site
+    suite: Suite
+    logbooks: list[Logbook]
+    skipped: dict[str, str]
+
+
+@contextmanager
+def open_project(order: Order, progress: Progress = no_progress) -> Iterator[Project]:
+    root, layout = _locate(order)
+    tests = PurePosixPath(layout.tests[0])
+    is_file = (root / tests).is_file() or (tests.suffix == ".py" and not (root / tests).exists())
+    with copy_project(root) as master:
+        options = layout.importing_from(master.root, order.options)
+        site = Site(master=master, folder=str(tests.parent if is_file else tests), options=options)
+        subjects, skipped = _subjects(site, layout, order.sample, progress)
+        # Collection has a test's limit, and a slow import must not look like a hang.
+        limit = max(options.timeout, *(math.ceil(3 * found.seconds) for found in subjects.values()))
+        site = replace(site, options=replace(options, timeout=limit))
+        layout = replace(layout, source=tuple(subject.file for subject in subjects))
+        if is_file:  # What an earlier run put beside it need not be written again.
+            earlier = (master.root / site.folder).glob("test_*_strengthened*.py")
+            paths = [*layout.tests, *sorted(site.path(path.name) for path in earlier)]
+            layout = replace(layout, tests=tuple(dict.fromkeys(paths)))
+        suite = Suite(site, layout, max(options.timeout, _SUITE_TEST_SECONDS), progress)
+        taken, logbooks = project_files(master.root), []
+        for subject, imported in subjects.items():
+            taken.append(site.path(free_file_name(subject.name, taken)))
+            is_named = is_file and len(subjects) == 1 and not (root / tests).exists()
+            logbooks.append(
+                Logbook(
+                    subject=subject,
+                    covered_before=covered_by(suite.run, subject),
+                    killed_before=suite.kills(subject),
+                    on_import=subject.goals.reached(imported.arcs),
+                    path=str(tests) if is_named else taken[-1],
+                )
+            )
+        yield Project(site, suite, logbooks, skipped)
+
+
+def _locate(order: Order) -> tuple[Path, Layout]:
+    """The tests need not exist yet."""
+    tests = order.tests.resolve()
+    nearest = next(path for path in (tests, *tests.parents) if path.exists())
+    if nearest != tests and not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, so --tests cannot name a place in it.")
+    root, layout = locate([order.source], [nearest], order.root)
+    return root, replace(layout, tests=(tests.relative_to(root).as_posix(),))
+
+
+def _subjects(
+    site: Site, layout: Layout, sample: int, progress: Progress
+) -> tuple[dict[Subject, Imported], dict[str, str]]:
+    """Each module that has functions and imports, with what importing it runs."""
+    root = site.master.root
+    sources, unreadable = read_sources(root, layout.source_files(root))
+    skipped = {file: f"{file} does not parse: {why}." for file, why in unreadable.items()}
+    subjects = {}
+    for done, (file, source) in enumerate(sources.items()):
+        if any(statement.function for statement in source.statements):
+            progress("Importing modules", done, len(sources))
+            try:
+                imported = try_import(site, file)
+            except InputError as error:
+                skipped[file] = str(error)
+            else:
+                subjects[Subject(root, source, imported.name, sample)] = imported
+    if not subjects:
+        empty = f"{layout.source[0]} has no Python function to test. Check the path."
+        raise InputError(next(iter(skipped.values()), empty))
+    return subjects, skipped
