@@ -44,6 +44,10 @@ _HOMES = (
 )
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def __getattr__(name: str) -> object:
     if name in __all__:
         modules = (import_module(f"{__name__}.{home}") for home in _HOMES)

@@ -1,6 +1,6 @@
 """The plain values that the parts of Stepsmith pass to each other."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +10,11 @@ Progress = Callable[[str, int, int], None]
 
 def no_progress(what: str, done: int, total: int) -> None:
     """The default for a caller that shows no progress."""
+
+
+def texts_of(given: Iterable[str]) -> tuple[str, ...]:
+    """A lone string is iterable too, letter by letter."""
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 Phase = Literal["setup", "test", "cleanup"]

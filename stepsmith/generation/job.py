@@ -26,7 +26,7 @@ from stepsmith.kb.symbols.module import parse_module, saved_like
 from stepsmith.kb.symbols.paths import absolute
 from stepsmith.llm import Request, Usage, open_model
 from stepsmith.marks import Reading
-from stepsmith.records import Progress, Shape, no_progress
+from stepsmith.records import Progress, Shape, no_progress, texts_of
 from stepsmith.runner import RunOptions
 from stepsmith.settings import Settings, load_settings
 
@@ -67,7 +67,7 @@ def generate(
     settings = replace(settings, model=model or settings.model)
     page = Path(report) if report else None
     check_output(page, "--report", ".html", ".htm")
-    recipe = choose_recipe(settings, without)
+    recipe = choose_recipe(settings, texts_of(without))
     recipe = replace(recipe, min_confidence=min_confidence, stepwise=stepwise, seed=seed)
     if not isinstance(kb, KnowledgeBase):
         kb = KnowledgeBase.open(
@@ -75,14 +75,14 @@ def generate(
         )
     drafter = Drafter(kb, recipe, open_model(settings, kb.cache / "replies"), progress=progress)
     paths = [documents] if isinstance(documents, str | Path) else documents
-    reading = Reading(encoding=encoding, columns=tuple(columns), unvalidated=unvalidated)
+    reading = Reading(encoding=encoding, columns=texts_of(columns), unvalidated=unvalidated)
     job = Job(list(map(Path, paths)), Path(out), drafter, like=like, force=force, reading=reading)
     if dry_run:
         return job.estimate()
     trial = None
     if run:
         limits = RunOptions(
-            python=python, timeout=test_timeout, memory_mb=memory, pass_env=tuple(pass_env)
+            python=python, timeout=test_timeout, memory_mb=memory, pass_env=texts_of(pass_env)
         )
         homes = {Path(pair.root) for pair in kb.pairs if pair.root and pair.test}
         trial = Trial([home for home in homes if home.exists()], [Path(out)], limits)

@@ -14,7 +14,7 @@ from stepsmith.kb import store
 from stepsmith.kb.rows import Row
 from stepsmith.kb.sources import Change, add_sources, remove_sources
 from stepsmith.kb.store import Contents, Manifest
-from stepsmith.records import Pair, Progress, Shape, no_progress
+from stepsmith.records import Pair, Progress, Shape, no_progress, texts_of
 from stepsmith.retrieval import (
     CachedEmbedder,
     Method,
@@ -111,7 +111,12 @@ class KnowledgeBase:
         )
         contents = Contents(folder, Manifest(embedder=model.name))
         change = add_sources(
-            contents, _paths(sources), _paths(framework), markers, framework_pairs, progress
+            contents,
+            _paths(sources),
+            _paths(framework),
+            texts_of(markers),
+            framework_pairs,
+            progress,
         )
         model.load()
         with store.locked(folder):
@@ -134,7 +139,12 @@ class KnowledgeBase:
         """Add sources, or read known ones again."""
         with self.edit(progress=progress) as contents:
             change = add_sources(
-                contents, _paths(sources), _paths(framework), markers, framework_pairs, progress
+                contents,
+                _paths(sources),
+                _paths(framework),
+                texts_of(markers),
+                framework_pairs,
+                progress,
             )
         self.last_change = change
         return change
@@ -142,7 +152,7 @@ class KnowledgeBase:
     def remove(self, sources: Iterable[PathLike] = (), *, steps: Iterable[str] = ()) -> Change:
         """Remove the pairs from these files or folders, and those with these step texts."""
         with self.edit() as contents:
-            change = remove_sources(contents, _paths(sources), list(steps))
+            change = remove_sources(contents, _paths(sources), texts_of(steps))
         self.last_change = change
         return change
 
@@ -256,7 +266,7 @@ class KnowledgeBase:
         """`search` for each text, many times as fast as one by one."""
         return [
             [Match(self._rows[index].record, score, index) for index, score in hits]
-            for hits in self.prepare().search(texts, k, threshold, method)
+            for hits in self.prepare().search(texts_of(texts), k, threshold, method)
         ]
 
     def subset(self, pairs: Iterable[Pair]) -> "KnowledgeBase":

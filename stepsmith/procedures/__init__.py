@@ -17,7 +17,7 @@ from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.document import Document
 from stepsmith.procedures.formats import SUFFIXES, Reader
 from stepsmith.procedures.limits import Unreadable
-from stepsmith.records import Procedure
+from stepsmith.records import Procedure, texts_of
 
 __all__ = ["Document", "documents_in", "read_document"]
 
@@ -59,7 +59,7 @@ def read_document(
     """
     file = Path(path)
     try:
-        document = Reader(file, encoding, Choices.parse(columns), unvalidated).read()
+        document = Reader(file, encoding, Choices.parse(texts_of(columns)), unvalidated).read()
         procedures = document.procedures
         limits.check(sum(len(each.steps) for each in procedures), limits.STEPS, "steps")
         if not any(each.steps for each in procedures):
