@@ -1,44 +1,147 @@
-"""The commands and the code that the manual shows, run as they are written."""
+"""The commands and the code that the manual shows, run as they are written; and its links."""
 
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-import stepsmith
+from scripts.write_commands import PAGE, commands, flags_of, page
 
 ROOT = Path(__file__).parents[1]
+PAGES = [
+    path.relative_to(ROOT).as_posix()
+    for pattern in ("README.md", "docs/*.md", "examples/*/README.md", "tests/formats/README.md")
+    for path in sorted(ROOT.glob(pattern))
+]
+# Each installs, or runs these tests.
+INSTALLING = ["scripts/setup all", "source .venv/bin/activate", "scripts/demo", "scripts/test"]
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
-@pytest.fixture(autouse=True)
-def in_the_example(isolated):
-    left_out = shutil.ignore_patterns(".*", "generated", "benchmark", "__pycache__")
-    shutil.copytree(ROOT / "examples" / "git", Path(), ignore=left_out, dirs_exist_ok=True)
+def text_of(name):
+    return (ROOT / name).read_text(encoding="utf-8")
 
 
-def blocks(page, language):
-    text = (ROOT / page).read_text(encoding="utf-8")
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+def blocks(name, language):
+    return [code for kind, code in FENCED.findall(text_of(name)) if kind == language]
 
 
-def test_the_readme_commands_write_the_code_that_it_opens_with(cli):
-    commands = re.findall(r"(?m)^stepsmith (.*)", "".join(blocks("README.md", "sh")))
-    for command in commands:
-        outcome = cli(*shlex.split(command))
-        assert outcome.code == 0, (command, outcome.err)
-    written = " ".join(Path("generated/test_release.py").read_text().split())
-    assert " ".join(blocks("README.md", "python")[0].split()) in written
+@pytest.fixture
+def shell(cli, monkeypatch):
+    """Runs a line in a copy of the examples, and gives its exit code and all that it printed."""
+    made = shutil.ignore_patterns(".*", "__*e__", "benchmark", "generated", "results", "small-kb")
+    shutil.copytree(ROOT / "examples", "examples", ignore=made)
+    monkeypatch.delenv("DESK_FILTER", raising=False)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+    def run(line):
+        words = shlex.split(line, comments=True)
+        variables = dict([words.pop(0).split("=")]) if "=" in words[0] else {}
+        if words[0] == "cd":
+            monkeypatch.chdir(words[1])
+            return 0, ""
+        if words[0] == "stepsmith":
+            outcome = cli(*words[1:])
+            return outcome.code, outcome.out + outcome.err
+        assert words[0] == "pytest"
+        command = [sys.executable, "-m", *words]
+        done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+        return done.returncode, done.stdout + done.stderr
+
+    return run
 
 
-def test_the_python_example_runs(capsys):
+def is_generated(code):
+    written = "".join(path.read_text(encoding="utf-8") for path in Path("generated").glob("*.py"))
+    return " ".join(code.split()) in " ".join(written.split())
+
+
+def test_the_readme(shell):
+    lines = "".join(blocks("README.md", "sh")).splitlines()
+    assert [line.partition("#")[0].strip() for line in lines[: len(INSTALLING)]] == INSTALLING
+    for line in lines[len(INSTALLING) :]:
+        code, printed = shell(line)
+        assert code == 0, (line, printed)
+    assert "8 passed" in printed
+    shell("cd ../git")
+    assert is_generated(blocks("README.md", "python")[0])
+
+
+def steady(line):
+    """Times, scores and token counts differ a little between machines and releases."""
+    return re.sub(r"\d+[.,]\d+", "N", " ".join(line.split()))
+
+
+def test_the_tutorial(shell):
+    for kind, block in FENCED.findall(text_of("docs/tutorial.md")):
+        if kind == "python":
+            assert is_generated(block), block
+            continue
+        assert kind == "console"
+        for turn in re.split(r"(?m)^\$ ", block)[1:]:
+            line, *shown = turn.splitlines()
+            code, printed = shell(line)
+            assert code == bool(re.search(r"For a person:|\d failed", turn)), (line, printed)
+            lines = {*map(steady, printed.splitlines()), "..."}
+            assert [each for each in shown if steady(each) not in lines] == [], (line, printed)
+
+
+def test_the_python_example_runs(shell, capsys):
+    shell("cd examples/git")
     exec(blocks("docs/settings.md", "python")[0], {})
     assert 'adapted repo.stage("CHANGELOG.md")' in capsys.readouterr().out
 
 
-def test_every_public_name_loads_and_is_in_the_manual():
-    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
-    for name in stepsmith.__all__:
-        assert getattr(stepsmith, name).__name__ == name
-        assert f"`{name}`" in page
+def test_the_page_of_commands_is_current():
+    assert PAGE.read_text(encoding="utf-8") == page(), "run: python scripts/write_commands.py"
+
+
+def test_every_command_and_flag_that_a_page_types_exists():
+    known = {
+        name: {"--help", *(spelling for flag in flags_of(command) for spelling in flag.names)}
+        for name, command in commands()
+    }
+    typed = [
+        line
+        for name in PAGES
+        for line in re.findall(
+            r"(?m)(?:^|\$ |`)stepsmith ([a-z][^`#\n]*)", text_of(name).replace("\\\n", "")
+        )
+    ]
+    assert len(typed) > 50
+    for line in typed:
+        words = line.split()
+        if len(words) == 1 and any(name.startswith(f"{line} ") for name in known):
+            continue
+        flags = known.get(words[0]) or known.get(" ".join(words[:2]))
+        assert flags, line
+        assert set(re.findall(r"(?<= )--?[a-z][a-z-]*", line)) <= flags, line
+
+
+def anchors(path):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", FENCED.sub("", path.read_text(encoding="utf-8")))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(name):
+    prose = re.sub(r"`[^`\n]*`", "", FENCED.sub("", text_of(name)))
+    for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose):
+        file, _, anchor = target.partition("#")
+        yield ((ROOT / name).parent / file).resolve() if file else ROOT / name, anchor
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_resolve(name):
+    for path, anchor in links(name):
+        assert path.exists()
+        assert not anchor or anchor in anchors(path), path
+
+
+def test_the_readme_lists_every_page():
+    assert set(ROOT.resolve().glob("docs/*.md")) <= {path for path, _ in links("README.md")}
