@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
+from stepsmith.cli.signals import interruptible
 from stepsmith.settings import load_settings
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ def evaluate(
     baseline = read_run(against) if against else None
     if out:
         check_replaceable(out)
-    with progress_display() as progress:
+    with interruptible(), progress_display() as progress:
         bench = Bench(progress)
         if dry_run:
             (show_json if as_json else _show_cost)(cost_of([cell], bench))
@@ -152,6 +153,7 @@ def ablate(
         Path | None,
         Option("--out", help="A folder for tables, plots and runs.", show_default="the cache"),
     ] = None,
+    scheduler: options.Scheduler = None,
     dry_run: DryRun = False,
     as_json: options.Json = False,
 ) -> None:
@@ -185,16 +187,16 @@ def ablate(
         base = with_defaults_of(chosen, base, has_recipe=recipe is not None, has_k=k is not None)
     if out:
         check_folder(out)
-    with progress_display() as progress:
+    with interruptible(), progress_display() as progress:
         bench = Bench(progress)
         grid = make_grid(base, chosen, vary or (), bench)
         if dry_run:
             (show_json if as_json else _show_cost)(cost_of(grid.cells, bench))
             return
-        ablation = run_grid(grid, bench)
-    name = f"{preset or 'grid'}-{digest([run.header['settings'] for run in ablation.runs])[:8]}"
-    folder = out or bench.kb(base).cache / "ablations" / name
-    result = reports.write_reports(ablation, folder)
+        with run_grid(grid, bench, scheduler) as ablation:
+            key = digest([run.header["settings"] for run in ablation.runs])[:8]
+            folder = out or bench.kb(base).cache / "ablations" / f"{preset or 'grid'}-{key}"
+            result = reports.write_reports(ablation, folder)
     if as_json:
         show_json(result | {"folder": str(folder)})
     else:

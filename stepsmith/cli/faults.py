@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
+from stepsmith.cli.signals import interruptible
 from stepsmith.errors import UnfinishedError
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ def run(
     test_timeout: options.TestTimeout = 300,
     memory: options.Memory = 4096,
     pass_env: options.PassEnv = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Record which tests kill which mutants. A rerun does only what changed."""
@@ -67,7 +69,7 @@ def run(
     )
     folder, layout = locate(source, tests, root)
     try:
-        with progress_display() as progress:
+        with interruptible(), progress_display() as progress:
             result = run_matrix(
                 folder,
                 layout,
@@ -77,6 +79,7 @@ def run(
                 sample=sample,
                 fork=fork,
                 fresh=fresh,
+                scheduler=scheduler,
                 progress=progress,
             )
     except KeyboardInterrupt:
@@ -226,7 +229,8 @@ def admit(
     limits = RunOptions(
         python=python, timeout=test_timeout, memory_mb=memory, pass_env=tuple(pass_env or ())
     )
-    decision = admit_version(selection, root, limits)
+    with interruptible():
+        decision = admit_version(selection, root, limits)
     if as_json:
         show_json({"admitted": decision.admitted, **asdict(decision)})
     else:

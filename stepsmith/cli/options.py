@@ -56,6 +56,10 @@ Python = Annotated[
         show_default="Stepsmith's own",
     ),
 ]
+Scheduler = Annotated[
+    str | None,
+    Option("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster, as in tcp://HOST:8786."),
+]
 TestTimeout = Annotated[float, Option("--test-timeout", help="Seconds that one test may take.")]
 Memory = Annotated[int, Option("--memory", help="MB that one run of pytest may use.")]
 PassEnv = Annotated[

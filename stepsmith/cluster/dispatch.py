@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 
 SECONDS_TO_CONNECT = 10
 _SECONDS_BETWEEN_ROLL_CALLS = 0.5
+_SECONDS_OF_GRACE = 5
 _SECONDS_TO_CLEAR_UP = 10
 _MOST_LOSSES = 3
 _RESUME = "What was finished is kept; run the same command again to resume."
@@ -144,20 +145,39 @@ class _Dispatch:
         self._stopping = False
 
     def run(self) -> None:
-        threading.Thread(target=self._read_inbox, daemon=True).start()
-        try:
-            while self.waiting or self._busy():
-                self._step()
-        finally:
-            self._stopping = True
+        """The work is another thread's, so that Ctrl-C cannot tear a reply out of its hands."""
+        failures: list[BaseException] = []
+        ended = threading.Event()
+
+        def lead() -> None:
             try:
-                if self.desk and self.desk.is_owed() and self.cluster.client.status == "running":
-                    log.info("Keeping the replies that are on their way; Ctrl-C drops them.")
-                    with suppress(UnfinishedError):
-                        while self.desk.is_owed():
-                            self._step()
-            finally:
-                _quietly(self._close)
+                while (self.waiting or self._busy()) and not self._stopping:
+                    self._step()
+            except BaseException as error:
+                failures.append(error)
+            _quietly(self._collect_what_is_owed)
+            _quietly(self._close)
+            ended.set()
+
+        try:
+            for target in (self._read_inbox, lead):
+                threading.Thread(target=target, daemon=True).start()
+            while not ended.wait(0.2):  # On Windows, an endless wait ignores Ctrl-C.
+                pass
+        except KeyboardInterrupt:
+            self._stopping = True
+            ended.wait(_SECONDS_OF_GRACE + _SECONDS_TO_CLEAR_UP)
+            raise
+        if failures:
+            raise failures[0]
+
+    def _collect_what_is_owed(self) -> None:
+        self._stopping = True
+        if self.desk and self.desk.is_owed():
+            log.info("Waiting up to %d s for the replies that are on their way.", _SECONDS_OF_GRACE)
+            deadline = time.monotonic() + _SECONDS_OF_GRACE
+            while self.desk.is_owed() and time.monotonic() < deadline:
+                self._step()
 
     def _busy(self) -> int:
         return sum(bool(shift.batch) for shift in self._shifts.values())

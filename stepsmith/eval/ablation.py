@@ -1,9 +1,8 @@
 """Running a grid, and setting its results side by side."""
 
 import json
-import logging
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,15 +11,13 @@ from typing import Any
 import numpy as np
 
 from stepsmith.errors import InputError, UnfinishedError
-from stepsmith.eval.cells import Bench, Cell
+from stepsmith.eval.cells import Bench, Cell, run_cell
 from stepsmith.eval.checkpoints import Checkpoints
 from stepsmith.eval.grid import REPEATS, Grid, value_of
 from stepsmith.eval.runs import Json, Run, estimate, paired
 from stepsmith.eval.statistics import Floats
 from stepsmith.files import check_format, read_text
 from stepsmith.records import Progress
-
-log = logging.getLogger(__name__)
 
 RESULTS = "results.json"
 
@@ -85,39 +82,58 @@ def _difference(runs: Sequence[Run], baseline: Sequence[Run]) -> Json | None:
     return estimate(_scores(runs) - _scores(baseline)[:, theirs], runs[0].units)
 
 
-def run_grid(grid: Grid, bench: Bench) -> Ablation:
+@contextmanager
+def run_grid(grid: Grid, bench: Bench, scheduler: str | None = None) -> Iterator[Ablation]:
+    """The finished cells are kept until the block, which stores the results, has ended well."""
+    checkpoints = Checkpoints(bench, grid.cells)
+    runs = {n: run for n, cell in enumerate(grid.cells) if (run := checkpoints.find(cell))}
+    left = {n: cell for n, cell in enumerate(grid.cells) if n not in runs}
+
+    def receive(number: int, run: Run) -> None:
+        checkpoints.keep(grid.cells[number], run)
+        runs[number] = run
+        if scheduler:
+            bench.progress("Running cells", len(runs), len(grid.cells))
+
+    if scheduler is None:
+        _run_here(left, len(grid.cells), bench, receive)
+    elif left:
+        from stepsmith.eval.workers import run_on_cluster
+
+        bench.progress("Running cells", len(runs), len(grid.cells))
+        run_on_cluster(scheduler, left, bench, receive)
+    yield Ablation(grid, [runs[number] for number in range(len(grid.cells))])
+    checkpoints.discard()
+
+
+def _run_here(
+    cells: Mapping[int, Cell], total: int, bench: Bench, receive: Callable[[int, Run], None]
+) -> None:
     """With a batch, every cell has its say before the round ends."""
-    runs = []
-    checkpoints = Checkpoints(bench.kb(grid.cells[0]), bench)
     waiting: dict[str, UnfinishedError] = {}
     progress = bench.progress
-    for number, cell in enumerate(grid.cells, 1):
-        bench.progress = _headed(progress, f"Cell {number} of {len(grid.cells)}")
+    for number, cell in cells.items():
+        bench.progress = _headed(progress, f"Cell {number + 1} of {total}")
         try:
-            runs.append(checkpoints.run(cell))
+            receive(number, run_cell(cell, bench))
         except UnfinishedError as error:
-            if not _is_batch(cell, bench):
+            if not bench.is_batch(cell):
                 raise
             waiting[cell.settings.model] = error
         finally:
             bench.progress = progress
     if waiting:
         raise UnfinishedError("\n".join(map(str, waiting.values())))
-    checkpoints.discard()
-    return Ablation(grid, runs)
 
 
 def _headed(progress: Progress, heading: str) -> Progress:
     return lambda what, done, total: progress(f"{heading}. {what}", done, total)
 
 
-def _is_batch(cell: Cell, bench: Bench) -> bool:
-    return (model := bench.model(cell)) is not None and model.delivery == "deferred"
-
-
 def check_folder(folder: Path) -> None:
     """The results of an earlier grid may be written over, and nothing else."""
-    names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
+    # A hidden file may be what a killed write left.
+    names = {path.name for path in folder.glob("[!.]*")}
     # The runs are written first, and stand alone if that was interrupted.
     if folder.is_file() or not (names <= {"runs"} or names >= {"runs", RESULTS}):
         raise InputError(f"{folder} holds something other than an ablation. Name a new folder.")

@@ -108,6 +108,9 @@ class Bench:
             self._models[spec] = open_model(replace(cell.settings, model=spec), replies)
         return self._models[spec]
 
+    def is_batch(self, cell: Cell) -> bool:
+        return (model := self.model(cell)) is not None and model.delivery == "deferred"
+
     def check(self, cell: Cell) -> None:
         """Raise now what the cell would raise at its start."""
         if cell.context not in CONTEXTS:
@@ -192,8 +195,7 @@ def requests_of(cell: Cell, bench: Bench) -> list[Request]:
     return first_requests(bench.drafter(cell), outlines) if bench.model(cell) else []
 
 
-def run_cell(cell: Cell, bench: Bench | None = None) -> Run:
-    bench = bench or Bench()
+def run_cell(cell: Cell, bench: Bench) -> Run:
     questions, drafter = bench.questions(cell), bench.drafter(cell)
     known, recipe = drafter.kb, cell.recipe
     pairs = [pair for question in questions for pair in question.scored.values()]

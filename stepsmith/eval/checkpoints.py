@@ -1,46 +1,56 @@
 """The finished cells of a grid that was cut short, kept until the same command finishes it."""
 
 from contextlib import suppress
-from dataclasses import asdict
-from functools import cached_property
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import stepsmith
 from stepsmith.errors import InputError
-from stepsmith.eval.cells import Bench, Cell, run_cell
+from stepsmith.eval.cells import Bench, Cell
 from stepsmith.eval.runs import Run, read_run
 from stepsmith.files import digest
-from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.symbols import python_files
 
 
 class Checkpoints:
     """Only cells without a model are kept: for the others, the reply cache holds the slow part."""
 
-    def __init__(self, kb: KnowledgeBase, bench: Bench) -> None:
-        self._kb = kb
-        self._bench = bench
-        self._folder = kb.cache / "unfinished"
-        self._cells: list[str] = []
+    def __init__(self, bench: Bench, cells: list[Cell]) -> None:
+        self._bench, self._cells = bench, cells
+        self._kb = bench.kb(cells[0])
+        self._folder = self._kb.cache / "unfinished"
+        self._inputs = self._stamp()
 
-    def run(self, cell: Cell) -> Run:
+    def find(self, cell: Cell) -> Run | None:
         if self._bench.model(cell):
-            return run_cell(cell, self._bench)
-        self._cells.append(name := digest(asdict(cell))[:16])
-        inputs = digest(self._bench.embedder(cell).fingerprint, self._inputs)[:16]
-        path = self._folder / f"{name}-{inputs}.jsonl"
-        with suppress(InputError):
-            return read_run(path)
-        run = run_cell(cell, self._bench)
-        run.save(path)
-        return run
+            return None
+        for path in self._folder.glob(f"{self._name(cell)}-*"):
+            with suppress(InputError):
+                if path == self._path(cell, run := read_run(path)):
+                    return run
+        return None
+
+    def keep(self, cell: Cell, run: Run) -> None:
+        if not self._bench.model(cell):
+            run.save(self._path(cell, run))
 
     def discard(self) -> None:
-        for path in [path for name in self._cells for path in self._folder.glob(f"{name}-*")]:
-            path.unlink(missing_ok=True)
+        for cell in self._cells:
+            for path in self._folder.glob(f"{self._name(cell)}-*"):
+                path.unlink(missing_ok=True)
 
-    @cached_property
-    def _inputs(self) -> str:
+    @staticmethod
+    def _name(cell: Cell) -> str:
+        """The same whatever --jobs is."""
+        return digest(asdict(replace(cell, settings=replace(cell.settings, jobs=1))))[:16]
+
+    def _path(self, cell: Cell, run: Run) -> Path:
+        """It holds a checksum, since a file that has lost its last lines is still a run."""
+        content = run.header, [asdict(prediction) for prediction in run.predictions]
+        check = digest(self._bench.embedder(cell).fingerprint, self._inputs, content)[:16]
+        return self._folder / f"{self._name(cell)}-{check}.jsonl"
+
+    def _stamp(self) -> str:
         """Changes with the pairs, the source that the checks read, and Stepsmith itself."""
         folders = (*self._kb.roots, *self._kb.framework, Path(stepsmith.__file__).parent)
         stamps = []

@@ -123,7 +123,7 @@ def check_replaceable(path: Path) -> None:
 
 def read_run(path: Path) -> Run:
     """A saved run, or any JSON Lines of `prediction` and `reference`."""
-    header: Json = {}
+    header: Json | None = None
     predictions: list[Prediction] = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         where = f"{path}, line {number}"
@@ -140,14 +140,14 @@ def read_run(path: Path) -> Run:
             )
         check_format(record, where)
         if "format" in record and not record.keys() & {"prediction", "reference"}:
-            if header or predictions:
+            if header is not None or predictions:
                 raise InputError(f"{where}: a second run starts here. Keep one run a file.")
-            header = record
+            header = {key: value for key, value in record.items() if key != "format"}
         else:
             predictions.append(_prediction(record, where))
     if not predictions:
         raise InputError(f'{path} has no lines with "prediction" and "reference". Check the file.')
-    return Run(predictions, header)
+    return Run(predictions, header or {})
 
 
 def _prediction(record: Json, where: str) -> Prediction:

@@ -1,12 +1,9 @@
 """Makes the kill matrix of a project, doing only the work that no earlier run has done."""
 
 import logging
-import os
-import queue
-import threading
 import time
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,10 +17,12 @@ from stepsmith.faults.project import Layout, read_sources
 from stepsmith.faults.stored import DamagedError
 from stepsmith.faults.survey import Survey
 from stepsmith.faults.syntax import SourceFile
-from stepsmith.faults.trials import Rig, Trial, Verdict, open_bench
+from stepsmith.faults.threads import OnThisMachine
+from stepsmith.faults.trials import Rig, Trial, Verdict
+from stepsmith.faults.workers import on_cluster
 from stepsmith.files import digest
 from stepsmith.records import Progress, no_progress
-from stepsmith.runner import RunOptions, Workspace, copy_project
+from stepsmith.runner import RunOptions, copy_project
 
 log = logging.getLogger(__name__)
 
@@ -51,13 +50,14 @@ def run_matrix(
     sample: int | None = None,
     fork: bool = True,
     fresh: bool = False,
+    scheduler: str | None = None,
     progress: Progress = no_progress,
 ) -> MatrixRun:
     """Until it is whole, the work is kept beside `out`, which stays as it was."""
     partial = out.with_name(f"{out.name}.partial")
     earlier = _earlier_matrices(out, partial)
     # One copy that nothing runs in, so that edits made meanwhile cannot reach the run.
-    with copy_project(root) as master:
+    with copy_project(root) as master, ExitStack() as stack:
         sources = _sources(master.root, layout)
         mutants = [mutant for source in sources.values() for mutant in mutants_of(source)]
         if not mutants:
@@ -66,8 +66,12 @@ def run_matrix(
             # By id, so that later versions are sampled at the same places.
             chosen = set(sorted((mutant.id for mutant in mutants), key=digest)[:sample])
             mutants = [mutant for mutant in mutants if mutant.id in chosen]
-        with copy_project(master) as copy:
-            survey = Survey(copy, layout, options, progress)
+        place = (
+            OnThisMachine(master, jobs)
+            if scheduler is None
+            else stack.enter_context(on_cluster(scheduler, master, jobs))
+        )
+        survey = place.survey(layout, options, progress)
         for source in sources.values():
             survey.share_caches(source)
         hashes = hashes_of_tests(master.root, sources, survey)
@@ -82,16 +86,19 @@ def run_matrix(
             fork=fork,
         )
         write_matrix(partial, book.matrix(mutants))  # Learn now if it cannot be written.
-        next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
+        done, next_save = 0, time.monotonic() + _SECONDS_BETWEEN_SAVES
+
+        def receive(trial: Trial, verdict: Verdict) -> None:
+            nonlocal done, next_save
+            book.add(trial.mutant, verdict)
+            done += 1
+            progress("Trying mutants", done, len(trials))
+            if (now := time.monotonic()) > next_save:
+                write_matrix(partial, book.matrix(mutants))
+                next_save = now + max(_SECONDS_BETWEEN_SAVES, 50 * (time.monotonic() - now))
+
         try:
-            with closing(_judge_all(master, rig, trials, jobs or _cores())) as verdicts:
-                for done, (trial, verdict) in enumerate(verdicts, 1):
-                    book.add(trial.mutant, verdict)
-                    progress("Trying mutants", done, len(trials))
-                    if (now := time.monotonic()) > next_save:
-                        write_matrix(partial, book.matrix(mutants))
-                        pause = max(_SECONDS_BETWEEN_SAVES, 50 * (time.monotonic() - now))
-                        next_save = now + pause
+            place.judge(rig, _batches(trials), receive)
         except BaseException:
             write_matrix(partial, book.matrix(mutants))
             raise
@@ -101,9 +108,16 @@ def run_matrix(
     return MatrixRun(matrix, len(trials), reused)
 
 
-def _cores() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, 16)
+def _batches(trials: Sequence[Trial]) -> list[list[Trial]]:
+    """A bench checks once that a set of tests passes; a control that goes first shows it free."""
+    alike: dict[tuple[str, ...], list[Trial]] = {}
+    for trial in sorted(trials, key=lambda trial: trial.mutant.family != CONTROL):
+        alike.setdefault(trial.tests, []).append(trial)
+    return [
+        group[start : start + _BATCH]
+        for group in sorted(alike.values(), key=lambda group: -len(group[0].tests))
+        for start in range(0, len(group), _BATCH)
+    ]
 
 
 def _sources(root: Path, layout: Layout) -> dict[str, SourceFile]:
@@ -250,41 +264,3 @@ class _Book:
             groups=[groups[old] for old in numbers],
             mutants=[replace(row, ran=numbers[row.ran]) for row in rows],
         )
-
-
-def _judge_all(
-    master: Workspace, rig: Rig, trials: Sequence[Trial], jobs: int
-) -> Generator[tuple[Trial, Verdict], None, None]:
-    """Each thread has a bench, and only waits for its child process."""
-    waiting = queue.SimpleQueue[list[Trial]]()
-    # A bench checks once that a set of tests passes, and a control that goes first shows it free.
-    batches: dict[tuple[str, ...], list[Trial]] = {}
-    for trial in sorted(trials, key=lambda trial: trial.mutant.family != CONTROL):
-        batches.setdefault(trial.tests, []).append(trial)
-    for batch in sorted(batches.values(), key=lambda batch: -len(batch[0].tests)):
-        for start in range(0, len(batch), _BATCH):
-            waiting.put(batch[start : start + _BATCH])
-    results = queue.SimpleQueue[tuple[Trial, Verdict] | BaseException]()
-
-    def work() -> None:
-        try:
-            with open_bench(master, rig) as bench, suppress(queue.Empty):
-                while True:
-                    for trial in waiting.get_nowait():
-                        results.put((trial, bench.judge(trial)))
-        except BaseException as error:
-            results.put(error)
-
-    threads = [threading.Thread(target=work) for _ in range(min(jobs, waiting.qsize()))]
-    for thread in threads:
-        thread.start()
-    try:
-        for _ in trials:
-            result = results.get()
-            if isinstance(result, BaseException):
-                raise result
-            yield result
-    finally:
-        master.cancelled.set()
-        for thread in threads:
-            thread.join()

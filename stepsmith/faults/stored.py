@@ -40,9 +40,11 @@ def write_record(path: Path, kind: str, fields: Mapping[str, Any]) -> None:
 def read_record(
     path: Path, kind: str, cure: str, hook: Callable[[dict[str, Any]], Any] | None = None
 ) -> dict[str, Any]:
-    text = decode(read_bytes(path, limit=_MAX_BYTES), str(path))
+    content = read_bytes(path, limit=_MAX_BYTES)
     try:
-        record = json.loads(text, object_hook=hook)
+        record = json.loads(text := decode(content, str(path)), object_hook=hook)
+    except InputError:
+        raise DamagedError(f"{path} is damaged, or is no {kind}: it is not text. {cure}") from None
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise DamagedError(f"{path} is damaged, or is no {kind} ({error}). {cure}") from None
     if not isinstance(record, dict) or record.get("kind") != kind:

@@ -12,6 +12,8 @@ from stepsmith.errors import InputError
 # These describe the process that started us, or would keep stale bytecode out of our sight.
 _NOT_INHERITED = (
     "STEPSMITH_*",
+    "DASK_INTERNAL_*",
+    "DASK_*__TLS__*",
     "PYTEST_CURRENT_TEST",
     "PYTEST_XDIST_*",
     "COV_CORE_*",
@@ -63,7 +65,9 @@ class RunOptions:
         if not any(name.upper().startswith("AWS") or name == "*" for name in self.pass_env):
             # boto3 would otherwise find the same credentials in ~/.aws or an instance role.
             kept["AWS_SHARED_CREDENTIALS_FILE"] = kept["AWS_CONFIG_FILE"] = os.devnull
-            kept["AWS_EC2_METADATA_DISABLED"] = "true"
+            kept["BOTO_CONFIG"], kept["AWS_EC2_METADATA_DISABLED"] = os.devnull, "true"
+        if not matches("HF_TOKEN", self.pass_env):
+            kept.setdefault("HF_TOKEN_PATH", os.devnull)  # Where `hf auth login` leaves it.
         kept.setdefault("PYTHONHASHSEED", "0")
         kept["PATH"] = os.pathsep.join(
             [str(Path(self.interpreter()).parent), kept.get("PATH", os.defpath)]

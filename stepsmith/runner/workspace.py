@@ -14,6 +14,7 @@ from stepsmith.errors import InputError
 
 MAX_PROJECT_BYTES = 4 * 2**30
 
+_PREFIX = "stepsmith-copy-"
 _SKIPPED = frozenset(
     ".git .hg .svn .tox .nox .venv .eggs .cache .stepsmith .hypothesis .mypy_cache .pytest_cache "
     ".ruff_cache __pycache__ node_modules".split()
@@ -90,6 +91,10 @@ class Workspace:
             yield
         finally:
             self.write(path, before)
+
+    def contents(self) -> Iterator[tuple[str, Path]]:
+        """Each folder, file and link, with its name from the root."""
+        return ((name, Path(entry.path)) for name, entry in _entries(self.root))
 
     def keep(self) -> None:
         """Make the present state the one that `restore` returns to."""
@@ -184,16 +189,39 @@ def _remove(path: Path) -> None:
 
 
 @contextmanager
-def copy_project(project: Path | Workspace) -> Iterator[Workspace]:
-    """A copy without version control, virtual environments and caches; removed afterwards."""
+def _temporary_folder() -> Iterator[Path]:
+    """A killed run cannot remove its own, so each holds a lock and removes those that hold none."""
+    from filelock import FileLock
+
+    for other in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        # The copy is made after the lock is taken. Another user's folder cannot be looked into.
+        with suppress(OSError):
+            if not other.is_symlink() and (other / "copy").is_dir():
+                with FileLock(other / "lock", timeout=0):
+                    shutil.rmtree(other / "copy", ignore_errors=True)
+                shutil.rmtree(other, ignore_errors=True)
+    with (
+        tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as folder,
+        FileLock(Path(folder, "lock")),
+    ):
+        yield Path(folder).resolve()
+
+
+@contextmanager
+def copy_project(project: Path | Workspace, *, origin: Path | None = None) -> Iterator[Workspace]:
+    """A copy without version control, virtual environments and caches; removed afterwards.
+
+    `origin` is where the user keeps the project, if that is on another machine.
+    """
     if isinstance(project, Workspace):
         source, origin = project.root, project.origin
     else:
-        source = origin = project.resolve()
+        source = project.resolve()
+        origin = origin or source
     if not source.is_dir():
         raise InputError(f"{project} is not a folder. Name the project's folder.")
-    with tempfile.TemporaryDirectory(prefix="stepsmith-", ignore_cleanup_errors=True) as folder:
-        workspace = Workspace(source, origin, Path(folder).resolve())
+    with _temporary_folder() as folder:
+        workspace = Workspace(source, origin, folder)
         if isinstance(project, Workspace):
             workspace.cancelled = project.cancelled
         try:

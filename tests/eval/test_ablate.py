@@ -5,9 +5,11 @@ import pytest
 
 from stepsmith import plotting
 from stepsmith.errors import InputError
-from stepsmith.eval import checkpoints
+from stepsmith.eval import ablation
 from stepsmith.eval.cells import run_cell
 from tests.eval.suite import answer, prompts_in
+
+CHECKPOINTS = ".stepsmith/cache/unfinished/*"
 
 
 @pytest.fixture
@@ -65,9 +67,18 @@ def test_one_batch_serves_all_cells(cli, kb, tmp_path, no_plots):
     assert [(row["settings"]["k"], row["ast"]) for row in rows] == [(7, 1 / 8)] * 5
 
 
-@pytest.mark.parametrize(("edit", "resumed"), [("", [3]), ("\n# Edited.\n", [1, 2, 3])])
-def test_an_interrupted_grid_goes_on_unless_the_source_changed(
-    cli, kb, tmp_path, monkeypatch, no_plots, edit, resumed
+@pytest.mark.parametrize(
+    ("pattern", "change", "resumed"),
+    [
+        ("suite/rig.py", None, [3]),
+        ("suite/rig.py", lambda old: old + b"# Edited.", [1, 2, 3]),
+        (CHECKPOINTS, lambda old: b"".join(old.splitlines(keepends=True)[:-1]), [1, 2, 3]),
+        (CHECKPOINTS, lambda old: old.replace(b"rig.", b"fig."), [1, 2, 3]),
+        (CHECKPOINTS, lambda old: bytes(len(old)), [1, 2, 3]),
+    ],
+)
+def test_an_interrupted_grid_goes_on_from_the_cells_that_still_hold(
+    cli, kb, tmp_path, monkeypatch, no_plots, pattern, change, resumed
 ):
     started = []
 
@@ -81,15 +92,27 @@ def test_an_interrupted_grid_goes_on_unless_the_source_changed(
         outcome = cli("ablate", "--vary", "k=1,2,3", "--recipe", "nearest", "--json")
         return outcome.code or outcome.json["table"]
 
-    monkeypatch.setattr(checkpoints, "run_cell", interrupted_once)
-    assert scores() == 130
-    if edit:
-        with (tmp_path / "suite/rig.py").open("a") as stream:
-            stream.write(edit)
+    monkeypatch.setattr(ablation, "run_cell", interrupted_once)
+    assert scores() == 3
+    for path in tmp_path.glob(pattern) if change else ():
+        path.write_bytes(change(path.read_bytes()))
     table = scores()
     assert started[3:] == resumed
     assert not list(kb.cache.glob("unfinished/*"))
     assert table == scores()
+
+
+def test_cells_outlive_an_interruption_of_the_reports(cli, kb, tmp_path, monkeypatch, no_plots):
+    def interrupt(*arguments):
+        (tmp_path / "out" / ".half-written.tmp").mkdir(parents=True)
+        raise KeyboardInterrupt
+
+    command = ("ablate", "--vary", "k=1,2", "--recipe", "nearest", "--out", "out")
+    with monkeypatch.context() as patch:
+        patch.setattr("stepsmith.eval.reports.write_reports", interrupt)
+        assert cli(*command).code == 3
+    monkeypatch.delattr(ablation, "run_cell")
+    assert cli(*command, "--jobs", 9).code == 0
 
 
 def test_a_new_grid_replaces_the_runs_of_the_last_and_nothing_else(cli, kb, tmp_path, no_plots):

@@ -1,12 +1,9 @@
-import pickle
 from pathlib import Path
 
 import pytest
 
-from stepsmith.eval.cells import Bench, Cell, run_cell
 from stepsmith.kb.curation.holdout import is_scored
 from stepsmith.records import Pair
-from stepsmith.settings import Settings
 from tests.eval.suite import (
     NAMES,
     answer,
@@ -87,13 +84,6 @@ def test_a_batch_is_counted_then_asked_then_resumed(cli, kb, tmp_path):
 def test_generated_context_drafts_only_what_is_needed(cli, kb):
     flags = ("--context", "generated", "--limit", 1, "--model", "batch:job", "--json", "--dry-run")
     assert cli("eval", "--recipe", "paper", *flags).json["calls"] == 1
-
-
-def test_a_cell_can_be_sent_to_another_process(kb):
-    cell = Cell(settings=Settings(kb=kb.path, recipe="nearest"), size=10, selection="random")
-    run = pickle.loads(pickle.dumps(run_cell(pickle.loads(pickle.dumps(cell)))))
-    assert run.predictions == run_cell(cell, Bench()).predictions
-    assert run.header["training_pairs"] == 10
 
 
 @pytest.mark.parametrize(

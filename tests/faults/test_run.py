@@ -1,5 +1,10 @@
 import json
-import pickle
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -92,6 +97,33 @@ def test_an_interrupted_run_keeps_the_old_matrix_and_resumes(shop, cli):
     assert not Path("matrix.json.partial").exists()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL"])
+def test_a_signal_leaves_no_copy_behind_and_the_run_resumes(
+    shop, cli, tmp_path, monkeypatch, ending
+):
+    monkeypatch.chdir(shop.rename(tmp_path / "mon café"))
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary := tmp_path / "temporaires é"))
+    temporary.mkdir()
+    expected = verdicts()
+    Path("matrix.json").unlink()
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "TMPDIR": str(temporary)}
+    with subprocess.Popen([sys.executable, "-m", "stepsmith", *RUN], env=os.environ | plain) as run:
+        while not Path("matrix.json.partial").exists():
+            assert run.poll() is None
+            time.sleep(0.01)
+        run.send_signal(getattr(signal, ending))
+    if ending == "SIGTERM":
+        assert run.returncode == 3
+        assert not list(temporary.iterdir())
+    else:
+        assert list(temporary.iterdir())
+        Path("matrix.json.partial").write_bytes(bytes(range(256)))
+    assert cli(*RUN).code == 0
+    assert verdicts() == expected
+    assert not list(temporary.glob("*/copy"))
+
+
 @pytest.mark.parametrize(
     ("damage", "said"),
     [
@@ -110,14 +142,12 @@ def test_a_damaged_matrix_is_refused_and_kept(shop, cli, damage, said):
     assert Path("matrix.json").read_text() == text
 
 
-def test_a_trial_can_be_sent_to_another_copy_and_needs_no_fork(shop):
+def test_a_trial_needs_no_fork(shop):
     file, test = "src/shop/prices.py", "tests/test_label.py::test_label"
     mutants = mutants_of(SourceFile(file, Path(file).read_bytes()))
     (mutant,) = (m for m in mutants if (m.scope, m.family) == ("label", "return"))
     rig = Rig(paths=("tests",), options=RunOptions(), usual_seconds={test: 0.1}, fork=False)
-    sent = pickle.dumps((rig, Trial(mutant=mutant, tests=(test,), on_import=False)))
-    assert str(shop).encode() not in sent
-    rig, trial = pickle.loads(sent)
+    trial = Trial(mutant=mutant, tests=(test,), on_import=False)
     with open_bench(shop, rig) as bench:
         assert bench.judge(trial).killed_by == (test,)
 

@@ -103,11 +103,15 @@ def test_limits_and_exits_cost_one_test_each_and_leave_no_process(project, tmp_p
 def test_credentials_stay_behind_unless_named(project, monkeypatch):
     for name in ("AWS_SECRET_ACCESS_KEY", "OPENAI_API_KEY", "HF_TOKEN", "RIG_API_KEY", "RIG_HOST"):
         monkeypatch.setenv(name, "canary")
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TLS__WORKER__KEY", "canary")
+    monkeypatch.setenv("HF_HOME", str(project({"hub/token": "canary"}) / "hub"))
     code = """
         import os
         def test_env():
             seen = {name for name, value in os.environ.items() if value == "canary"}
             assert seen == {"RIG_API_KEY", "RIG_HOST"}
+            from huggingface_hub import get_token
+            assert get_token() is None
     """
     assert run(project({"test_env.py": code}), RunOptions(pass_env=("RIG_*",))).passed
 
