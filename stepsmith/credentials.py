@@ -1,4 +1,4 @@
-"""Keeping the credentials in the environment out of messages and child processes."""
+"""Keeping credentials out of messages and child processes."""
 
 import base64
 import os
@@ -23,6 +23,12 @@ _SECRET_NAME = re.compile("(KEY|KEY_ID|TOKEN|TOKEN_BEDROCK|SECRET)$", re.IGNOREC
 _URL_NAME = re.compile("URL|ENDPOINT|PROXY", re.IGNORECASE)
 # Servers that need no key are given words such as "test" or "EMPTY", which any text may hold.
 _SHORTEST_SECRET = 8
+_from_elsewhere: set[str] = set()
+
+
+def conceal(*secrets: str) -> None:
+    """Redact these too from now on. A client found them outside the environment."""
+    _from_elsewhere.update(secrets)
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
@@ -39,8 +45,8 @@ def tool_environment() -> dict[str, str]:
 
 
 def redacted(text: str, *known: str | None) -> str:
-    """The text without the environment's secrets, nor the `known` ones, however short."""
-    found = (secret for item in os.environ.items() for secret in _secrets_in(*item))
+    """The text without any secret. The `known` ones go however short they are."""
+    found = [*_from_elsewhere, *(s for item in os.environ.items() for s in _secrets_in(*item))]
     secrets = {*filter(None, known), *(s for s in found if len(s) >= _SHORTEST_SECRET)}
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:

@@ -154,12 +154,11 @@ class _Reader:
             # These lie on one line of folders, so the greatest is the nearest.
             root = max(covering or above, default=path if path.is_dir() else path.parent)
             by_root.setdefault(root, []).append(path)
+            # What lies below takes this root, and stays listed only inside an excluded folder.
+            below = {s for s in sources if s.path != path and s.path.is_relative_to(path)}
+            sources -= below
+            sources |= {Source(s.path, root) for s in below if not covers(path, s.path, holes)}
             if not covering:
-                sources = {
-                    replace(source, root=root) if source.path.is_relative_to(path) else source
-                    for source in sources
-                    if not covers(path, source.path, holes)
-                }
                 sources.add(Source(path, root))
         self.contents.manifest = replace(manifest, sources=tuple(sorted(sources)))
         for root, chosen in by_root.items():

@@ -22,7 +22,7 @@ MANIFEST = "kb.json"
 CACHE = "cache"
 
 # Lines stand alone, so git can keep both sides when two branches add pairs in one place.
-_GIT_ATTRIBUTES = "*.jsonl text eol=lf merge=union\n"
+_GIT_ATTRIBUTES = "*.jsonl text eol=lf merge=union\nkb.json text eol=lf\n"
 
 
 @dataclass(frozen=True, order=True)

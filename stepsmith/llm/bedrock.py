@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Literal
 
+from stepsmith.credentials import conceal
 from stepsmith.errors import InputError, StepsmithError, UnfinishedError
 from stepsmith.llm.protocol import Reply, Request
 from stepsmith.llm.remote import (
@@ -29,6 +30,10 @@ _FINISH: dict[str, Literal["length", "refused"]] = {
     "malformed_tool_use": "refused",
 }
 _BAD_CREDENTIALS = re.compile("UnrecognizedClient|Signature|Token|InvalidClient")
+_SECRET_HEADERS = {
+    "Authorization": r"(?<=Credential=)\w+|(?<=Bearer ).+",
+    "X-Amz-Security-Token": ".+",
+}
 _SIGN_IN = "Run `aws configure` or `aws sso login`, or set AWS_PROFILE."
 
 
@@ -47,7 +52,16 @@ def bedrock_client(settings: Settings) -> Any:
     with bedrock_errors("Bedrock"):
         # boto3 itself reads only AWS_DEFAULT_REGION, unlike the other AWS tools.
         session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
-        return session.client("bedrock-runtime", config=config)
+        client = session.client("bedrock-runtime", config=config)
+    client.meta.events.register("before-send", _conceal_credentials)
+    return client
+
+
+def _conceal_credentials(request: Any, **_: object) -> None:
+    """Wherever boto3 found them, an error may quote the headers that they went into."""
+    for name, pattern in _SECRET_HEADERS.items():
+        value = request.headers.get(name, "")
+        conceal(*re.findall(pattern, value.decode() if isinstance(value, bytes) else value))
 
 
 @contextmanager

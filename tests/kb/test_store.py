@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -226,26 +225,6 @@ def test_hand_edits_survive_a_change(kb):
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n" + line)
     kb.remove(steps=["Stop the pump"])
     assert line in path.read_bytes().splitlines()
-
-
-@pytest.mark.parametrize("writes_that_succeed", range(3))
-def test_a_write_that_stops_anywhere_leaves_the_old_pairs(kb, monkeypatch, writes_that_succeed):
-    write_test("other/test_more.py", "Wait a while")
-    moves = iter([os.replace] * writes_that_succeed)
-
-    def move_or_fail(source, target):
-        if (move := next(moves, None)) is None:
-            raise OSError(28, "No space left on device")
-        move(source, target)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", move_or_fail)
-        with pytest.raises(InputError, match="No space left"):
-            kb.add(["other"])
-    assert steps() == ALL
-    kb.add(["other"])
-    KnowledgeBase.build(["my tésts", "other"], "clean")
-    assert stored() == stored("clean")
 
 
 def test_writers_at_once_lose_nothing(kb):

@@ -83,9 +83,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         with suppress(ConnectionError):
             self.send_response(answer.status)
-            for name, value in {"Content-Type": "application/json", **answer.headers}.items():
+            usual = {"Content-Type": "application/json", "Content-Length": str(len(answer.body))}
+            for name, value in (usual | answer.headers).items():
                 self.send_header(name, value)
-            self.send_header("Content-Length", str(len(answer.body)))
             self.end_headers()
             self.wfile.write(answer.body)
 

@@ -1,0 +1,109 @@
+"""Two branches' knowledge bases, merged by git itself."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.resilience.bench import CODE, GENERATE, committable, edit, git, steps, write_test
+
+
+@pytest.fixture
+def merge(bench, cli):
+    """Runs each function on a branch of its own, and merges. Returns the files in conflict."""
+
+    def run(ours, theirs):
+        git("add", ".")
+        git("commit", "--allow-empty", "-m", "Base")
+        for name, change in (("theirs", theirs), ("ours", ours)):
+            git("switch", "-c", name, "main")
+            assert change().code == 0
+            git("add", ".")
+            git("commit", "-m", name)
+        git("merge", "theirs", "--no-edit", check=False)
+        return git("diff", "--name-only", "--diff-filter=U").stdout.split()
+
+    return run
+
+
+def settled(cli):
+    assert cli("kb", "sync").code == cli("kb", "sync", "--check").code == 0
+    return steps(cli)
+
+
+def adding(cli, name):
+    def change():
+        write_test(f"{name}/test_it.py", f"Mine {name}")
+        Path(f"{name}.csv").write_text(f"step,code\nImport {name},{name}()\n")
+        return cli("kb", "add", name, f"{name}.csv", "--marker", name)
+
+    return change
+
+
+def test_both_add(merge, cli):
+    assert merge(adding(cli, "ua"), adding(cli, "ub")) == [".stepsmith/kb.json"]
+    assert "kb sync" in cli(*GENERATE).err
+    assert settled(cli) == sorted([*CODE, "Import ua", "Import ub", "Mine ua", "Mine ub"])
+    assert all(f'"{name}"' in Path(".stepsmith/kb.json").read_text() for name in ("ua", "ub"))
+
+
+def test_one_removes_a_source_beside_the_one_that_the_other_adds(merge, cli):
+    adding(cli, "ua")()
+    assert merge(lambda: cli("kb", "remove", "ua"), adding(cli, "ub"))
+    assert settled(cli) == sorted([*CODE, "Import ua", "Import ub", "Mine ub"])
+
+
+def test_one_removes_a_file_that_the_other_changes(merge, cli):
+    def change():
+        write_test("tests/test_empty.py", "Drain the tank", "Rest")
+        return cli("kb", "sync")
+
+    merge(lambda: cli("kb", "remove", "tests/test_empty.py"), change)
+    assert settled(cli) == ['Open the valve "inlet"', "Pump 5 litres"]
+
+
+def test_one_brings_a_file_back_as_the_other_removes_a_second(merge, cli):
+    cli("kb", "remove", "tests/test_empty.py")
+    assert merge(
+        lambda: cli("kb", "add", "tests/test_empty.py"),
+        lambda: cli("kb", "remove", "tests/test_fill.py"),
+    )
+    assert settled(cli) == ['Close the valve "inlet"', "Drain the tank"]
+
+
+def test_both_change_one_mined_test(merge, cli):
+    def changing(old, new):
+        return lambda: edit("tests/test_fill.py", old, new) or cli("kb", "sync")
+
+    assert not merge(changing("pump(5)", "pump(litres=5)"), changing('("inlet")', '(name="inlet")'))
+    settled(cli)
+    merged = committable()
+    cli("kb", "build", "tests", "--framework", "benchkit.py", "--force")
+    assert committable() == merged
+
+
+def test_both_learn_one_test(merge, cli):
+    def learning(code):
+        return lambda: edit(test, "pump(7)", code) or cli("kb", "learn", test)
+
+    test = "tests/test_case.py"
+    cli(*GENERATE)
+    assert merge(learning("pump(7.0)"), learning("pump(litres=7)")) == [test]
+    git("restore", "--theirs", test)
+    assert "kb learn" in cli("kb", "sync").err
+    assert steps(cli).count("Pump 7 litres") == 2
+    cli("kb", "learn", test)
+    assert steps(cli).count("Pump 7 litres") == 1 and "litres=7" in cli("kb", "export").out
+
+
+def test_a_checkout_with_windows_line_ends(bench, cli, monkeypatch):
+    cli(*GENERATE)
+    cli("kb", "learn", "tests/test_case.py")
+    git("add", ".")
+    git("commit", "-m", "Learn")
+    git("clone", "--config", "core.autocrlf=true", ".", "../clone")
+    monkeypatch.chdir("../clone")
+    before = committable()
+    assert b"\r\n" in before["tests/test_case.py"]
+    for command in (("kb", "sync", "--check"), ("check", "tests"), GENERATE, ("kb", "sync")):
+        assert cli(*command).code == 0
+    assert committable() == before
