@@ -15,10 +15,8 @@ from stepsmith.settings import DEFAULT_EMBEDDER, DEFAULT_MODEL, load_settings
 
 log = logging.getLogger(__name__)
 
-ONNX_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 # The revisions that were tested. Any other model is taken as the hub has it at its first use.
 PINNED = {
-    ONNX_EMBEDDER: "751bff37182d3f1213fa05d7196b954e230abad9",
     DEFAULT_EMBEDDER: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
     DEFAULT_MODEL.removeprefix("local:"): "a10cc1512eabd3dde888204e902eca88bddb4951",
 }

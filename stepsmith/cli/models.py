@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, say, show, show_json, show_table
@@ -28,9 +28,6 @@ def save(
     model: options.ModelSpec = None,
     embedder: options.Embedder = None,
     kb: options.Kb = None,
-    train: Annotated[
-        bool, Option("--train", help="Also save the weights that `kb finetune` starts from.")
-    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Save the embedder and the local model, at fixed revisions, to a folder that can be carried.
@@ -40,7 +37,7 @@ def save(
     from stepsmith import hub
     from stepsmith.saved_models import SavedModels
 
-    wanted = _downloads(load_settings(model=model, embedder=embedder, kb=kb), train)
+    wanted = _downloads(load_settings(model=model, embedder=embedder, kb=kb))
     if not wanted:
         raise InputError("these settings need no model from the hub. Name one with --model.")
     saved = SavedModels.open(folder, may_be_new=True)
@@ -74,7 +71,7 @@ def check(
     say(f"All {counted(files, 'file')} are as they were saved.")
 
 
-def _downloads(settings: Settings, train: bool) -> dict[str, "Needs"]:
+def _downloads(settings: Settings) -> dict[str, "Needs"]:
     from stepsmith.kb import store
     from stepsmith.llm.spec import downloads_for as for_model
     from stepsmith.retrieval import downloads_for as for_embedder
@@ -82,7 +79,7 @@ def _downloads(settings: Settings, train: bool) -> dict[str, "Needs"]:
     embedder = settings.embedder
     if not embedder and (settings.kb / store.MANIFEST).is_file():
         embedder = store.read_manifest(settings.kb.resolve()).embedder
-    return for_embedder(embedder, training=train) | for_model(settings.model)
+    return for_embedder(embedder) | for_model(settings.model)
 
 
 def _report(saved: "SavedModels", faults: list[str], as_json: bool) -> None:

@@ -15,6 +15,8 @@ _DECIMALS = 6
 # More than the error of a float32 inner product of unit vectors, and than the rounding.
 _SLACK = 1e-5
 _SPARE_CANDIDATES = 8
+# FAISS gives each query one thread, and takes longer to import than a few queries take to answer.
+_FEWEST_FOR_FAISS = 64
 
 
 def cosines(vectors: Vectors, query: Vectors) -> Scores:
@@ -58,13 +60,21 @@ class DenseIndex:
         return scores, ids
 
     def _nearest(self, queries: Vectors, depth: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        if sys.platform == "darwin":
-            # There FAISS and torch each bring an OpenMP runtime, and the two crash together.
-            products = queries @ self.vectors.T
-            rows = np.argsort(-products, axis=1)[:, :depth]
-            return np.take_along_axis(products, rows, axis=1), rows
+        # On macOS, FAISS and torch each bring an OpenMP runtime, and the two crash together.
+        if len(queries) < _FEWEST_FOR_FAISS or sys.platform == "darwin":
+            chunks = np.split(queries, range(_FEWEST_FOR_FAISS, len(queries), _FEWEST_FOR_FAISS))
+            found = (self._nearest_in_numpy(chunk, depth) for chunk in chunks)
+            products, rows = map(np.concatenate, zip(*found, strict=True))
+            return products, rows
         import faiss
 
         # The search of a flat index, without its second copy of the vectors.
         products, rows = faiss.knn(queries, self.vectors, depth, faiss.METRIC_INNER_PRODUCT)
         return products, rows
+
+    def _nearest_in_numpy(self, queries: Vectors, depth: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        products = queries @ self.vectors.T
+        rows = np.argpartition(-products, depth - 1, axis=1)[:, :depth]
+        products = np.take_along_axis(products, rows, axis=1)
+        order = np.argsort(-products, axis=1)
+        return np.take_along_axis(products, order, axis=1), np.take_along_axis(rows, order, axis=1)

@@ -12,10 +12,9 @@ from stepsmith import hub
 from stepsmith.records import Progress, no_progress
 from stepsmith.retrieval.cache import VectorCache
 from stepsmith.retrieval.lexical import WordVectors
+from stepsmith.retrieval.minilm import MiniLM
 from stepsmith.retrieval.models import (
-    ONNX_MODEL,
     SENTENCE_MODEL,
-    OnnxMiniLM,
     SentenceTransformerModel,
     Vectors,
     repository_of,
@@ -40,15 +39,12 @@ def embedder_name(name: str) -> str:
     return str(path.resolve()) if is_folder else name
 
 
-def downloads_for(name: str, *, training: bool = False) -> dict[str, hub.Needs]:
+def downloads_for(name: str) -> dict[str, hub.Needs]:
     """What an embedder needs from the hub, by repository."""
     name = embedder_name(name)
     if name == NO_EMBEDDER or Path(name).is_absolute():
         return {}
-    in_torch = {repository_of(name): SENTENCE_MODEL}
-    if name != DEFAULT_EMBEDDER:
-        return in_torch
-    return {hub.ONNX_EMBEDDER: ONNX_MODEL} | (in_torch if training else {})
+    return {repository_of(name): SENTENCE_MODEL}
 
 
 def open_embedder(
@@ -73,12 +69,12 @@ class CachedEmbedder:
         self._lock = threading.Lock()
 
     @cached_property
-    def _model(self) -> OnnxMiniLM | SentenceTransformerModel | WordVectors:
+    def _model(self) -> MiniLM | SentenceTransformerModel | WordVectors:
         if self.name == NO_EMBEDDER:
             return WordVectors()
         try:
             if self.name == DEFAULT_EMBEDDER:
-                return OnnxMiniLM(self.models)
+                return MiniLM(self.models)
             return SentenceTransformerModel(self.name, self.models)
         except hub.OutOfReachError as error:
             if not self._optional:

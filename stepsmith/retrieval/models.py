@@ -1,8 +1,6 @@
-"""The two ways to run an embedding model. Both load on first use."""
+"""Any sentence-transformers model as an embedder, and what the other embedders share with it."""
 
 import logging
-import os
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -22,85 +20,14 @@ Vectors = NDArray[np.float32]
 # The places of some of the texts asked for, and their vectors.
 Batch = tuple[list[int], Vectors]
 
-_ONNX_MAX_TOKENS = 256
-_TOKENS_PER_BATCH = 512
 _TEXTS_PER_CHUNK = 256
+_ESSENTIAL_FILES = ("*.safetensors", "config.json", "tokenizer*.json")
 
-ONNX_MODEL = hub.these_files("tokenizer.json", "onnx/model.onnx")
 SENTENCE_MODEL = hub.Needs(
     patterns=("*.json", "*.safetensors", "*.txt", "*.model"),
     unwanted=("onnx/*", "openvino/*"),
-    # The weights are the last to arrive.
-    are_in=lambda folder: any(folder.rglob("*.safetensors")) and any(folder.glob("*.json")),
+    are_in=lambda folder: all(any(folder.rglob(name)) for name in _ESSENTIAL_FILES),
 )
-
-
-class OnnxMiniLM:
-    """all-MiniLM-L6-v2 without torch, whose import alone takes seconds."""
-
-    def __init__(self, models: Path | None) -> None:
-        snapshot = hub.find(hub.ONNX_EMBEDDER, ONNX_MODEL, models)
-        self._folder = snapshot.folder
-        self.fingerprint = digest(hub.ONNX_EMBEDDER, snapshot.revision)
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        from tokenizers import Tokenizer
-
-        path = self._folder / "tokenizer.json"
-        try:
-            tokenizer = Tokenizer.from_file(str(path))
-        except Exception as error:  # The library raises nothing narrower.
-            raise _damaged(path) from error
-        # The file says 128, and sentence-transformers reads 256.
-        tokenizer.enable_truncation(_ONNX_MAX_TOKENS)
-        tokenizer.no_padding()
-        return tokenizer
-
-    @cached_property
-    def _session(self) -> Any:
-        # Official builds report usage to their vendor unless this is set before they start.
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
-        # Idle threads that spin would take the cores from the search or model that runs next.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        path = self._folder / "onnx" / "model.onnx"
-        try:
-            return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
-        except Exception as error:  # Its errors share no narrower base.
-            raise _damaged(path) from error
-
-    def load(self) -> None:
-        _ = self._tokenizer, self._session
-
-    def batches(self, texts: Sequence[str]) -> Iterator[Batch]:
-        by_length: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
-        too_long = []
-        for start in range(0, len(texts), _TEXTS_PER_CHUNK):
-            encodings = self._tokenizer.encode_batch(texts[start : start + _TEXTS_PER_CHUNK])
-            for place, encoding in enumerate(encodings, start):
-                by_length[len(encoding)].append((place, encoding.ids))
-                if encoding.overflowing:
-                    too_long.append(texts[place])
-        _warn_too_long(too_long, _ONNX_MAX_TOKENS)
-        # Texts of one length need no padding, so no work is wasted.
-        for length, group in sorted(by_length.items()):
-            size = max(1, _TOKENS_PER_BATCH // length)
-            for start in range(0, len(group), size):
-                places, ids = zip(*group[start : start + size], strict=True)
-                yield list(places), self._run(np.array(ids, dtype=np.int64))
-
-    def _run(self, ids: NDArray[np.int64]) -> Vectors:
-        inputs = {
-            "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
-            "token_type_ids": np.zeros_like(ids),
-        }
-        return unit(self._session.run(None, inputs)[0].mean(axis=1))
 
 
 class SentenceTransformerModel:
@@ -149,7 +76,7 @@ class SentenceTransformerModel:
         if limit and callable(tokenizer := getattr(model, "tokenizer", None)):
             # No tokenizer makes more tokens than there are bytes, bar its few special ones.
             long = (text for text in texts if len(text.encode()) + 8 > limit)
-            _warn_too_long(
+            warn_too_long(
                 [text for text in long if len(tokenizer(text, verbose=False).input_ids) > limit],
                 limit,
             )
@@ -164,7 +91,7 @@ def unit(vectors: NDArray[Any]) -> Vectors:
     return np.asarray(vectors / np.maximum(lengths, 1e-12), dtype=np.float32)
 
 
-def _warn_too_long(texts: Sequence[str], limit: int) -> None:
+def warn_too_long(texts: Sequence[str], limit: int) -> None:
     if texts:
         log.warning(
             'the step "%s…"%s is too long for the embedder, which reads the first %d word pieces '
@@ -182,7 +109,7 @@ def repository_of(name: str) -> str:
     return name if "/" in name else f"sentence-transformers/{name}"
 
 
-def _damaged(path: Path) -> InputError:
+def damaged(path: Path) -> InputError:
     copies = dict.fromkeys([str(path), str(path.resolve())])
     return InputError(
         f"the embedder's file is damaged. Delete {' and '.join(copies)}; "

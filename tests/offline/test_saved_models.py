@@ -9,7 +9,7 @@ from stepsmith import hub
 from stepsmith.settings import DEFAULT_EMBEDDER
 
 SMALL_MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
-WEIGHTS = Path("models", hub.ONNX_EMBEDDER, "onnx", "model.onnx")
+WEIGHTS = Path("models", DEFAULT_EMBEDDER, "model.safetensors")
 
 
 def test_the_main_job_runs_from_a_carried_folder_with_no_network(cli, closed, project):
@@ -34,11 +34,11 @@ def test_the_main_job_runs_from_a_carried_folder_with_no_network(cli, closed, pr
 
 def test_saving_pins_revisions_adds_to_the_folder_and_repeats_nothing(cli):
     first = cli("models", "save", "models", "--model", "bedrock:any", "--json").json
-    pinned = [(hub.ONNX_EMBEDDER, hub.PINNED[hub.ONNX_EMBEDDER])]
+    pinned = [(DEFAULT_EMBEDDER, hub.PINNED[DEFAULT_EMBEDDER])]
     assert [(model["name"], model["revision"]) for model in first["models"]] == pinned
     written = WEIGHTS.stat().st_mtime_ns
-    second = cli("models", "save", "models", "--model", "none", "--train", "--json").json
-    assert [model["name"] for model in second["models"]] == [hub.ONNX_EMBEDDER, DEFAULT_EMBEDDER]
+    second = cli("models", "save", "models", "--model", SMALL_MODEL, "--json").json
+    assert [model["name"] for model in second["models"]] == [SMALL_MODEL[6:], DEFAULT_EMBEDDER]
     assert WEIGHTS.stat().st_mtime_ns == written
     assert Path("models", DEFAULT_EMBEDDER, "1_Pooling", "config.json").is_file()
 
@@ -53,7 +53,7 @@ def test_a_damaged_copy_is_named_and_saving_again_mends_it(cli, project):
     assert checked.json["problems"] == [f"{WEIGHTS} differs from the file that was saved"]
 
     WEIGHTS.write_bytes(b"cut short")
-    with pytest.raises(stepsmith.InputError, match=r"model\.onnx has 9 bytes"):
+    with pytest.raises(stepsmith.InputError, match=r"model\.safetensors has 9 bytes"):
         stepsmith.KnowledgeBase.build(["tests"], models="models")
 
     cli("models", "save", "models", "--model", "none")

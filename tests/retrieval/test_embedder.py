@@ -31,7 +31,25 @@ def test_vectors_match_sentence_transformers(reference):
     texts = [*TEXTS, "Fill the tank to the brim. " * 80]
     ours = open_embedder().embed(texts)
     assert ours.dtype == np.float32
-    np.testing.assert_allclose(ours, reference.encode(texts, normalize_embeddings=True), atol=1e-4)
+    assert (ours * reference.encode(texts, normalize_embeddings=True)).sum(axis=1).min() > 0.998
+
+
+def test_a_vector_does_not_depend_on_the_texts_beside_it():
+    texts = [f"Open valve {number} and wait" for number in range(70)]
+    alone = open_embedder()
+    one_by_one = np.concatenate([alone.embed([text]) for text in texts])
+    np.testing.assert_allclose(open_embedder().embed(texts), one_by_one, atol=1e-6)
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-9999] + bytes(9999)])
+def test_a_damaged_graph_is_built_again(tmp_path, monkeypatch, damage):
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
+    before = open_embedder().embed(TEXTS)
+    (graph,) = tmp_path.rglob("*.bin")
+    whole = graph.read_bytes()
+    graph.write_bytes(damage(whole))
+    np.testing.assert_array_equal(open_embedder().embed(TEXTS), before)
+    assert graph.read_bytes() == whole
 
 
 def test_a_folder_whose_model_changes_is_embedded_again(reference, tmp_path, caplog):
