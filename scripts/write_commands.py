@@ -82,7 +82,10 @@ def _table(flags: list[Flag]) -> str:
 
 def _section(name: str, command: Any, shared: set[Flag]) -> Iterator[str]:
     arguments = [each for each in command.params if each.param_type_name == "argument"]
-    words = [each.metavar or each.name.upper() for each in arguments]
+    words = [
+        each.metavar or (each.name.upper() if each.required else f"[{each.name.upper()}]")
+        for each in arguments
+    ]
     paragraphs = [" ".join(text.split()) for text in command.help.split("\n\n")]
     about = [text for text in paragraphs if not text.startswith("Example:")]
     about += [f"`{word}`: {each.help}" for word, each in zip(words, arguments, strict=True)]

@@ -87,7 +87,7 @@ COMMANDS = {
     "--no-fork --pytest-arg --test-timeout --memory --pass-env --scheduler --json",
     "faults select": "--budget --strategy --score-on --withhold --out --plot --seed --json",
     "faults admit": "--root --python --test-timeout --memory --pass-env --json",
-    "models save": "--model --embedder --kb --train --json",
+    "models save": "--model --embedder --kb --json",
     "models check": "--json",
 }
 

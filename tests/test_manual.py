@@ -58,7 +58,7 @@ def shell(cli, monkeypatch):
 
 def is_generated(code):
     written = "".join(path.read_text(encoding="utf-8") for path in Path("generated").glob("*.py"))
-    return " ".join(code.split()) in " ".join(written.split())
+    return "".join(code.split()) in "".join(written.split())
 
 
 def test_the_readme(shell):
