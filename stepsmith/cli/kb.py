@@ -198,17 +198,8 @@ def _summary(known: "KnowledgeBase", settings: Settings) -> str:
 def _report(known: "KnowledgeBase", as_json: bool, summary: str) -> None:
     change = known.last_change
     if as_json:
-        show_json(
-            {
-                "kb": str(known.path),
-                "embedder": known.embedder.name,
-                "pairs": len(known),
-                "added": change.added,
-                "removed": change.removed,
-                "files": change.files,
-                "skipped": [{"file": file, "reason": reason} for file, reason in change.skipped],
-            }
-        )
+        state = {"kb": str(known.path), "embedder": known.embedder.name, "pairs": len(known)}
+        show_json(state | change.to_json())
     elif change.skipped:
         show(f"{summary} Skipped {counted(len(change.skipped), 'file')}.")
     else:

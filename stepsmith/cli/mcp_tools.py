@@ -9,7 +9,8 @@ from typing import Any
 from stepsmith.errors import InputError
 from stepsmith.generation.checks import Checker
 from stepsmith.generation.checks.api import describe
-from stepsmith.generation.review.checking import CheckReport, FileChecker
+from stepsmith.generation.review.checking import FileChecker
+from stepsmith.generation.review.findings import CheckReport
 from stepsmith.generation.scope import Scope
 from stepsmith.generation.wording import PARAMETER
 from stepsmith.kb import KnowledgeBase

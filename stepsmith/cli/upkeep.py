@@ -91,14 +91,7 @@ def sync(
 
 
 def _json(folder: Path, pairs: int, change: "Change") -> dict[str, Any]:
-    return {
-        "kb": str(folder),
-        "pairs": pairs,
-        "added": change.added,
-        "removed": change.removed,
-        "files": change.files,
-        "skipped": [{"file": file, "reason": reason} for file, reason in change.skipped],
-    }
+    return {"kb": str(folder), "pairs": pairs} | change.to_json()
 
 
 def _list(heading: str, items: list[str]) -> None:

@@ -33,6 +33,10 @@ class Change:
     skipped: tuple[tuple[str, str], ...] = ()
     """Each file that could not be read, and why."""
 
+    def to_json(self) -> dict[str, Any]:
+        skipped = [{"file": file, "reason": reason} for file, reason in self.skipped]
+        return vars(self) | {"skipped": skipped}
+
 
 def add_sources(
     contents: Contents,
@@ -248,7 +252,8 @@ def remove_sources(contents: Contents, sources: Sequence[Path], steps: Sequence[
     paths = [resolved(path) for path in sources]
     listed = [*manifest.framework, *(source.path for source in manifest.sources)]
     for given, path in zip(sources, paths, strict=True):
-        is_listed = any(known.is_relative_to(path) for known in listed)
+        named = (*listed, *(entry.path for entry in manifest.excluded))
+        is_listed = any(known.is_relative_to(path) for known in named)
         is_mined = path.exists() and (path.is_dir() or path.suffix == ".py") and is_in(path, listed)
         if not (is_listed or is_mined or any(map(_under([path]), before))):
             raise InputError(

@@ -120,17 +120,13 @@ def _manifest(folder: Path, mended: list[str]) -> Manifest:
     sided = list(_sided(enumerate(lines)))
     if not any(side for side, _ in sided):
         return store.read_manifest(folder)
-    ours, theirs = (
-        store.read_manifest(
-            folder,
-            b"\n".join(line for side, (_, line) in sided if side in ("", wanted)).decode(
-                "utf-8-sig", "replace"
-            ),
-        )
-        for wanted in ("ours", "theirs")
+    base, ours, theirs = _versions_in_git(folder) or (
+        # Without the version before the branches, every entry counts as added.
+        Manifest(embedder=""),
+        _parsed(folder, b"\n".join(line for side, (_, line) in sided if side in ("", "ours"))),
+        _parsed(folder, b"\n".join(line for side, (_, line) in sided if side in ("", "theirs"))),
     )
     mended.append(store.MANIFEST)
-    base = _before_the_branches(folder)
     embedder = theirs.embedder if ours.embedder == base.embedder else ours.embedder
     if theirs.embedder not in (embedder, base.embedder):
         log.warning(
@@ -150,13 +146,21 @@ def _manifest(folder: Path, mended: list[str]) -> Manifest:
     )
 
 
-def _before_the_branches(folder: Path) -> Manifest:
-    """Git has it until the conflict is staged. Without it, every entry counts as added."""
-    with suppress(OSError, subprocess.CalledProcessError, InputError):
-        command = ["git", "-C", str(folder), "cat-file", "blob", f":1:./{store.MANIFEST}"]
+def _versions_in_git(folder: Path) -> list[Manifest]:
+    """The common ancestor, ours and theirs. Git has them until the conflict is staged."""
+
+    def version(stage: int) -> Manifest:
+        command = ["git", "-C", str(folder), "cat-file", "blob", f":{stage}:./{store.MANIFEST}"]
         done = subprocess.run(command, env=tool_environment(), capture_output=True, check=True)
-        return store.read_manifest(folder, done.stdout.decode("utf-8-sig", "replace"))
-    return Manifest(embedder="")
+        return _parsed(folder, done.stdout)
+
+    with suppress(OSError, subprocess.CalledProcessError, InputError):
+        return [version(stage) for stage in (1, 2, 3)]
+    return []
+
+
+def _parsed(folder: Path, content: bytes) -> Manifest:
+    return store.read_manifest(folder, content.decode("utf-8-sig", "replace"))
 
 
 def _merged(

@@ -29,8 +29,6 @@ from stepsmith.marks import CONFLICT, Ledger, Reading, notice_of, read_ledgers, 
 from stepsmith.procedures import read_document
 from stepsmith.records import Procedure, Progress, no_progress
 
-__all__ = ["CheckReport", "CheckedTest", "FileChecker", "Finding", "check_tests"]
-
 
 def check_tests(
     paths: Iterable[str | Path],
