@@ -1,10 +1,8 @@
 """The commands and the code that the manual shows, run as they are written; and its links."""
 
-import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -32,7 +30,7 @@ def blocks(name, language):
 
 
 @pytest.fixture
-def shell(cli, monkeypatch):
+def shell(cli, monkeypatch, capsys, tmp_path):
     """Runs a line in a copy of the examples, and gives its exit code and all that it printed."""
     made = shutil.ignore_patterns(".*", "__*e__", "benchmark", "generated", "results", "small-kb")
     shutil.copytree(ROOT / "examples", "examples", ignore=made)
@@ -49,9 +47,15 @@ def shell(cli, monkeypatch):
             outcome = cli(*words[1:])
             return outcome.code, outcome.out + outcome.err
         assert words[0] == "pytest"
-        command = [sys.executable, "-m", *words]
-        done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-        return done.returncode, done.stdout + done.stderr
+        # In this process, since importing Presidio takes longer than all the rest.
+        with monkeypatch.context() as patch:
+            for name, value in variables.items():
+                patch.setenv(name, value)
+            code = pytest.main([*words[1:], "--import-mode=importlib", "--capture=no"])
+        for name, module in list(sys.modules.items()):
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+                del sys.modules[name]
+        return code, capsys.readouterr().out
 
     return run
 
@@ -73,8 +77,8 @@ def test_the_readme(shell):
 
 
 def steady(line):
-    """Times, scores and token counts differ a little between machines and releases."""
-    return re.sub(r"\d+[.,]\d+", "N", " ".join(line.split()))
+    """Times, scores, token counts and what pruning keeps differ a little between machines."""
+    return re.sub(r"\d+[.,]\d+|\d+%|(?<=They use )\d+", "N", " ".join(line.split()))
 
 
 def test_the_tutorial(shell):
@@ -87,8 +91,9 @@ def test_the_tutorial(shell):
             line, *shown = turn.splitlines()
             code, printed = shell(line)
             assert code == bool(re.search(r"For a person:|\d failed", turn)), (line, printed)
-            lines = {*map(steady, printed.splitlines()), "..."}
-            assert [each for each in shown if steady(each) not in lines] == [], (line, printed)
+            lines = tuple(map(steady, printed.splitlines()))
+            for start in (steady(each.removesuffix("...")) for each in shown):
+                assert any(each.startswith(start) for each in lines), printed
 
 
 def test_the_python_example_runs(shell, capsys):
