@@ -170,8 +170,8 @@ class Planner:
         columns = test.ledger.columns if test else []
 
         def as_a_whole(text: str) -> bool:
-            keys = tuple(sorted(wording.read(text).keys))
-            return drafter.recipe.name != "full" or keys in drafter.catalogue.by_wording
+            bag = wording.read(text).bag
+            return drafter.recipe.name != "full" or bag in drafter.catalogue.by_wording
 
         def is_taken(name: str) -> bool:
             """A parameter keeps the name that the kept steps know it by."""

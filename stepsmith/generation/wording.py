@@ -63,6 +63,11 @@ class Wording:
     negations: int
     verifies: bool
 
+    @property
+    def bag(self) -> tuple[str, ...]:
+        """The same for all steps that have these words, whatever their order and values."""
+        return tuple(sorted(self.keys))
+
 
 def identifier(text: str) -> str:
     """A Python name for a parameter's column, a title or a case id."""

@@ -14,8 +14,9 @@ from stepsmith.generation.adapting.values import Lookups, carry_values
 from stepsmith.generation.adapting.variables import match_variables
 from stepsmith.generation.scope import Scope, roles
 
+STATEMENTS = {"COUNT": "COUNT = 3", "mode": 'pytest.mark.parametrize("mode", Mode)'}
 LOOKUPS = Lookups(
-    constants={"COUNT": "COUNT = 3", "mode": 'pytest.mark.parametrize("mode", Mode)'},
+    statement_of=lambda name: STATEMENTS.get(name, ""),
     members=lambda owner: ["WB", "WT", "PASS_THROUGH"] if owner == "Mode" else [],
 )
 

@@ -40,19 +40,19 @@ class Alignment:
     """Every other difference."""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=32768)
 def align(known_text: str, new_text: str) -> Alignment:
     known, new = read(known_text), read(new_text)
-    known, new = _beside_a_file(known, new), _beside_a_file(new, known)
+    if "file" in known.words or "file" in new.words:
+        known, new = _beside_a_file(known, new), _beside_a_file(new, known)
     if _same_sentence(known, new):
         return Alignment(tuple(zip(known.values, new.values, strict=True)), ())
     values, changes = [], []
     old_run: list[Term] = []
     new_run: list[Term] = []
-    for block in Levenshtein.opcodes(known.keys, new.keys):
-        old_terms = known.terms[block.src_start : block.src_end]
-        new_terms = new.terms[block.dest_start : block.dest_end]
-        if block.tag != "equal":
+    for tag, start, end, new_start, new_end in Levenshtein.opcodes(known.keys, new.keys).as_list():
+        old_terms, new_terms = known.terms[start:end], new.terms[new_start:new_end]
+        if tag != "equal":
             old_run += old_terms
             new_run += new_terms
             continue
@@ -62,7 +62,7 @@ def align(known_text: str, new_text: str) -> Alignment:
         values += [pair for pair in zip(old_terms, new_terms, strict=True) if pair[0].key == VALUE]
     if old_run or new_run:
         changes.append(Change(tuple(old_run), tuple(new_run)))
-    if any(VALUE in (term.key for term in (*c.old, *c.new)) for c in changes) or any(
+    if len(values) < max(len(known.values), len(new.values)) or any(
         _looks(old) != _looks(other) and old.kind == other.kind for old, other in values
     ):
         values = _paired_by_looks(known, new, values)

@@ -6,11 +6,13 @@ This is a guess, so its result is a better draft and never a resolved step.
 import keyword
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from stepsmith.generation import vocabulary as vocab
 from stepsmith.generation.adapting.alignment import Change, Run
 
 _LONGEST_RUN = 3
+_STRUCTURAL = vocab.RELATIONS - {"on", "before", "after"} | vocab.NEGATIONS
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _OWN_NAME = re.compile(r"""\w+(?= = )|(?<=["'])\w+(?=["'])""")
 
@@ -25,20 +27,28 @@ def by_analogy(code: str, changes: Sequence[Change], exists: Callable[[str], boo
                 break
     if not swaps:
         return ""
-    pattern = re.compile(rf"(?i)(?<![a-z])({'|'.join(map(re.escape, swaps))})(?=s?(?:[^a-z]|$))")
+    if not (pattern := _any_part(*swaps)).search(code):
+        return ""
     # Names that the code makes up itself: its variables, and words that are whole strings.
     own = set(_OWN_NAME.findall(code))
 
+    def swapped(part: re.Match[str]) -> str:
+        return _cased_like(part[0], swaps[part[0].lower()])
+
     def renamed(match: re.Match[str]) -> str:
         name = match.group()
-        if not any(old in name.lower() for old in swaps):
+        if (other := pattern.sub(swapped, name)) == name:
             return name
-        other = pattern.sub(lambda part: _cased_like(part[0], swaps[part[0].lower()]), name)
         is_usable = (name in own or exists(other)) and not keyword.iskeyword(other)
         return other if is_usable and not keyword.iskeyword(name) else name
 
     result = _NAME.sub(renamed, code)
     return result if result != code else ""
+
+
+@lru_cache(maxsize=8192)
+def _any_part(*words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?i)(?<![a-z])({'|'.join(map(re.escape, words))})(?=s?(?:[^a-z]|$))")
 
 
 def _readings(change: Change) -> list[tuple[str, str]]:
@@ -52,8 +62,7 @@ def _readings(change: Change) -> list[tuple[str, str]]:
 
 def _words(run: Run) -> list[str]:
     words = (term.text.lower().replace("-", "_") for term in run if term.kind == "word")
-    structural = vocab.RELATIONS - {"on", "before", "after"} | vocab.NEGATIONS
-    return [w for w in words if w.isascii() and w.isidentifier() and w not in structural]
+    return [w for w in words if w.isascii() and w.isidentifier() and w not in _STRUCTURAL]
 
 
 def _cased_like(model: str, word: str) -> str:

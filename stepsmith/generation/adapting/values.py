@@ -9,12 +9,14 @@ import keyword
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import lru_cache
 
 from stepsmith import pycode
 from stepsmith.generation import vocabulary as vocab
 from stepsmith.generation.adapting.alignment import Change, Run, align
 from stepsmith.generation.adapting.leftovers import leftovers
+from stepsmith.generation.adapting.members import attributes_named, is_named
 from stepsmith.generation.adapting.numbers import places_of_number
 from stepsmith.generation.adapting.sites import Site, literal, rewrite, share_a_statement, sites_of
 from stepsmith.generation.wording import (
@@ -28,14 +30,15 @@ from stepsmith.generation.wording import (
 
 _SYNTAX_IN_TEXT = re.compile(r"""['"`\\;|&$<>{}%*?\n]""")
 _LONGEST_MEMBER = 4
+_STRUCTURAL = vocab.NEGATIONS | vocab.RELATIONS
 
 
 @dataclass(frozen=True)
 class Lookups:
     """What the code alone does not say."""
 
-    constants: Mapping[str, str] = field(default_factory=dict)
-    """The statement that defines or parametrizes each name."""
+    statement_of: Callable[[str], str] = lambda name: ""
+    """The statement that defines or parametrizes a name."""
     members: Callable[[str], Collection[str]] = lambda enum: ()
     varies: Callable[[str], bool] = lambda text: False
     """Whether other known steps show that this string in the code is a value that changes."""
@@ -57,6 +60,8 @@ def carry_values(known: str, code: str, new: str, lookups: Lookups) -> Carried:
     carrier = _Carrier(code, known, lookups)
     swaps = list(dict.fromkeys(alignment.values))
     differences = [change for change in alignment.changes if not carrier.words(change, swaps)]
+    if not swaps and not carrier.carried:
+        return Carried(code, 0, (), tuple(differences))
     for old, count in Counter(old.text.lower() for old, _ in swaps).items():
         if count > 1:
             carrier.doubts.append(f'"{old}" stands twice in the known step, for different values')
@@ -74,9 +79,11 @@ def squeeze(text: str) -> str:
     return re.sub(r"[\W_]", "", text).lower()
 
 
-def _whole(text: str) -> str:
-    """A pattern for the text where it is not part of a longer word, number or address."""
-    return rf"(?<![^\W_])(?<!\d[.:]){re.escape(text)}(?![^\W_]|[.:]\d)"
+@lru_cache(maxsize=8192)
+def _any_whole(*texts: str) -> re.Pattern[str]:
+    """Finds one of the texts where it is not part of a longer word, number or address."""
+    either = "|".join(map(re.escape, texts)) or "(?!)"
+    return re.compile(rf"(?<![^\W_])(?<!\d[.:])({either})(?![^\W_]|[.:]\d)")
 
 
 def _scalar(statement: str) -> object:
@@ -139,9 +146,7 @@ class _Carrier:
         if len(change.old) != 1 or len(change.new) != 1:
             return False
         (old,), (new,) = change.old, change.new
-        if any(term.key in vocab.NEGATIONS | vocab.RELATIONS for term in (old, new)):
-            return False
-        if not any(site.kind == "string" and site.value == old.text for site in self.sites):
+        if old.key in _STRUCTURAL or new.key in _STRUCTURAL or old.text not in _strings(self.code):
             return False
         if new.key in opposites(old.key):
             return False
@@ -158,15 +163,13 @@ class _Carrier:
         if len(old) == 1 and old[0].kind == "hole":
             if variable:
                 return False
-            owners = pycode.names(self.lookups.constants.get(old[0].text, "")).free
+            owners = pycode.names(self.lookups.statement_of(old[0].text)).free
             found = [name for owner in owners if (name := self.member_named(owner, new))]
             return len(found) == 1 and self.fill_hole(old[0].text, found[0])
-        edits, spelled = {}, _spelled(old)
-        for site in self.sites:
-            if site.kind != "attribute":
-                continue
+        edits = {}
+        for site in attributes_named(self.code, old):
             owner, _, name = str(site.value).rpartition(".")
-            is_member = _names(name, spelled) and name in self.lookups.members(owner)
+            is_member = name in self.lookups.members(owner)
             if is_member and (replacement := variable or self.member_named(owner, new)):
                 edits[site] = replacement
         self.edits |= edits
@@ -176,7 +179,7 @@ class _Carrier:
         return bool(edits)
 
     def member_named(self, owner: str, run: Run) -> str:
-        found = [name for name in self.lookups.members(owner) if _names(name, _spelled(run))]
+        found = [name for name in self.lookups.members(owner) if is_named(name, run)]
         return f"{owner}.{found[0]}" if len(found) == 1 else ""
 
     def value(self, old: Term, new: Term) -> None:
@@ -204,7 +207,7 @@ class _Carrier:
     def slot(self, old: Term, new: Term) -> bool:
         if old.text in pycode.names(self.code).bound:
             return False
-        current = _scalar(self.lookups.constants.get(old.text, ""))
+        current = _scalar(self.lookups.statement_of(old.text))
         as_number = isinstance(current, int | float) or (current is None and new.kind == "number")
         if as_number and new.kind != "hole" and not _is_numeric(new):
             return False
@@ -247,7 +250,7 @@ class _Carrier:
             self.edits |= dict.fromkeys(exact[:1], _expression(new, as_number=False))
             return len(exact) == 1
         for spelling, replacement in _spellings(old, new):
-            pattern = re.compile(_whole(spelling))
+            pattern = _any_whole(spelling)
             # Inside a longer value of the step, as "a" is in "a.txt", it is no value of its own.
             longer = {value.text for value in self.known.values if spelling in value.text}
             found = [
@@ -290,7 +293,7 @@ class _Carrier:
         names = [
             name
             for name in pycode.names(self.code).free
-            if type(value := _scalar(self.lookups.constants.get(name, ""))) is type(wanted)
+            if type(value := _scalar(self.lookups.statement_of(name))) is type(wanted)
             and value == wanted
         ]
         if len(names) > 1 or (names and is_number and any(s.value == wanted for s in self.edits)):
@@ -300,7 +303,7 @@ class _Carrier:
 
     def result(self) -> str:
         ordered = sorted(filter(str.strip, self.texts), key=len, reverse=True)
-        pattern = re.compile("(" + ("|".join(map(_whole, ordered)) or "(?!)") + ")")
+        pattern = _any_whole(*ordered)
         for name in self.renamed:
             other = pattern.sub(lambda found: self.texts[found[0]].text, name)
             if other.isidentifier() and not keyword.iskeyword(other):
@@ -374,11 +377,6 @@ def _spellings(old: Term, new: Term) -> list[tuple[str, Term]]:
     ]
 
 
-def _spelled(run: Run) -> tuple[str, str]:
-    """How some words may be spelled as an enum's member: in full, or by their initials."""
-    words = re.findall(r"[^\W_]+", " ".join(term.text for term in run))
-    return "".join(words).lower(), "".join(w[0] for w in words).upper() if len(words) > 1 else ""
-
-
-def _names(member: str, spelled: tuple[str, str]) -> bool:
-    return member.replace("_", "").lower() == spelled[0] or member == spelled[1]
+@lru_cache(maxsize=16384)
+def _strings(code: str) -> frozenset[object]:
+    return frozenset(site.value for site in sites_of(code) if site.kind == "string")

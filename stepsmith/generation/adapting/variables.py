@@ -34,16 +34,16 @@ def match_variables(
         taken = {*used.free, *used.bound, *renames.values()}
         # The latest variable first: it is the one that a step most likely speaks of.
         others = {k: role for k, role in reversed(list(scope.variables.items())) if k not in taken}
-        role = known_roles.get(name, "")
-        alike = [other for other in others if others[other] == role and is_telling(role)]
+        role, stems = known_roles.get(name, ""), pieces(name)
+        alike = [other for other in others if others[other] == role] if is_telling(role) else []
         # A step that speaks of the replica does not mean the primary, though both were connected.
-        if len(alike) == 1 and (pieces(name) - pieces(alike[0])).isdisjoint(said):
+        if len(alike) == 1 and (stems - pieces(alike[0])).isdisjoint(said):
             renames[name] = alike[0]
             continue
         guesses = alike or [
             other
             for other, its_role in others.items()
-            if _likeness(name, other) > 0
+            if not stems.isdisjoint(pieces(other))
             and (its_role in usual_roles(name) or role in usual_roles(other))
         ]
         if guesses:

@@ -24,6 +24,7 @@ from stepsmith.pycode import Function
 from stepsmith.records import Need, Pair
 
 
+@lru_cache(maxsize=4096)
 def syntax_problem(code: str) -> str:
     """Why the code cannot stand as the body of a step, or ""."""
     try:
@@ -69,6 +70,7 @@ class Checker:
         self.failing = Failing(kb.pairs, self.types)
         self._values = Values(kb.pairs)
         self._flows = Flows(self.types)
+        self.members = lru_cache(maxsize=16384)(self._members)
 
     def check(
         self,
@@ -128,7 +130,7 @@ class Checker:
         pair = next(pairs, None)
         return Path(pair.root, pair.file) if pair else self.kb.path / "test.py"
 
-    def members(self, pair: Pair, owner: str) -> Collection[str]:
+    def _members(self, pair: Pair, owner: str) -> Collection[str]:
         """The members of an enum or a class of constants that a pair's code names."""
         match pycode.parse(owner):
             case ast.Module(body=[ast.Expr(value=node)]):

@@ -11,6 +11,12 @@ from stepsmith.pycode import Function
 from stepsmith.records import Need
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
+_Assignment = ast.Assign | ast.AnnAssign | ast.NamedExpr
+_Loop = ast.For | ast.AsyncFor | ast.comprehension
+_InnerScope = Function | ast.Lambda | _Comprehension
+_Declaration = ast.Import | ast.ImportFrom | ast.ClassDef
+_Typed = ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.List | ast.ListComp | ast.Await
+_UNBOUND = (None,)
 
 
 @dataclass
@@ -30,41 +36,33 @@ class Flow:
         return flow
 
     def walk(self, node: ast.AST) -> None:
-        if isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+        if isinstance(node, _Assignment):
             self._assign(node)
-        elif isinstance(node, ast.For | ast.AsyncFor | ast.comprehension):
+        elif isinstance(node, _Loop):
             self.walk(node.iter)
             found = self.seen.get(node.iter)
             self._bind(node.target, found.element if isinstance(found, Many) else None)
             rest = node.ifs if isinstance(node, ast.comprehension) else [*node.body, *node.orelse]
             for part in rest:
                 self.walk(part)
-        elif isinstance(node, Function | ast.Lambda | _Comprehension):
+        elif isinstance(node, _InnerScope):
             self._inner_scope(node)
         elif isinstance(node, ast.If):
             self._branches(node)
+        elif isinstance(node, ast.Name):
+            if isinstance(node.ctx, ast.Store):
+                self.variables[node.id] = None
         else:
-            if isinstance(node, ast.Import | ast.ImportFrom | ast.ClassDef):
+            if isinstance(node, _Declaration):
                 self.variables |= dict.fromkeys(pycode.names_in([node]).bound)
             elif isinstance(node, ast.ExceptHandler) and node.name:
                 self.variables[node.name] = None
-            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                self.variables[node.id] = None
             for child in ast.iter_child_nodes(node):
                 self.walk(child)
-        if isinstance(
-            node,
-            ast.Name
-            | ast.Attribute
-            | ast.Call
-            | ast.Subscript
-            | ast.List
-            | ast.ListComp
-            | ast.Await,
-        ):
+        if isinstance(node, _Typed):
             self.seen[node] = self.types.of(node, self.variables, self.module)
 
-    def _assign(self, node: ast.Assign | ast.AnnAssign | ast.NamedExpr) -> None:
+    def _assign(self, node: _Assignment) -> None:
         if node.value:
             self.walk(node.value)
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
@@ -89,7 +87,7 @@ class Flow:
             for name, found in (first | second).items()
         }
 
-    def _inner_scope(self, node: Function | ast.Lambda | _Comprehension) -> None:
+    def _inner_scope(self, node: _InnerScope) -> None:
         outer = self.variables
         self.variables = dict(outer)
         if isinstance(node, _Comprehension):
@@ -120,15 +118,12 @@ class Flows:
             for need in needs
             if need.kind in ("fixture", "parameter")
         }
-        flow = Flow(self.types, module, given)
-        for need in needs:
-            if need.kind == "setup":
-                flow.variables = flow.run(need.code).variables
-        for code in earlier:
+        flow, bindings, folder = Flow(self.types, module, given), module.bindings, str(near.parent)
+        for code in (*(need.code for need in needs if need.kind == "setup"), *earlier):
             # The same code on the same inputs leaves the same types.
             used = pycode.names(code)
-            inputs = [flow.variables.get(n, module.bindings.get(n, [None])[-1]) for n in used.free]
-            key = (code, near.parent, *inputs)
+            inputs = [flow.variables.get(n, bindings.get(n, _UNBOUND)[-1]) for n in used.free]
+            key = (code, folder, *inputs)
             if key not in self._known:
                 after = flow.run(code).variables
                 self._known[key] = {name: after.get(name) for name in used.bound}

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from stepsmith import pycode
 from stepsmith.kb.symbols import Module, SourceTree, Symbol, python_files
-from stepsmith.kb.symbols.module import parse_module
 from stepsmith.kb.symbols.paths import text_or_nothing
 from stepsmith.pycode import Function, callee, fixture_name
 from stepsmith.records import Need
@@ -58,6 +57,12 @@ def own_nodes(function: Function) -> tuple[ast.AST, ...]:
     return tuple(nodes)
 
 
+@lru_cache(maxsize=4096)
+def _module_of(codes: tuple[str, ...], near: Path) -> Module:
+    statements = [node for tree in filter(None, map(pycode.parse, codes)) for node in tree.body]
+    return Module(near, near.stem, "", ast.Module(statements, []))
+
+
 class Types:
     def __init__(self, tree: SourceTree, framework: tuple[Path, ...]) -> None:
         self.tree = tree
@@ -85,13 +90,8 @@ class Types:
 
     def module_of(self, needs: tuple[Need, ...], near: Path) -> Module:
         """The top of a test file that has these needs."""
-        codes = [
-            n.code for n in needs if n.kind in ("import", "definition") and pycode.parse(n.code)
-        ]
-        trees = [tree for code in dict.fromkeys(codes) if (tree := pycode.parse(code))]
-        module = parse_module("", near, near.stem)
-        module.tree = ast.Module([node for tree in trees for node in tree.body], [])
-        return module
+        codes = (need.code for need in needs if need.kind in ("import", "definition"))
+        return _module_of(tuple(dict.fromkeys(codes)), near)
 
     def of_symbol(self, symbol: Symbol | None, depth: int = 0) -> Type | None:
         if symbol is None or symbol.kind == "external":

@@ -34,6 +34,7 @@ _LONGEST_GUESS = 1500
 _NEIGHBOURHOOD = 200
 # How quickly a pair's vote for its code fades as its step gets less similar.
 _VOTE_SHARPNESS = 12.0
+_GIVING_VALUES = ("definition", "parameter", "setup")
 _TELLING = RELATIONS | NEGATIONS | {"verify"}
 
 
@@ -125,7 +126,7 @@ class Gatherer:
             if situation.index:
                 prior += 0.1 * affinity.steps[situation.index - 1][catalogue.text_before]
         near = _best(prior, allowed, _NEIGHBOURHOOD)
-        same_words = catalogue.by_wording.get(tuple(sorted(wording.read(text).keys)), [])
+        same_words = catalogue.by_wording.get(wording.read(text).bag, [])
         same_words = sorted(
             (index for index in same_words if allowed[index]),
             key=lambda index: (catalogue.pairs[index].origin != "learned", -prior[index]),
@@ -152,10 +153,11 @@ class Gatherer:
             _merge(pool, found).votes += np.exp(_VOTE_SHARPNESS * (found.cosine - 1))
         seen_steps = {step for step, _ in seen}
         closest = sorted(pool.values(), key=lambda candidate: -candidate.cosine)[:_ANALOGIES]
-        for index in near.tolist():
+        votes = np.exp(_VOTE_SHARPNESS * (cosines[near] - 1))
+        for index, vote in zip(near.tolist(), votes.tolist(), strict=True):
             pair = catalogue.pairs[index]
             if pair.step in seen_steps and (voted := seen.get(_key(pair))):
-                pool[voted.code].votes += np.exp(_VOTE_SHARPNESS * (cosines[index] - 1))
+                pool[voted.code].votes += vote
                 pool[voted.code].copies += 1
         for candidate in closest if self.recipe.adapting else ():
             if guess := self.analogous(candidate, situation):
@@ -198,7 +200,7 @@ class Gatherer:
         text, scope = in_its_own_words(pair, situation.task.text), situation.scope
         code = pair.code if as_written else pycode.normalise(pair.code)
         lookups = Lookups(
-            _constants(pair, scope),
+            partial(_statement_of, pair, scope),
             partial(self.members, pair),
             partial(self.catalogue.varies, pair.code),
         )
@@ -235,11 +237,11 @@ def comparable(normalised: str) -> str:
     return normalised.replace('"', "'")
 
 
-def _constants(pair: Pair, scope: Scope) -> dict[str, str]:
-    needs = (*scope.needs.values(), *pair.needs)
-    kinds = ("definition", "parameter", "setup")
-    texts = {slot: f'{slot} = ""' for slot in pair.text_slots}
-    return {need.name: need.code for need in needs if need.kind in kinds} | texts
+def _statement_of(pair: Pair, scope: Scope, name: str) -> str:
+    if name in pair.text_slots:
+        return f'{name} = ""'
+    needs = (*reversed(pair.needs), *filter(None, [scope.needs.get(name)]))
+    return next((n.code for n in needs if n.name == name and n.kind in _GIVING_VALUES), "")
 
 
 def _key(pair: Pair) -> tuple[str, str]:

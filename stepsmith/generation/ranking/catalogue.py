@@ -1,9 +1,11 @@
 """The knowledge base laid out for ranking: each pair beside its neighbours in its test."""
 
+import math
 import re
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,7 @@ Indices = NDArray[np.intp]
 
 # A suite's naming habits show well within this many steps.
 _MOST_PARSED = 8000
+_UNSEEN_RARITY = 5.0
 
 
 class Catalogue:
@@ -43,6 +46,9 @@ class Catalogue:
         )
         self.is_framework = np.array([pair.origin == "framework" for pair in self.pairs], bool)
         self.roles_before = lru_cache(maxsize=16384)(self._roles_before)
+        self.previous = lru_cache(maxsize=16384)(self._previous)
+        self.words_for = lru_cache(maxsize=16384)(self._words_for)
+        self.varies = lru_cache(maxsize=16384)(self._varies)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         return self.kb.embedder.embed(texts, store=False)
@@ -61,19 +67,19 @@ class Catalogue:
         """The pairs whose steps have the same words, whatever their values."""
         found = defaultdict(list)
         for index, pair in enumerate(self.pairs):
-            found[tuple(sorted(wording.read(pair.step).keys))].append(index)
+            found[wording.read(pair.step).bag].append(index)
         return dict(found)
 
-    @cached_property
-    def rarity(self) -> dict[str, float]:
-        """Inverse document frequency of each stem in the steps."""
-        counts: dict[str, int] = defaultdict(int)
-        for text in self.texts:
-            for piece in wording.pieces(text):
-                counts[piece] += 1
-        return {piece: float(np.log(1 + len(self.texts) / n)) for piece, n in counts.items()}
+    def weight(self, stems: Iterable[str]) -> float:
+        """The sum of their inverse document frequencies among the steps."""
+        return math.fsum(map(self._rarity.get, stems, repeat(_UNSEEN_RARITY)))
 
-    def previous(self, index: int) -> Pair | None:
+    @cached_property
+    def _rarity(self) -> dict[str, float]:
+        counts = Counter(piece for text in self.texts for piece in wording.pieces(text))
+        return {piece: math.log(1 + len(self.texts) / n) for piece, n in counts.items()}
+
+    def _previous(self, index: int) -> Pair | None:
         """The step with code of its own that comes before a pair."""
         start = self.test_starts[self.test_of[index]]
         earlier = (self.pairs[place] for place in range(index - 1, start - 1, -1))
@@ -106,7 +112,7 @@ class Catalogue:
                     found[name].add(role)
         return dict(found)
 
-    def words_for(self, code: str) -> Collection[str]:
+    def _words_for(self, code: str) -> Collection[str]:
         """Every word that the team has used for this code, whatever its values."""
         return self._words_by_template.get(masked(code), ())
 
@@ -117,7 +123,7 @@ class Catalogue:
             found[masked(pair.code)] |= wording.read(pair.step).words
         return dict(found)
 
-    def varies(self, code: str, text: str) -> bool:
+    def _varies(self, code: str, text: str) -> bool:
         """Whether other pairs have this very code, but for another string in the place of one."""
         template = _template(code, text)
         head, tail = template.partition("\0")[0], template.rpartition("\0")[2]

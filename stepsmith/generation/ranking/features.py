@@ -1,7 +1,7 @@
 """What the ranker knows about each candidate."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Iterator
 
 import numpy as np
 from rapidfuzz import fuzz
@@ -27,6 +27,20 @@ _FROM_CONTEXT = (
     "test_cover",
     "place_gap",
 )
+# -1 where one does not apply.
+_FROM_ITS_TEST = (
+    "steps_back",
+    "lexical",
+    "text_before",
+    "text_after",
+    "code_before",
+    "title",
+    "test_cover",
+    "place",
+    "place_gap",
+)
+
+Row = dict[str, float]
 
 
 def likeness(first: list[str], second: list[str]) -> Scores:
@@ -41,12 +55,16 @@ def describe(
 ) -> dict[str, Scores]:
     """A column for each feature, with a row for each candidate."""
     rows = [
-        _against_step(candidate, situation, catalogue)
-        | _against_scope(candidate, situation)
-        | _against_test(candidate, situation, affinity, catalogue, pool)
-        for candidate in pool.candidates
+        step | scope | test
+        for step, scope, test in zip(
+            _against_step(pool.candidates, situation.task.text, catalogue),
+            _against_scope(pool.candidates, situation),
+            _against_test(pool, situation, affinity, catalogue),
+            strict=True,
+        )
     ]
-    columns = {name: np.array([row[name] for row in rows], np.float32) for name in rows[0]}
+    table = np.array([tuple(row.values()) for row in rows], np.float32).T.copy()
+    columns = dict(zip(rows[0], table, strict=True))
     for name in () if context else _FROM_CONTEXT:
         columns[name][:] = 0
     codes = [candidate.code for candidate in pool.candidates]
@@ -73,101 +91,95 @@ def describe(
     return columns
 
 
-def _against_step(
-    candidate: Candidate, situation: Situation, catalogue: Catalogue
-) -> dict[str, float]:
-    text, known = situation.task.text, candidate.pair.step
-    step = wording.read(text)
-    asked, said = wording.pieces(text), wording.pieces(known)
-    in_code = wording.pieces(candidate.code)
-    lower = candidate.code.lower()
-
-    def weight(stems: Collection[str]) -> float:
-        return sum(catalogue.rarity.get(stem, 5.0) for stem in sorted(stems))
-
-    values = [value.text.lower() in lower for value in step.values]
-    return {
-        "cosine": candidate.cosine,
-        "spelling": fuzz.ratio(text.lower(), known.lower()) / 100,
-        "shared_words": weight(asked & said) / max(1e-6, weight(asked | said)),
-        "same_meaning": candidate.means_the_same,
-        "differences": sum(len(c.old) + len(c.new) for c in candidate.carried.differences),
-        "conflict": bool(candidate.conflict),
-        "turned": bool(candidate.opposite),
-        "analogy": candidate.is_analogy,
-        "carried": candidate.carried.carried,
-        "doubts": len(candidate.carried.doubts),
-        "words_in_code": weight(asked & in_code) / max(1e-6, weight(asked)),
-        "stale_words": weight((said - asked) & in_code),
-        "unmet_words": weight(asked - said - in_code),
-        "values_in_code": sum(values) / len(values) if values else -1,
-        "verifies": step.verifies + 2 * wording.read(known).verifies,
-        "asserts": "assert" in lower,
-        "step_length": len(step.terms),
-        "length": math.log(1 + len(candidate.code)),
-        "copies": candidate.copies,
-        "framework": candidate.pair.origin == "framework",
-    }
+def _against_step(candidates: list[Candidate], text: str, catalogue: Catalogue) -> Iterator[Row]:
+    step, asked, weight = wording.read(text), wording.pieces(text), catalogue.weight
+    values = [value.text.lower() for value in step.values]
+    all_asked, lower_text = max(1e-6, weight(asked)), text.lower()
+    for candidate in candidates:
+        known, carried, lower = candidate.pair.step, candidate.carried, candidate.code.lower()
+        said, in_code = wording.pieces(known), wording.pieces(candidate.code)
+        yield {
+            "cosine": candidate.cosine,
+            "spelling": fuzz.ratio(lower_text, known.lower()) / 100,
+            "shared_words": weight(asked & said) / max(1e-6, weight(asked | said)),
+            "same_meaning": candidate.means_the_same,
+            "differences": sum(len(c.old) + len(c.new) for c in carried.differences),
+            "conflict": bool(candidate.conflict),
+            "turned": bool(candidate.opposite),
+            "analogy": candidate.is_analogy,
+            "carried": carried.carried,
+            "doubts": len(carried.doubts),
+            "words_in_code": weight(asked & in_code) / all_asked,
+            "stale_words": weight((said - asked) & in_code),
+            "unmet_words": weight(asked - said - in_code),
+            "values_in_code": sum(v in lower for v in values) / len(values) if values else -1,
+            "verifies": step.verifies + 2 * wording.read(known).verifies,
+            "asserts": "assert" in lower,
+            "step_length": len(step.terms),
+            "length": math.log(1 + len(candidate.code)),
+            "copies": candidate.copies,
+            "framework": candidate.pair.origin == "framework",
+        }
 
 
-def _against_scope(candidate: Candidate, situation: Situation) -> dict[str, float]:
-    scope, renaming = situation.scope, candidate.renaming
-    used = pycode.names(candidate.pair.code)
-    free = [renaming.renames.get(name, name) for name in used.free]
-    local = [need for need in candidate.pair.needs if need.name in free and need.name not in scope]
+def _against_scope(candidates: list[Candidate], situation: Situation) -> Iterator[Row]:
+    scope, vocabulary = situation.scope, situation.vocabulary
     values = wording.read(situation.task.text).values
     holes = {value.text for value in values if value.kind == "hole"}
-    recent = pycode.names(scope.code[-1]).bound if scope.code else ()
-    in_code = wording.pieces(candidate.code)
-    return {
-        "missing": len(set(renaming.missing) - holes),
-        "unused_holes": sum(hole not in candidate.code for hole in holes),
-        "renamed": len(renaming.renames),
-        "guessed": len(renaming.doubts),
-        "uses_variables": sum(name in scope.variables for name in free),
-        "uses_latest": sum(name in recent for name in free),
-        "rebinds": sum(name in scope.variables for name in used.bound),
-        "binds": sum(name not in scope.variables for name in used.bound),
-        "new_imports": sum(need.kind == "import" for need in local),
-        "new_definitions": sum(need.kind == "definition" for need in local),
-        "new_inputs": sum(need.kind in ("parameter", "fixture", "setup") for need in local),
-        "familiar": len(in_code & situation.vocabulary) / max(1, len(in_code)),
-        "unfamiliar": len(in_code - situation.vocabulary),
-    }
+    recent = set(pycode.names(scope.code[-1]).bound if scope.code else ())
+    variables, present = set(scope.variables), {*scope.variables, *scope.needs}
+    for candidate in candidates:
+        renaming, used = candidate.renaming, pycode.names(candidate.pair.code)
+        free = set(map(renaming.renames.get, used.free, used.free))
+        absent = free - present
+        drawn = [need.kind for need in candidate.pair.needs if need.name in absent]
+        rebound = len(variables.intersection(used.bound))
+        in_code = wording.pieces(candidate.code)
+        familiar = len(in_code & vocabulary)
+        yield {
+            "missing": len(set(renaming.missing) - holes),
+            "unused_holes": sum(hole not in candidate.code for hole in holes),
+            "renamed": len(renaming.renames),
+            "guessed": len(renaming.doubts),
+            "uses_variables": len(free & variables),
+            "uses_latest": len(free & recent),
+            "rebinds": rebound,
+            "binds": len(used.bound) - rebound,
+            "new_imports": drawn.count("import"),
+            "new_definitions": drawn.count("definition"),
+            "new_inputs": sum(map(drawn.count, ("parameter", "fixture", "setup"))),
+            "familiar": familiar / max(1, len(in_code)),
+            "unfamiliar": len(in_code) - familiar,
+        }
 
 
 def _against_test(
-    candidate: Candidate, situation: Situation, affinity: Affinity, catalogue: Catalogue, pool: Pool
-) -> dict[str, float]:
-    index, place, steps = candidate.index, situation.index, affinity.steps
-    is_own = index < 0
-    before = after = code_before = -1.0
-    if not is_own:
-        if place > 0:
-            before = steps[place - 1, catalogue.text_before[index]]
-        if place + 1 < len(steps):
-            after = steps[place + 1, catalogue.text_after[index]]
-    if is_own:
-        previous = situation.earlier[index - 1][1] if -index < len(situation.earlier) else None
-        previous_code = previous.code if previous else ""
-    else:
-        previous_code = pair.code if (pair := catalogue.previous(index)) else ""
-    if situation.earlier and previous_code:
-        ours, theirs = (
-            pycode.normalise(code)[:_COMPARED_CHARACTERS]
-            for code in (situation.earlier[-1][1].code, previous_code)
-        )
-        code_before = LCSseq.normalized_similarity(ours, theirs)
-    return {
-        "steps_back": -index if is_own else 0,
-        "lexical": -1 if is_own else pool.lexical[catalogue.text_of[index]],
-        "text_before": before,
-        "text_after": after,
-        "code_before": code_before,
-        "title": -1 if is_own else affinity.titles[catalogue.test_of[index]],
-        "test_cover": -1 if is_own else affinity.tests[catalogue.test_of[index]],
-        "place": len(situation.earlier),
-        "place_gap": -1
-        if is_own
-        else abs(index - catalogue.test_starts[catalogue.test_of[index]] - place),
-    }
+    pool: Pool, situation: Situation, affinity: Affinity, catalogue: Catalogue
+) -> Iterator[Row]:
+    place, steps, earlier = situation.index, affinity.steps, situation.earlier
+    before = steps[place - 1] if place > 0 else None
+    after = steps[place + 1] if place + 1 < len(steps) else None
+    last_code = _opening(earlier[-1][1].code) if earlier else ""
+    for candidate in pool.candidates:
+        index = candidate.index
+        row: Row = dict.fromkeys(_FROM_ITS_TEST, -1)
+        row["steps_back"], row["place"] = max(0, -index), len(earlier)
+        if index < 0:
+            previous = earlier[index - 1][1].code if -index < len(earlier) else ""
+        else:
+            previous = pair.code if (pair := catalogue.previous(index)) else ""
+            test = catalogue.test_of.item(index)
+            row["lexical"] = pool.lexical.item(catalogue.text_of.item(index))
+            row["title"], row["test_cover"] = affinity.titles.item(test), affinity.tests.item(test)
+            row["place_gap"] = abs(index - catalogue.test_starts.item(test) - place)
+            if before is not None:
+                row["text_before"] = before.item(catalogue.text_before.item(index))
+            if after is not None:
+                row["text_after"] = after.item(catalogue.text_after.item(index))
+        if earlier and previous:
+            row["code_before"] = LCSseq.normalized_similarity(last_code, _opening(previous))
+        yield row
+
+
+def _opening(code: str) -> str:
+    return pycode.normalise(code)[:_COMPARED_CHARACTERS]

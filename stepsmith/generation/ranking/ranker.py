@@ -23,7 +23,7 @@ from stepsmith.files import digest, write_atomic
 from stepsmith.generation.outline import Situation, outline_of
 from stepsmith.generation.ranking.candidates import Gatherer, Pool, Scores, affinity_of, comparable
 from stepsmith.generation.ranking.features import describe, likeness
-from stepsmith.generation.ranking.forest import Forest
+from stepsmith.generation.ranking.forest import MOST_LEAVES, Forest
 from stepsmith.generation.scope import Scope
 from stepsmith.records import Pair, Progress
 
@@ -135,7 +135,8 @@ def _code_version() -> str:
     """A stored ranker fits only the features that it was fitted on."""
     package = Path(__file__).parents[1]
     sources = [*package.glob("ranking/*.py"), *package.glob("adapting/*.py")]
-    sources += [package / name for name in ("wording.py", "vocabulary.py", "scope.py")]
+    others = ("wording.py", "vocabulary.py", "scope.py", "outline.py", "../pycode.py")
+    sources += [package / name for name in others]
     return digest(*(path.read_bytes().hex() for path in sorted(sources)))
 
 
@@ -192,6 +193,7 @@ def fit(taught: list[Lesson]) -> Ranker:
         "max_iter": 120,
         "learning_rate": 0.08,
         "max_depth": 6,
+        "max_leaf_nodes": MOST_LEAVES,
         "min_samples_leaf": 40,
         "max_features": 0.3,
         "max_bins": 63,
@@ -229,7 +231,7 @@ def _store(ranker: Ranker, path: Path) -> None:
     if isinstance(ranker, FittedRanker):
         arrays["calibration"] = ranker.calibration
         for name, forest in (("closeness", ranker.closeness), ("exactness", ranker.exactness)):
-            arrays |= {f"{name}.{field}": array for field, array in vars(forest).items()}
+            arrays |= {f"{name}.{f.name}": getattr(forest, f.name) for f in fields(forest)}
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)
     write_atomic(path, buffer.getvalue())

@@ -4,21 +4,17 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stepsmith.generation import wording
 from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.outline import Draft
 from stepsmith.generation.plan import Plan
 from stepsmith.generation.review.revision import Revision
 from stepsmith.generation.schedule import draft_all
-
-
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(sorted(wording.read(text).keys))
+from stepsmith.generation.wording import read
 
 
 def apply_lessons(drafter: Drafter, revisions: Sequence[tuple[Revision, Plan]]) -> None:
     """Each plan has a task for every step, as if the test were new."""
-    taught = {_words(pair.step) for pair in drafter.kb.pairs if pair.origin == "learned"}
+    taught = {read(pair.step).bag for pair in drafter.kb.pairs if pair.origin == "learned"}
     if drafter.recipe.name == "paper" or not taught:
         return
     trials = []
@@ -26,7 +22,7 @@ def apply_lessons(drafter: Drafter, revisions: Sequence[tuple[Revision, Plan]]) 
         places = [
             place
             for place in revision.unreviewed
-            if any(_words(plan.outline.tasks[n].text) in taught for n in plan.tasks_of[place])
+            if any(read(plan.outline.tasks[n].text).bag in taught for n in plan.tasks_of[place])
         ]
         tasks = list(plan.outline.tasks)
         for place, numbers in enumerate(plan.tasks_of if places else ()):
