@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from types import UnionType
 
 ALWAYS_DEFINED = frozenset(dir(builtins)) | {"__file__", "__name__", "__doc__", "__class__"}
 
@@ -40,6 +41,21 @@ def parse(code: str) -> ast.Module | None:
 def walk(code: str) -> Iterator[ast.AST]:
     """Every node of a snippet; none where it does not parse."""
     return ast.walk(tree) if (tree := parse(code)) else iter(())
+
+
+def walk_outside(roots: Iterable[ast.AST], closed: type | UnionType) -> list[ast.AST]:
+    """The nodes from `roots` down, breadth first, but none that is inside a `closed` one."""
+    nodes = list(roots)
+    for node in nodes:
+        if not isinstance(node, closed):
+            nodes += ast.iter_child_nodes(node)
+    return nodes
+
+
+def check_compiles(source: str) -> None:
+    """Raises SyntaxError, also for what parses and cannot run, such as a stray `break`."""
+    with warnings.catch_warnings(action="ignore"):
+        compile(source, "<test>", "exec", dont_inherit=True)
 
 
 @lru_cache(maxsize=65536)

@@ -11,6 +11,7 @@ from stepsmith import pycode
 from stepsmith.errors import InputError
 from stepsmith.generation import prompts, small_models
 from stepsmith.generation.checks import Checker, syntax_problem
+from stepsmith.generation.checks.problems import Undefined
 from stepsmith.generation.composing import Composer
 from stepsmith.generation.misreadings import misreadings, unsupported
 from stepsmith.generation.outline import Draft, Situation, Status
@@ -265,7 +266,7 @@ class Drafter:
         if pair.origin in ("mined", "learned") and self.recipe.checks:
             # These were variables in the pair's own test, whatever else has the same name.
             lacking = set(pycode.names(pycode.enclosed(found.code, enclosing)).free)
-            problems += [f"`{n}` is not defined" for n in found.renaming.missing if n in lacking]
+            problems += [Undefined.of(n) for n in found.renaming.missing if n in lacking]
             problems += self.checker.rival_imports(pair, lacking, situation.scope)
         return self.vetter.finish(
             situation, found.code, status, ranked.confidence, examples, problems, enclosing

@@ -94,15 +94,10 @@ class Planner:
         return [replace(t, cases=[self._narrowed(t, case) for case in t.cases]) for t in targets]
 
     def _read(self, documents: Sequence[Path]) -> list[Procedure]:
-        procedures, reading = [], self.reading
+        procedures = []
         for path in documents_in(documents):
             try:
-                document = read_document(
-                    path,
-                    encoding=reading.encoding,
-                    columns=reading.columns,
-                    unvalidated=reading.unvalidated,
-                )
+                document = read_document(path, **vars(self.reading))
             except InputError as error:
                 self.failures.append(str(error))
                 continue

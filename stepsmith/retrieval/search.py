@@ -80,6 +80,7 @@ class Searcher:
             raise InputError(f"k is {k}; it cannot be negative.")
         if not queries:
             return []
+        ranked: Iterator[Scored]
         if self._embedder.in_use == NO_EMBEDDER:
             ranked = (self._by_words_alone(query, max(k, _FUSION_DEPTH)) for query in queries)
         else:

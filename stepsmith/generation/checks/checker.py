@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -13,6 +12,7 @@ from stepsmith.generation.checks.api import api_problems
 from stepsmith.generation.checks.failing import Failing
 from stepsmith.generation.checks.flow import Flow, Flows
 from stepsmith.generation.checks.hazards import hazards
+from stepsmith.generation.checks.problems import CannotFail, Undefined
 from stepsmith.generation.checks.types import Named, Types
 from stepsmith.generation.checks.vacuity import reversed_bounds
 from stepsmith.generation.checks.values import Values
@@ -23,6 +23,8 @@ from stepsmith.kb.symbols import SourceTree, Symbol, public_api
 from stepsmith.pycode import Function
 from stepsmith.records import Need, Pair
 
+_Leaving = ast.Return | ast.Yield | ast.YieldFrom
+
 
 @lru_cache(maxsize=4096)
 def syntax_problem(code: str) -> str:
@@ -32,19 +34,12 @@ def syntax_problem(code: str) -> str:
         idle = (ast.Pass, ast.Import, ast.ImportFrom)
         if all(isinstance(n, idle) or _is_bare_value(n) for n in tree.body):
             return "the code does nothing"
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            compile(
-                f"async def test():\n{pycode.indent(code)}", "<step>", "exec", dont_inherit=True
-            )
+        pycode.check_compiles(f"async def test():\n{pycode.indent(code)}")
     except SyntaxError as error:
         return f"the code is not valid Python: {error.msg}"
-    queue: list[ast.AST] = [tree]
-    for node in queue:
-        if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom):
-            return "the code returns or yields, so the later steps would not run"
-        if not isinstance(node, Function | ast.Lambda):
-            queue += ast.iter_child_nodes(node)
+    at_once = pycode.walk_outside([tree], Function | ast.Lambda)
+    if any(isinstance(node, _Leaving) for node in at_once):
+        return "the code returns or yields, so the later steps would not run"
     return ""
 
 
@@ -53,10 +48,6 @@ def _is_bare_value(node: ast.stmt) -> bool:
         case ast.Assign(targets=[ast.Name(id=target)], value=ast.Name(id=source)):
             return target == source
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant | ast.Name)
-
-
-class CannotFail(str):
-    """A problem that would let a wrong test pass."""
 
 
 class Checker:
@@ -91,8 +82,8 @@ class Checker:
         if (problem := syntax_problem(code)) or tree is None:
             return [problem]
         supplied = {need.name for need in needs if need.kind != "mark"} | {"self"}
-        problems = [
-            f"`{name}` is not defined"
+        problems: list[str] = [
+            Undefined.of(name)
             for name in pycode.names(code).free
             if name not in scope and name not in supplied
         ]

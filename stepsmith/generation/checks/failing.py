@@ -210,19 +210,27 @@ class Failing:
         return frozenset(n for n, count in strict.items() if count >= 10 and count > 50 * bare[n])
 
     @cached_property
+    def _known_calls(self) -> list[tuple[Pair, list[tuple[str, bool]], bool]]:
+        """Each pair, the calls whose results it discards, and whether it can fail without them."""
+
+        @cache
+        def survey(code: str) -> tuple[list[tuple[str, bool]], bool]:
+            nodes = list(_live(tree)) if (tree := pycode.parse(code)) else []
+            calls = [(idiom_name(call), under) for call, under in _discarded_calls(nodes)]
+            return calls, _fails_plainly(nodes)
+
+        own = (pair for pair in self.pairs if pair.innermost and pair.origin != "framework")
+        return [(pair, *survey(pair.code)) for pair in own]
+
+    @cached_property
     def _usage(self) -> tuple[Counter[str], Counter[str], dict[str, set[tuple[str, str]]]]:
         """How often each call stands alone; how often under a condition; who relies on it."""
         uses: Counter[str] = Counter()
         conditional_uses: Counter[str] = Counter()
         relying = defaultdict(set)
-        for pair in self.pairs:
-            tree = (
-                pycode.parse(pair.code) if pair.innermost and pair.origin != "framework" else None
-            )
-            nodes = list(_live(tree)) if tree else []
-            is_only_way = wording.read(pair.step).verifies and not _fails_plainly(nodes)
-            for call, conditional in _discarded_calls(nodes):
-                name = idiom_name(call)
+        for pair, calls, fails_plainly in self._known_calls:
+            is_only_way = wording.read(pair.step).verifies and not fails_plainly
+            for name, conditional in calls:
                 uses[name] += 1
                 conditional_uses[name] += conditional
                 if is_only_way:
@@ -245,16 +253,11 @@ class Failing:
         """The reporters, and the calls that are the whole of some of the team's own checks."""
         whole: Counter[str] = Counter()
         elsewhere: Counter[str] = Counter()
-        for pair in self.pairs:
-            tree = (
-                pycode.parse(pair.code) if pair.innermost and pair.origin != "framework" else None
-            )
-            calls = (
-                {idiom_name(c) for c, _ in _discarded_calls(list(_live(tree)))} if tree else set()
-            )
+        for pair, found, fails_plainly in self._known_calls:
+            calls = {name for name, _ in found}
             if not wording.read(pair.step).verifies:
                 elsewhere.update(calls)
-            elif len(calls) == 1 and tree and not _fails_plainly(list(_live(tree))):
+            elif len(calls) == 1 and not fails_plainly:
                 whole.update(calls)
         return self.reporters | {n for n, count in whole.items() if count > 0.2 * elsewhere[n]}
 

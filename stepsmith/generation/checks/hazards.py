@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from stepsmith import pycode
+from stepsmith.generation.checks.problems import Hazard
 from stepsmith.generation.wording import pieces
 from stepsmith.pycode import callee
 
@@ -65,4 +66,4 @@ def hazards(
         shown = {call for example in examples for call in _calls(example, imports)}
         for call, what in found:
             if call not in shown:
-                yield f"`{call.removeprefix('_.')}` {what}, which no example and no step calls for"
+                yield Hazard.of(call.removeprefix("_."), what)

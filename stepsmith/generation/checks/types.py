@@ -50,11 +50,7 @@ def decorators_of(node: ast.AST) -> set[str]:
 @lru_cache(maxsize=4096)
 def own_nodes(function: Function) -> tuple[ast.AST, ...]:
     """The nodes of a function's body, without those of the functions inside it."""
-    nodes: list[ast.AST] = list(function.body)
-    for node in nodes:
-        if not isinstance(node, Function | ast.Lambda | ast.ClassDef):
-            nodes += ast.iter_child_nodes(node)
-    return tuple(nodes)
+    return tuple(pycode.walk_outside(function.body, pycode.Definition | ast.Lambda))
 
 
 @lru_cache(maxsize=4096)

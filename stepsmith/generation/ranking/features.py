@@ -132,7 +132,7 @@ def _against_scope(candidates: list[Candidate], situation: Situation) -> Iterato
         renaming, used = candidate.renaming, pycode.names(candidate.pair.code)
         free = set(map(renaming.renames.get, used.free, used.free))
         absent = free - present
-        drawn = [need.kind for need in candidate.pair.needs if need.name in absent]
+        drawn: list[str] = [need.kind for need in candidate.pair.needs if need.name in absent]
         rebound = len(variables.intersection(used.bound))
         in_code = wording.pieces(candidate.code)
         familiar = len(in_code & vocabulary)

@@ -3,15 +3,15 @@
 import ast
 import os
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from stepsmith import pycode
 from stepsmith.errors import InputError
 from stepsmith.files import check_exists
 from stepsmith.generation.checks import Checker
-from stepsmith.generation.checks.checker import CannotFail
+from stepsmith.generation.checks.problems import CannotFail
 from stepsmith.generation.review.drift import Comparison, compare, procedure_of
 from stepsmith.generation.review.findings import CheckedTest, CheckReport, Finding, TracedStep
 from stepsmith.generation.review.static import Claim, code_problems
@@ -89,8 +89,7 @@ class FileChecker:
             module = (
                 read_module(place) if source is None else parse_module(source, place, path.stem)
             )
-            with warnings.catch_warnings(action="ignore"):
-                compile(module.source, str(path), "exec", dont_inherit=True)
+            pycode.check_compiles(module.source)
             return list(self._tests(path, module, read_ledgers(module.source, str(path))))
         except SyntaxError as error:
             line, why = error.lineno or 1, f"the file is not valid Python: {error.msg}"
@@ -156,10 +155,7 @@ class FileChecker:
         if (document, reading) not in self._documents:
             try:
                 self._documents[document, reading] = read_document(
-                    shown(document),
-                    encoding=reading.encoding,
-                    columns=reading.columns,
-                    unvalidated=reading.unvalidated,
+                    shown(document), **vars(reading)
                 ).procedures
             except InputError as error:
                 self._documents[document, reading] = error

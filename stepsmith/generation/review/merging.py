@@ -1,6 +1,5 @@
 """The new text of an existing file: its tests revised, and all that people did to it kept."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -112,8 +111,7 @@ class Merger:
             return before.source if is_same else with_ledgers(before.source, self.ledgers)
         try:
             source = self._edited()
-            with warnings.catch_warnings(action="ignore"):
-                compile(source, str(self.file.path), "exec", dont_inherit=True)
+            pycode.check_compiles(source)
         except SyntaxError as error:
             raise InputError(
                 f"the changed steps do not fit in with its edits ({error.msg}), so it was left as "

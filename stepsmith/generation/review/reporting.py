@@ -1,12 +1,12 @@
 """What `generate` says of a test, once the text of its file is settled."""
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from stepsmith import pycode
 from stepsmith.generation.checks import Checker
+from stepsmith.generation.checks.problems import Undefined
 from stepsmith.generation.outline import Draft
 from stepsmith.generation.results import GeneratedStep
 from stepsmith.generation.review.checking import claims_of
@@ -18,8 +18,6 @@ from stepsmith.kb.mining.generated import FoundTest
 from stepsmith.kb.symbols import Module
 from stepsmith.marks import CONFLICT, notice_of, notices
 from stepsmith.records import Step
-
-_UNDEFINED = re.compile(r"`(\w+)` is not defined")
 
 
 def _step(step: Step, draft: Draft, test: FoundTest | None, place: int) -> GeneratedStep:
@@ -61,8 +59,8 @@ def revised_steps(
         placed, edited = test.of_entry.get(place), outcome.standing.edited
         step = _step(outcome.match.step, outcome.draft, test, place)
         problems = found.get(placed.marker.line, []) if placed else []
-        undefined = filter(None, map(_UNDEFINED.fullmatch, problems))
-        lost = [match[0] for match in undefined if match[1] in was_bound or not edited]
+        undefined = (problem for problem in problems if isinstance(problem, Undefined))
+        lost = [problem for problem in undefined if problem.name in was_bound or not edited]
         in_conflict = any(n.startswith(CONFLICT) for n in notices(placed.code if placed else ""))
         yield replace(
             step,

@@ -8,6 +8,7 @@ from itertools import islice
 
 from stepsmith import pycode
 from stepsmith.generation.checks import Checker
+from stepsmith.generation.checks.problems import Hazard
 from stepsmith.generation.review.surroundings import Surroundings
 from stepsmith.generation.scope import Scope
 from stepsmith.kb.mining.outline import Outline, Section
@@ -97,9 +98,9 @@ def _check(checker: Checker, claim: Claim, code: str, scope: Scope, module: Modu
     problems = check(())
     if not claim.text:
         # Outside a step there is no English that could ask for a shell call or a skip.
-        return [problem for problem in problems if "no step calls for" not in problem]
+        return [problem for problem in problems if not isinstance(problem, Hazard)]
     # A call that the team's other steps make is accounted for.
-    calls = [f"{name}(" for name in re.findall(r"(\w+)` .*no example", "\n".join(problems))]
+    calls = [f"{p.call.rpartition('.')[2]}(" for p in problems if isinstance(p, Hazard)]
     examples = [
         pair
         for call in calls
@@ -137,9 +138,5 @@ def _standing_alone(code: str, *, may_leave: bool) -> str:
 
 def _read_at_once(code: str) -> Iterator[str]:
     tree = pycode.parse(code)
-    queue: list[ast.AST] = [tree] if tree else []
-    for node in queue:
-        if isinstance(node, ast.Name):
-            yield node.id
-        elif not isinstance(node, Function | ast.Lambda):
-            queue += ast.iter_child_nodes(node)
+    nodes = pycode.walk_outside([tree] if tree else [], Function | ast.Lambda)
+    return (node.id for node in nodes if isinstance(node, ast.Name))

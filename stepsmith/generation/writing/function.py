@@ -116,13 +116,8 @@ def _supplied_by(decorator: str) -> list[str]:
 
 def _awaits(code: str) -> bool:
     tree = pycode.parse(code)
-    queue: list[ast.AST] = [tree] if tree else []
-    for node in queue:
-        if isinstance(node, ast.Await | ast.AsyncWith | ast.AsyncFor):
-            return True
-        if not isinstance(node, ast.AsyncFunctionDef):
-            queue += ast.iter_child_nodes(node)
-    return False
+    nodes = pycode.walk_outside([tree] if tree else [], ast.AsyncFunctionDef)
+    return any(isinstance(node, ast.Await | ast.AsyncWith | ast.AsyncFor) for node in nodes)
 
 
 def _rows(plan: Plan) -> list[str]:
