@@ -84,20 +84,21 @@ def connect(address: str) -> Iterator[Cluster]:
         form = "Write it like tcp://HOST:8786."
         if not address.strip():  # Dask would start a cluster of its own.
             raise InputError(f"--scheduler is empty. {form}")
+        # In two steps, since one that failed to start must be closed too, or it holds up the exit.
+        client = object.__new__(distributed.Client)
+        stack.callback(_quietly, client.close, timeout=2)
         try:
-            client = distributed.Client(
-                address.strip(), timeout=SECONDS_TO_CONNECT, set_as_default=False
-            )
+            client.__init__(address.strip(), timeout=SECONDS_TO_CONNECT, set_as_default=False)
         except (ValueError, TypeError, RuntimeError, FileNotFoundError) as error:
             if address.startswith("tls://"):
                 form = "Name the certificates in Dask's settings, under distributed.comm.tls."
             raise InputError(f"cannot use the scheduler {address} ({error}). {form}") from None
         except OSError as error:
+            cause = str(error.__cause__ or error).rpartition(">: ")[2]  # After a connector's repr.
             raise UnfinishedError(
-                f"no Dask scheduler answers at {address} ({error.__cause__ or error}). "
+                f"no Dask scheduler answers at {address} ({cause}). "
                 "Start one with `dask scheduler`, or check the address."
             ) from None
-        stack.callback(_quietly, client.close, timeout=2)
         yield Cluster(address, client, dask.utils.parse_timedelta(setting or 60))
 
 
@@ -137,6 +138,7 @@ class _Dispatch:
         self._name = f"stepsmith-{uuid.uuid4().hex[:12]}"
         self._inbox = self._dask(Queue, self._name, self.cluster.client)
         self._messages = queue.SimpleQueue[Any]()
+        self._reader = threading.Thread(target=self._read_inbox, daemon=True)
         self._shifts: dict[str, _Shift] = {}
         self._losses = Counter[str]()
         self._said: set[str] = set()
@@ -160,8 +162,8 @@ class _Dispatch:
             ended.set()
 
         try:
-            for target in (self._read_inbox, lead):
-                threading.Thread(target=target, daemon=True).start()
+            self._reader.start()
+            threading.Thread(target=lead, daemon=True).start()
             while not ended.wait(0.2):  # On Windows, an endless wait ignores Ctrl-C.
                 pass
         except KeyboardInterrupt:
@@ -190,17 +192,16 @@ class _Dispatch:
         except Exception as error:  # What a closing client raises depends on the moment.
             if self.cluster.client.status == "running" and not isinstance(error, OSError):
                 raise
-            lost = f"lost the scheduler at {self.cluster.address}. {_RESUME}"
-            raise UnfinishedError(lost) from error
+            raise self._lost_scheduler() from error
+
+    def _lost_scheduler(self) -> UnfinishedError:
+        return UnfinishedError(f"lost the scheduler at {self.cluster.address}. {_RESUME}")
 
     def _read_inbox(self) -> None:
         try:
-            while True:
-                # Waiting with a time limit would fill the scheduler's log with errors.
-                for message in [self._inbox.get(), *self._inbox.get(batch=True)]:
-                    if message is None:
-                        return
-                    self._messages.put(message)
+            # Waiting with a time limit would fill the scheduler's log with errors.
+            while (message := self._inbox.get()) is not None:
+                self._messages.put(message)
         except Exception as error:
             self._messages.put(error)
 
@@ -213,7 +214,7 @@ class _Dispatch:
         except queue.Empty:
             return
         if isinstance(message, Exception):
-            raise UnfinishedError(f"lost the scheduler at {self.cluster.address}. {_RESUME}")
+            raise self._lost_scheduler()
         name, kind, content = message
         shift = self._shifts.get(name)
         if kind == "frame":
@@ -311,11 +312,11 @@ class _Dispatch:
                     return pickle.dumps(self.work)
                 self._leave_out(shift, f"it has {theirs}, and this is {edition()}. Match them.")
             case "item", _:
-                self.cluster.has_worked = True
                 if shift.batch:
                     return shift.batch[0]
                 self._dismiss(shift)
             case "result", (result,):
+                self.cluster.has_worked = True
                 item = shift.batch.popleft()
                 if not shift.batch and self.waiting:
                     shift.batch = self.waiting.popleft()
@@ -353,10 +354,10 @@ class _Dispatch:
             self._losses[doing] += 1
             if self._losses[doing] == _MOST_LOSSES:
                 raise UnfinishedError(
-                    f"{doing} was lost {_MOST_LOSSES} times, lastly on {shift.worker}, where "
-                    f"{cause}. It may need more memory than the workers have. {_RESUME}"
+                    f"{doing} was lost {_MOST_LOSSES} times, lastly on {shift.worker} "
+                    f"({cause}). It may need more memory than the workers have. {_RESUME}"
                 )
-            log.warning("lost %s on %s, where %s; trying again.", doing, shift.worker, cause)
+            log.warning("lost %s on %s (%s); trying again.", doing, shift.worker, cause)
 
     def _release(self, shift: _Shift) -> None:
         del self._shifts[shift.name]
@@ -377,4 +378,5 @@ class _Dispatch:
             for shift in list(self._shifts.values()):
                 self._release(shift)
             self._dask(self._inbox.put, None)
+            self._reader.join(1)
             self._dask(self._inbox.close)

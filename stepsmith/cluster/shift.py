@@ -16,6 +16,7 @@ from typing import IO
 import psutil
 
 from stepsmith.cluster.site import Site, UnfitError, edition
+from stepsmith.credentials import redacted
 from stepsmith.errors import StepsmithError
 
 
@@ -25,7 +26,7 @@ class _Forwarder(logging.Handler):
         self._site = site
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._site.tell("log", record.levelno, record.getMessage())
+        self._site.tell("log", record.levelno, redacted(record.getMessage()))
 
 
 def _serve(site: Site) -> None:
@@ -34,11 +35,11 @@ def _serve(site: Site) -> None:
             while True:
                 site.tell("result", do(site.ask("item")))
     except UnfitError as error:
-        site.tell("unfit", str(error))
+        site.tell("unfit", redacted(str(error)))
     except StepsmithError as error:
-        site.tell("error", error.exit_code, str(error))
+        site.tell("error", error.exit_code, redacted(str(error)))
     except Exception:
-        site.tell("bug", traceback.format_exc())
+        site.tell("bug", redacted(traceback.format_exc()))
 
 
 def _listen(site: Site, from_client: IO[bytes]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stepsmith.faults.fingerprints import file_hash
+from stepsmith.faults.fingerprints import content_hash
 from stepsmith.faults.survey import Place
 from stepsmith.faults.syntax import SourceFile, Statement
 from stepsmith.files import digest
@@ -71,7 +71,7 @@ def record_of(source: SourceFile, on_import: set[Place]) -> dict[str, Any]:
         statements[key] = [] if imported else [statement.scope, lines[0], lines[-1]]
     return {
         "path": source.path,
-        "hash": file_hash(source.content),
+        "hash": content_hash(source.content),
         "names": _names(source),
         "statements": statements,
     }
@@ -118,7 +118,7 @@ class Comparison:
     def _compare(self, path: str) -> None:
         source = self._sources.get(path) or SourceFile(path, b"")
         old = self._old.get(path) or record_of(SourceFile(path, b""), set())
-        if old["hash"] == file_hash(source.content):
+        if old["hash"] == content_hash(source.content):
             return
         keys, bodies = _keys(source), _bodies(source)
         new = [statement for statement, key in keys.items() if key not in old["statements"]]

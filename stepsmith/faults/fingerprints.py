@@ -15,7 +15,7 @@ from stepsmith.pycode import Function
 _SETTINGS = "pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml tox.ini setup.cfg"
 
 
-def file_hash(content: bytes) -> str:
+def content_hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
@@ -89,7 +89,7 @@ def hashes_of_tests(
         for name in names
         if (root / name).is_file() and (name in test_files or name not in sources)
     }
-    hashes = {name: file_hash(content) for name, content in contents.items()}
+    hashes = {name: content_hash(content) for name, content in contents.items()}
     own_files = {name for name in test_files if not _is_used_by_others(name, contents)}
 
     @cache

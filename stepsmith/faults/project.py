@@ -1,6 +1,5 @@
 """The program under test: its source, its tests, and how to run them."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
@@ -10,8 +9,6 @@ from stepsmith.errors import InputError
 from stepsmith.faults.syntax import SourceFile
 from stepsmith.files import check_exists
 from stepsmith.runner import Failure, Run, RunOptions, find_root, project_files
-
-log = logging.getLogger(__name__)
 
 _NOT_SOURCE = ("test_*.py", "*_test.py", "conftest.py", "setup.py", "noxfile.py")
 

@@ -1,6 +1,5 @@
 """A compact suite, with its budget, its evidence, its split and every miss."""
 
-import hashlib
 import math
 import re
 from collections import Counter
@@ -19,7 +18,7 @@ from stepsmith.faults.evidence import Evidence, Probe, read_evidence
 from stepsmith.faults.relation import Relation
 from stepsmith.faults.stored import SELECTION, is_of_kind, write_record
 from stepsmith.faults.strategies import STRATEGIES, Chooser, Cover, Diversity, Scores, ordering
-from stepsmith.files import write_atomic
+from stepsmith.files import file_hash, write_atomic
 
 # A test that is timed at nothing would otherwise be worth infinitely much a second.
 _LEAST_SECONDS = 1e-4
@@ -273,11 +272,9 @@ def _candidates(current: Sequence[Evidence]) -> list[Probe]:
 
 
 def _about(evidence: Evidence, *, learned: bool) -> dict[str, Any]:
-    with evidence.path.open("rb") as stream:
-        checksum = hashlib.file_digest(stream, "sha256").hexdigest()
     return {
         "path": str(evidence.path),
-        "sha256": checksum,
+        "sha256": file_hash(evidence.path),
         "learned": learned,
         "tests": len(evidence.probes),
         "killable": len(evidence.faults),

@@ -23,6 +23,8 @@ class Chores:
             subprocess.run([sys.executable, "-c", "import time; time.sleep(600)"])
         if chore == "read":
             os.listdir(os.environ["FOLDER"])  # noqa: PTH208
+        if chore == "tell":
+            raise ValueError(os.environ["OPENAI_API_KEY"])
         return chore.upper()
 
 

@@ -74,7 +74,10 @@ class Machines:
         guard = GUARD.format(forbidden=str(forbidden), log=str(self.trespasses))
         (folder / "sitecustomize.py").write_text(guard, encoding="utf-8")
         file = folder / "scheduler.json"
-        self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", file).process
+        (bare := folder / "bare").mkdir()
+        (bare / "stepsmith.py").write_text("raise ImportError('the scheduler has only Dask')")
+        command = ("scheduler", "--port", "0", "--scheduler-file", file)
+        self.scheduler = self._start(*command, first_on_path=[bare]).process
 
         def address():
             with suppress(OSError, ValueError):

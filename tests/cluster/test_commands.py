@@ -1,9 +1,12 @@
 """`faults run` and `ablate` on two workers, one of which is killed, against a local run."""
 
+import _thread
 import json
+import os
 import shutil
-import threading
+import time
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -38,8 +41,9 @@ def without_times(path):
 
 
 def test_the_kill_matrix_is_the_same(machines, cli, tmp_path, monkeypatch):
-    files = SHOP | {"tests/test_surroundings.py": SURROUNDINGS, "données/prix.txt": "5"}
+    files = SHOP | {"tests/test_surroundings.py": SURROUNDINGS, "tarifs/prix.txt": "5"}
     monkeypatch.chdir(root := write_project(tmp_path / "mon café", files))
+    (os.rename if os.name == "nt" else os.symlink)(root / "tarifs", root / "données")
     monkeypatch.setenv(NO_PLUGINS, "1")
     monkeypatch.delenv("PYTHONHASHSEED", raising=False)
     command = ("faults", "run", "--source", "src/shop", "--tests", "tests", "--json", "--out")
@@ -89,14 +93,16 @@ def test_only_what_drafting_can_read_is_sent(project):
     assert "private.py" not in sent
 
 
-def test_an_ablation_is_the_same_and_pays_once(machines, cli, project, monkeypatch):
-    workers, count = [], threading.Semaphore(6)
+def test_an_ablation_outlives_ctrl_c_and_a_kill_and_pays_once(machines, cli, project, monkeypatch):
+    before_replies = []
+
+    def press_ctrl_c():
+        _thread.interrupt_main()
+        time.sleep(0.5)
 
     def reply(body):
-        if workers and not count.acquire(blocking=False):
-            victim = until(lambda: next((w for w in workers if w.shifts()), None))
-            workers.clear()
-            victim.kill()
+        with suppress(IndexError):
+            before_replies.pop()()
         # Only the framework's source shows that there is no such method.
         return f"rig = connect(1)\nrig.flush({zlib.crc32(prompt_of(body).encode())})"
 
@@ -108,11 +114,17 @@ def test_an_ablation_is_the_same_and_pays_once(machines, cli, project, monkeypat
         distinct = len(server.requests)
         shutil.rmtree(project.cache / "replies")
         server.headers.clear()
-        workers += machines.add(2, **server.environment | {"OPENAI_API_KEY": "sk-workers"})
+        workers = machines.add(2, **server.environment | {"OPENAI_API_KEY": "sk-workers"})
+        before_replies.append(press_ctrl_c)
+        assert cli(*command, "cluster", "--scheduler", machines.address).code == 3
+        assert len(list(project.cache.glob("replies/*/*.json"))) == len(server.headers)
+        assert not any(worker.leftovers() for worker in workers)
+        before_replies.append(lambda: next(worker for worker in workers if worker.shifts()).kill())
         outcome = cli(*command, "cluster", "--scheduler", machines.address)
         assert outcome.code == 0
         assert "trying again" in outcome.err
         assert results_in("cluster") == results_in("local")
+        assert any("flush" in str(step.get("problems")) for step in results_in("cluster")[0][-1])
         assert {headers["Authorization"] for headers in server.headers} == {"Bearer sk-workers"}
         # The killed worker may have had one call open.
         assert distinct <= len(server.headers) <= distinct + 1

@@ -53,6 +53,14 @@ def test_a_bad_address_is_bad_input(address):
         chores.run(address, "a")
 
 
+def test_a_failed_connection_leaves_no_client_to_hold_up_the_exit():
+    script = "from tests.cluster.chores import run; run('tcp://127.0.0.1:', 'a')"
+    ended = subprocess.run(
+        [sys.executable, "-c", script], cwd=REPOSITORY, capture_output=True, text=True
+    )
+    assert ended.stderr.strip().endswith("Write it like tcp://HOST:8786.")
+
+
 def test_a_missing_extra_gives_its_install_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=r"pip install .*\[cluster\]"):
@@ -62,10 +70,12 @@ def test_a_missing_extra_gives_its_install_line(monkeypatch):
 def test_a_late_worker_gets_the_work_and_outlives_a_crash(machines, tmp_path):
     with ThreadPoolExecutor() as pool:
         results = pool.submit(chores.run, machines.address, *"abc")
-        (worker,) = machines.add(threads=2, FOLDER=str(tmp_path))
+        (worker,) = machines.add(threads=2, FOLDER=str(tmp_path), OPENAI_API_KEY="sk-workers")
         assert results.result() == {"a": "A", "b": "B", "c": "C"}
     with pytest.raises(UnfinishedError, match=r"'crash' was lost 3 times.* status 7"):
         chores.run(machines.address, "crash")
+    with pytest.raises(RuntimeError, match=r"ValueError: \*\*\*"):
+        chores.run(machines.address, "tell")
     # The other tests rest on this: a worker cannot look at the client's files.
     with pytest.raises(RuntimeError, match="on another machine"):
         chores.run(machines.address, "read")
