@@ -123,8 +123,11 @@ def test_the_main_job_needs_no_posix_and_no_default_encoding(accented):
 
 def test_on_macos_the_main_job_never_loads_faiss(accented, cli, monkeypatch):
     """It brings a second OpenMP runtime there, which crashes beside torch's."""
-    cli("kb", "search", "pump")
+    monkeypatch.setattr("stepsmith.retrieval.dense._FEWEST_FOR_FAISS", 1)
     monkeypatch.setitem(sys.modules, "faiss", None)
+    monkeypatch.setattr(sys, "platform", "linux")
+    with pytest.raises(ImportError, match="faiss"):
+        cli("kb", "search", "pump")
     monkeypatch.setattr(sys, "platform", "darwin")
     for command in (("kb", "build", "essais é", "--force"), ("kb", "search", STEP), *LATER):
         assert cli(*command).code == 0
