@@ -38,6 +38,12 @@ def parse(code: str) -> ast.Module | None:
         return None
 
 
+@lru_cache(maxsize=8192)
+def is_python(code: str) -> bool:
+    """Lighter than `parse` for much code: it keeps no tree for the collector to go through."""
+    return parse.__wrapped__(code) is not None
+
+
 def walk(code: str) -> Iterator[ast.AST]:
     """Every node of a snippet; none where it does not parse."""
     return ast.walk(tree) if (tree := parse(code)) else iter(())

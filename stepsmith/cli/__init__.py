@@ -1,5 +1,6 @@
 """The command line: each module parses its flags, calls the library and prints."""
 
+import atexit
 import gc
 import logging
 import sys
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 from stepsmith.cli.console import MessageHandler, restart_in_utf8_mode, say, showing
+from stepsmith.cli.signals import interruptible
 from stepsmith.errors import StepsmithError, UnfinishedError, is_disk_full, write_error
 
 # In the order of --help. Each has `register(app)`, and imports heavy packages inside its commands.
@@ -54,6 +56,7 @@ def build_app() -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         restart_in_utf8_mode()
+        atexit.register(gc.freeze)  # Or the last collection delays the exit by up to a second.
     # Syntax trees are millions of long-lived objects; frequent collection rescans them all.
     gc.set_threshold(100_000, 20, 100)
     logger = logging.getLogger("stepsmith")
@@ -72,7 +75,8 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _run(arguments: list[str] | None) -> None:
     try:
-        build_app()(arguments, prog_name="stepsmith")
+        with interruptible():
+            build_app()(arguments, prog_name="stepsmith")
     except (KeyboardInterrupt, SystemExit) as stop:
         if isinstance(stop, SystemExit) and stop.code != _TYPERS_CODE_FOR_CTRL_C:
             raise

@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
-from stepsmith.cli.signals import interruptible
 from stepsmith.settings import load_settings
 
 if TYPE_CHECKING:
@@ -110,7 +109,7 @@ def evaluate(
     baseline = read_run(against) if against else None
     if out:
         check_replaceable(out)
-    with interruptible(), progress_display() as progress:
+    with progress_display() as progress:
         bench = Bench(progress)
         if dry_run:
             (show_json if as_json else _show_cost)(cost_of([cell], bench))
@@ -187,7 +186,7 @@ def ablate(
         base = with_defaults_of(chosen, base, has_recipe=recipe is not None, has_k=k is not None)
     if out:
         check_folder(out)
-    with interruptible(), progress_display() as progress:
+    with progress_display() as progress:
         bench = Bench(progress)
         grid = make_grid(base, chosen, vary or (), bench)
         if dry_run:

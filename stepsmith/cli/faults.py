@@ -11,7 +11,6 @@ from typer import Argument, Option
 
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
-from stepsmith.cli.signals import interruptible
 from stepsmith.errors import UnfinishedError
 
 if TYPE_CHECKING:
@@ -69,7 +68,7 @@ def run(
     )
     folder, layout = locate(source, tests, root)
     try:
-        with interruptible(), progress_display() as progress:
+        with progress_display() as progress:
             result = run_matrix(
                 folder,
                 layout,
@@ -229,8 +228,7 @@ def admit(
     limits = RunOptions(
         python=python, timeout=test_timeout, memory_mb=memory, pass_env=tuple(pass_env or ())
     )
-    with interruptible():
-        decision = admit_version(selection, root, limits)
+    decision = admit_version(selection, root, limits)
     if as_json:
         show_json({"admitted": decision.admitted, **asdict(decision)})
     else:

@@ -1,6 +1,6 @@
-"""Drafting one step: retrieve, adapt, check, and ask a model where that is not enough."""
+"""Drafting one step: retrieve known code, adapt it and check it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +9,10 @@ import numpy as np
 
 from stepsmith import pycode
 from stepsmith.errors import InputError
-from stepsmith.generation import prompts, small_models
-from stepsmith.generation.checks import Checker, syntax_problem
+from stepsmith.generation import prompts
+from stepsmith.generation.checks import Checker
 from stepsmith.generation.checks.problems import Undefined
 from stepsmith.generation.composing import Composer
-from stepsmith.generation.misreadings import misreadings, unsupported
 from stepsmith.generation.outline import Draft, Situation, Status
 from stepsmith.generation.prompts import Example
 from stepsmith.generation.ranking.candidates import Affinity, Candidate, Gatherer, Pool, comparable
@@ -22,16 +21,13 @@ from stepsmith.generation.ranking.features import describe
 from stepsmith.generation.ranking.ranker import Columns, FixedRanker, Ranker, load_or_fit
 from stepsmith.generation.readings import Readings
 from stepsmith.generation.recipe import Recipe
-from stepsmith.generation.replies import Written, read_reply
 from stepsmith.generation.signatures import Signatures
-from stepsmith.generation.vetting import WEAKENED, Vetter
+from stepsmith.generation.vetting import Vetter
 from stepsmith.kb import KnowledgeBase
-from stepsmith.llm import Model, Reply, Request
+from stepsmith.llm import Model, Request
 from stepsmith.records import Pair, Progress, no_progress
 
 _MOST_CHECKED = 4
-# Below these confidences, a large model does better than known code for the very same step.
-_SURE_AMONG_RIVALS, _SURE_ALONE = 0.5, 0.35
 # Known code that is less likely than this makes a worse draft than a guess from a function's name.
 _HOPELESS = 0.005
 
@@ -120,69 +116,7 @@ class Drafter:
             found[-1].confidence = min(1.0, max(0.0, match.score))
         return found
 
-    def settle(
-        self, situation: Situation, ranked: list[Candidate], replies: Sequence[Reply]
-    ) -> Outcome:
-        """What to make of a step, given the replies that it has had."""
-        examples = tuple(candidate.pair for candidate in ranked[: self.recipe.k])
-        if self.recipe.name == "nearest":
-            return Outcome(self._copy(situation, ranked, examples))
-        known = self._known(situation, ranked, examples) if self.recipe.name == "full" else None
-        if known and not self._is_worth_asking(known.draft, ranked):
-            return known
-        fallback = known or Outcome(Draft(code="", status="unresolved", examples=examples))
-        assert self.model
-        if not replies:
-            return replace(fallback, request=self._request(situation, ranked))
-        attempts: list[Draft] = []
-        for reply in replies:
-            written = read_reply(reply, continued=self.model.continues)
-            attempts.append(self._written(situation, written, ranked, examples, attempts))
-            if attempts[-1].status != "unresolved":
-                return Outcome(attempts[-1])
-        best = min(reversed(attempts), key=_badness)
-        if fallback.draft.status != "unresolved":
-            return fallback
-        if fallback.draft.code and self.model.continues:
-            best = self._beside_a_small_model(situation, ranked, fallback.draft, written, best)
-        elif fallback.draft.code and not best.code:
-            best = _with_rejection(fallback.draft, best)
-        request = None
-        can_repair = self.recipe.repair and not self.model.continues and not written.declined
-        if can_repair and len(replies) <= self.recipe.repairs and reply.finish != "refused":
-            first, last = self._request(situation, ranked), attempts[-1]
-            request = prompts.repair_request(first, last.code, last.problems, self.recipe)
-        return Outcome(best, request, fallback.wants)
-
-    def _beside_a_small_model(
-        self,
-        situation: Situation,
-        ranked: list[Candidate],
-        known: Draft,
-        reply: Written,
-        its: Draft,
-    ) -> Draft:
-        """The best draft for a step that stays unresolved."""
-        code = comparable(pycode.normalise(reply.code))
-        if syntax_problem(reply.code) or misreadings(code, ranked):
-            return _with_rejection(known, its)
-        if small_models.is_the_better_draft(reply, known, self.calibrated):
-            return its
-        if self.calibrated and (backed := small_models.backed_by(code, ranked)) is not ranked[0]:
-            known = self._adapted(situation, backed, known.examples)
-        return _with_rejection(replace(known, status="unresolved"), its)
-
-    def _is_worth_asking(self, draft: Draft, ranked: list[Candidate]) -> bool:
-        if self.model is None or draft.status == "unresolved":
-            return self.model is not None
-        if self.model.continues or not self.calibrated or draft.examples[0].origin == "learned":
-            return False
-        same = [candidate for candidate in ranked if candidate.means_the_same]
-        if len(same) > 1:
-            return draft.confidence < _SURE_AMONG_RIVALS
-        return draft.confidence < _SURE_ALONE and not any(c.carried.carried for c in same)
-
-    def _copy(
+    def copied(
         self, situation: Situation, ranked: list[Candidate], examples: tuple[Pair, ...]
     ) -> Draft:
         if not ranked:
@@ -196,7 +130,7 @@ class Drafter:
             return replace(draft, problems=(*draft.problems, note))
         return draft
 
-    def _known(
+    def known(
         self, situation: Situation, ranked: list[Candidate], examples: tuple[Pair, ...]
     ) -> Outcome:
         """The best that can be done with no model."""
@@ -205,7 +139,7 @@ class Drafter:
         sure = [c for c in ranked if c.is_equivalent and not c.doubts]
         sure.sort(key=lambda candidate: candidate.pair.origin != "learned")
         for candidate in sure[:_MOST_CHECKED]:
-            draft = self._adapted(situation, candidate, examples)
+            draft = self.adapted(situation, candidate, examples)
             if draft.status != "unresolved":
                 return Outcome(draft)
         wants = {
@@ -214,7 +148,7 @@ class Drafter:
             if candidate.index >= 0
             for name in candidate.renaming.missing
         }
-        guess = self._adapted(situation, ranked[0], examples)
+        guess = self.adapted(situation, ranked[0], examples)
         if guess.status == "unresolved" and (call := self._composed(situation, ranked, examples)):
             return Outcome(call)
         return Outcome(guess, wants=wants)
@@ -241,9 +175,7 @@ class Drafter:
         confidence = max(best.confidence * is_shown, 0.3 * found.is_sure)
         return self.vetter.finish(situation, found.code, "adapted", confidence, examples, problems)
 
-    def _adapted(
-        self, situation: Situation, ranked: Candidate, examples: tuple[Pair, ...]
-    ) -> Draft:
+    def adapted(self, situation: Situation, ranked: Candidate, examples: tuple[Pair, ...]) -> Draft:
         pair = ranked.pair
         found = self._as_written(situation, ranked)
         problems = list(found.doubts)
@@ -272,45 +204,6 @@ class Drafter:
             situation, found.code, status, ranked.confidence, examples, problems, enclosing
         )
 
-    def _written(
-        self,
-        situation: Situation,
-        written: Written,
-        ranked: list[Candidate],
-        examples: tuple[Pair, ...],
-        attempts: Sequence[Draft],
-    ) -> Draft:
-        problems = list(written.problems)
-        code = comparable(pycode.normalise(written.code))
-        twin = next((candidate for candidate in ranked if candidate.code == code), None)
-        if self.recipe.checks:
-            assert self.model
-            problems += misreadings(code, ranked)
-            if self.model.continues and not problems:
-                problems += unsupported(situation.task.text, code, ranked, self.signatures.names)
-                problems += small_models.unsure(written)
-        if any(self.vetter.weakens(a.code, written.code, situation, examples) for a in attempts):
-            problems.append(WEAKENED)
-        confidence = _confidence(written, twin, ranked)
-        return self.vetter.finish(
-            situation, written.code, "generated", confidence, examples, problems
-        )
-
-    def _request(self, situation: Situation, ranked: list[Candidate]) -> Request:
-        assert self.model
-        recipe = self.recipe
-        if not recipe.context:
-            situation = situation.alone()
-        # The test's own steps are in the prompt already, as the test so far.
-        pairs = [c.pair for c in ranked if c.index >= 0 or not recipe.ranking][: recipe.k]
-        examples = [Example(pair.step, pair.code) for pair in pairs]
-        if self.model.continues:
-            return prompts.continuation_request(self.continuation(situation, ranked), recipe)
-        if recipe.name == "paper":
-            return prompts.paper_request(situation.task.text, examples, recipe)
-        signatures = self.signatures.for_step(situation, pairs) if recipe.signatures else []
-        return prompts.full_request(situation, examples, signatures, recipe)
-
     def continuation(self, situation: Situation, ranked: list[Candidate]) -> str:
         """A small model copies more than it reasons, so it is shown adapted code."""
         examples = [
@@ -330,16 +223,6 @@ class Drafter:
 _NOTHING_NEAR = "no known step is near enough to this one"
 
 
-def _badness(draft: Draft) -> tuple[bool, bool, int]:
-    is_code = bool(draft.code and pycode.parse(draft.code))
-    return not is_code, WEAKENED in draft.problems, len(draft.problems)
-
-
-def _with_rejection(known: Draft, attempt: Draft) -> Draft:
-    why = (f"the model's attempt was rejected: {problem}" for problem in attempt.problems[:1])
-    return replace(known, problems=(*known.problems, *why))
-
-
 def _needed_headers(pair: Pair, found: Candidate) -> tuple[str, ...]:
     """The blocks around a known step that bind a name it lacks, or that expect its error."""
     return tuple(
@@ -351,11 +234,3 @@ def _needed_headers(pair: Pair, found: Candidate) -> tuple[str, ...]:
             or set(pycode.names(f"{header} pass").bound) & set(found.renaming.missing)
         )
     )
-
-
-def _confidence(written: Written, twin: Candidate | None, ranked: list[Candidate]) -> float:
-    """Agreement with known code is the best sign; the model's own likelihood comes next."""
-    likelihood = 0.3 if written.likelihood is None else written.likelihood
-    if twin:
-        return 1 - (1 - twin.confidence) * (1 - 0.3 * likelihood)
-    return likelihood * 0.5 * (1 - (ranked[0].confidence if ranked else 0))

@@ -7,7 +7,7 @@ from pathlib import Path
 from stepsmith.errors import InputError
 from stepsmith.files import write_atomic
 from stepsmith.generation.drafter import Drafter
-from stepsmith.generation.outline import Draft, Outline
+from stepsmith.generation.outline import Outline
 from stepsmith.generation.prompts import prompt_tokens
 from stepsmith.generation.recipe import choose_recipe
 from stepsmith.generation.results import Estimate, GeneratedTest, Generation
@@ -15,7 +15,7 @@ from stepsmith.generation.review.existing import content_of
 from stepsmith.generation.review.merging import Merger
 from stepsmith.generation.review.outputs import check_output
 from stepsmith.generation.review.reporting import new_steps, other_conflicts, revised_steps
-from stepsmith.generation.schedule import draft_all, first_requests
+from stepsmith.generation.schedule import Drafts, draft_all, first_requests
 from stepsmith.generation.targets import Case, Planner, Target
 from stepsmith.generation.trial import Trial, with_rejection
 from stepsmith.generation.writing.function import Drafted
@@ -107,7 +107,7 @@ class Composed:
 
 
 class Job:
-    """Reads the documents and plans the files. `run` is `draft`, then `compose` and `write`."""
+    """Reads the documents and plans the files. `run` drafts, composes and writes them."""
 
     def __init__(
         self,
@@ -147,10 +147,11 @@ class Job:
     def run(self, trial: Trial | None = None) -> Generation:
         drafter = self.drafter
         tests: list[GeneratedTest] = []
-        for done, (target, drafted) in enumerate(zip(self.targets, self.draft(), strict=True)):
+        for done, (target, composed) in enumerate(zip(self.targets, self._drafted(), strict=True)):
             drafter.progress("Writing tests", done, len(self.targets))
             try:
-                composed = self.compose(target, drafted)
+                if isinstance(composed, InputError):
+                    raise composed
                 if trial:
                     composed = self._tried(composed, trial)
                 self.write(composed)
@@ -185,12 +186,26 @@ class Job:
                 return replace(composed, tests=tests)
             target, rounds = replace(target, cases=cases), rounds - 1
             drafts = draft_all(drafter, [case.plan.outline for case in cases])
-            composed = self.compose(target, list(map(_drafted, cases, drafts)))
+            composed = self.compose(target, list(map(_test_of, cases, drafts)))
 
-    def draft(self) -> list[list[Drafted]]:
-        """For each target, its tests with a draft for every step. A kept step's is its code."""
-        drafts = iter(draft_all(self.drafter, self._outlines))
-        return [[_drafted(case, next(drafts)) for case in target.cases] for target in self.targets]
+    def _drafted(self) -> list[Composed | InputError]:
+        """Each target is composed once its tests are drafted, while others wait for the model."""
+        targets = self.targets
+        owners = [(n, case) for n, target in enumerate(targets) for case in target.cases]
+        tests: list[dict[int, Drafted]] = [{} for _ in targets]
+        files: dict[int, Composed | InputError] = {}
+
+        def take(place: int, drafts: Drafts) -> None:
+            n, case = owners[place]
+            tests[n][place] = _test_of(case, drafts)
+            if len(tests[n]) == len(targets[n].cases):
+                try:
+                    files[n] = self.compose(targets[n], [tests[n][p] for p in sorted(tests[n])])
+                except InputError as error:
+                    files[n] = error
+
+        draft_all(self.drafter, self._outlines, take)
+        return [files[n] for n in range(len(targets))]
 
     def compose(self, target: Target, drafted: Sequence[Drafted]) -> Composed:
         """The text that a target's file would have. Nothing is written."""
@@ -256,7 +271,8 @@ class Job:
             guard()
 
 
-def _drafted(case: Case, drafts: Sequence[Draft | None]) -> Drafted:
+def _test_of(case: Case, drafts: Drafts) -> Drafted:
+    """With a draft for every step. A kept step's is its code."""
     plan, revision = case.plan, case.revision
     return Drafted(
         case.name, plan, revision.combine(plan, drafts) if revision else plan.combine(drafts)

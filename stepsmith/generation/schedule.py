@@ -1,20 +1,28 @@
 """Drafting many tests side by side, in the way that suits how the model delivers."""
 
 import ast
+import sys
 import threading
-from collections.abc import Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
 from stepsmith import pycode
 from stepsmith.generation.drafter import Drafter, Outcome
 from stepsmith.generation.outline import Draft, Outline, Situation
-from stepsmith.generation.ranking.candidates import Affinity, Candidate, affinity_of
+from stepsmith.generation.ranking.candidates import Affinity, affinity_of
 from stepsmith.generation.scope import is_telling, roles
-from stepsmith.llm import Reply, Request
+from stepsmith.generation.settling import Settling
+from stepsmith.llm import Model, Reply, Request
 
 _MOST_THREADS = 256
+_SECONDS_A_TURN = 0.0003
+
+# A draft for each wanted task of an outline, and None for the others.
+Drafts = list[Draft | None]
+OnFinish = Callable[[int, Drafts], None]
 
 
 class Walk:
@@ -25,11 +33,10 @@ class Walk:
         self.outline = outline
         # Whether a step waits for the final code of the steps before it.
         self.waits = waits and drafter.recipe.context
-        self.drafts: list[Draft | None] = [None] * len(outline.tasks)
+        self.drafts: Drafts = [None] * len(outline.tasks)
         self.finished = 0
         self._replies: list[list[Reply]] = [[] for _ in outline.tasks]
-        self._ranked: dict[int, tuple[object, list[Candidate]]] = {}
-        self._settled: dict[int, tuple[object, Outcome]] = {}
+        self._settling: dict[int, tuple[object, Settling]] = {}
 
     @cached_property
     def _affinity(self) -> Affinity:
@@ -54,7 +61,7 @@ class Walk:
                     self.finished += 1
             situation = situation.after(task.known or self.drafts[index])
         if not requests:
-            self._ranked.clear()
+            self._settling.clear()
             vars(self).pop("_affinity", None)
         return requests
 
@@ -62,14 +69,11 @@ class Walk:
         self._replies[index].append(reply)
 
     def _outcome(self, situation: Situation) -> Outcome:
-        index, replies = situation.index, self._replies[situation.index]
-        state = (situation.scope.code, tuple(situation.scope.needs))
-        if self._settled.get(index, (None,))[0] != (state, len(replies)):
-            if self._ranked.get(index, (None,))[0] != state:
-                self._ranked[index] = state, self.drafter.rank(situation, lambda: self._affinity)
-            outcome = self.drafter.settle(situation, self._ranked[index][1], replies)
-            self._settled[index] = (state, len(replies)), outcome
-        return self._settled[index][1]
+        index, state = situation.index, (situation.scope.code, tuple(situation.scope.needs))
+        if self._settling.get(index, (None,))[0] != state:
+            ranked = self.drafter.rank(situation, lambda: self._affinity)
+            self._settling[index] = state, Settling(self.drafter, situation, ranked)
+        return self._settling[index][1].outcome(self._replies[index])
 
     def _amend(
         self, situation: Situation, wants: dict[str, str]
@@ -119,42 +123,26 @@ def first_requests(drafter: Drafter, outlines: Sequence[Outline]) -> list[Reques
     return [request for walk in walks for request in walk.advance().values()]
 
 
-def draft_all(drafter: Drafter, outlines: Sequence[Outline]) -> list[list[Draft | None]]:
-    """For each outline, a draft for each wanted task and None for the others."""
+def draft_all(
+    drafter: Drafter, outlines: Sequence[Outline], on_finish: OnFinish = lambda place, drafts: None
+) -> list[Drafts]:
+    """`on_finish` gets each outline's place and drafts once, and never while a step is drafted."""
     model, recipe = drafter.model, drafter.recipe
     in_rounds = model is not None and model.delivery == "deferred" and not recipe.stepwise
     walks = [Walk(drafter, outline, waits=not in_rounds) for outline in outlines]
-    total = sum(task.wanted for outline in outlines for task in outline.tasks)
-    lock, stopped = threading.Lock(), threading.Event()
+    total, done = sum(task.wanted for outline in outlines for task in outline.tasks), 0
 
     def advance(walk: Walk) -> dict[int, Request]:
-        with lock:
-            if stopped.is_set():
-                return {}
-            requests = walk.advance()
-            drafter.progress("Drafting steps", sum(each.finished for each in walks), total)
+        nonlocal done
+        before = walk.finished
+        requests = walk.advance()
+        done += walk.finished - before
+        drafter.progress("Drafting steps", done, total)
         return requests
 
     if model is not None and model.delivery == "concurrent":
-
-        def run(walk: Walk) -> None:
-            while (requests := advance(walk)) and not stopped.is_set():
-                replies = model.complete(list(requests.values()))
-                for index, reply in zip(requests, replies, strict=True):
-                    walk.hear(index, reply)
-
-        # The model bounds the calls in flight. With every test under way, none is left for last.
-        with ThreadPoolExecutor(max(1, min(len(walks), _MOST_THREADS))) as pool:
-            try:
-                done, _ = wait([pool.submit(run, walk) for walk in walks], None, FIRST_EXCEPTION)
-            except KeyboardInterrupt:
-                stopped.set()
-                model.cancel()
-                raise
-            finally:
-                stopped.set()
-            for future in done:
-                future.result()
+        with _eager_threads():
+            _side_by_side(model, walks, advance, on_finish)
         return [walk.drafts for walk in walks]
 
     active, rounds = walks, 0
@@ -166,4 +154,52 @@ def draft_all(drafter: Drafter, outlines: Sequence[Outline]) -> list[list[Draft 
         for (walk, index, _), reply in zip(asked, replies, strict=True):
             walk.hear(index, reply)
         active, rounds = list(dict.fromkeys(walk for walk, _, _ in asked)), rounds + 1
+    for place, walk in enumerate(walks):
+        on_finish(place, walk.drafts)
     return [walk.drafts for walk in walks]
+
+
+def _side_by_side(
+    model: Model,
+    walks: Sequence[Walk],
+    advance: Callable[[Walk], dict[int, Request]],
+    on_finish: OnFinish,
+) -> None:
+    """A thread for each walk, to wait in. Only one of them drafts at a time."""
+    lock, stopped = threading.Lock(), threading.Event()
+
+    def run(walk: Walk) -> None:
+        while True:
+            with lock:
+                requests = {} if stopped.is_set() else advance(walk)
+            if not requests or stopped.is_set():
+                return
+            replies = model.complete(list(requests.values()))
+            for index, reply in zip(requests, replies, strict=True):
+                walk.hear(index, reply)
+
+    # The model bounds the calls in flight. With every test under way, none is left for last.
+    with ThreadPoolExecutor(max(1, min(len(walks), _MOST_THREADS))) as pool:
+        try:
+            places = {pool.submit(run, walk): place for place, walk in enumerate(walks)}
+            for future in as_completed(places):
+                future.result()
+                with lock:
+                    on_finish(places[future], walks[places[future]].drafts)
+        except KeyboardInterrupt:
+            stopped.set()
+            model.cancel()
+            raise
+        finally:
+            stopped.set()
+
+
+@contextmanager
+def _eager_threads() -> Iterator[None]:
+    """A call needs the interpreter again and again, and by default waits 5 ms each time."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, _SECONDS_A_TURN))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)

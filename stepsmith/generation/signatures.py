@@ -50,8 +50,8 @@ class Signatures:
         used = list(dict.fromkeys(used))[:_FROM_EXAMPLES]
         scores = self._index.scores(situation.task.text)
         # A method is within reach when the test has an object of its class.
-        for place in np.flatnonzero(scores):
-            scores[place] *= 1 + (self._functions[place].name.partition(".")[0] in at_hand)
+        for name in at_hand:
+            scores[self._places_by_owner.get(name, [])] *= 2
         best = [n for n in np.argsort(-scores, kind="stable")[:_BY_WORDS] if scores[n] > 0]
         return list(dict.fromkeys([*used, *(describe(self._functions[n]) for n in best)]))
 
@@ -63,6 +63,13 @@ class Signatures:
     @cached_property
     def _functions(self) -> list[Symbol]:
         return [symbol for symbol in self.checker.api if symbol.kind == "function"]
+
+    @cached_property
+    def _places_by_owner(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, symbol in enumerate(self._functions):
+            places.setdefault(symbol.name.partition(".")[0], []).append(place)
+        return places
 
     @cached_property
     def _index(self) -> LexicalIndex:

@@ -57,7 +57,7 @@ def read_pair_file(path: Path) -> list[Pair]:
                 positions.get((pair.file, pair.test), -1) + 1
             )
             pair = replace(pair, position=position)
-        if pycode.parse(pair.code) is None:
+        if not pycode.is_python(pair.code):
             unparsed.append(where)
         pairs.append(pair)
     if not pairs:
@@ -97,7 +97,7 @@ def _tidy(code: str) -> str:
     code = code.replace("\r\n", "\n")
     bare = fenced[1] if (fenced := _FENCED.fullmatch(code.strip())) else code
     repairs = (pycode.dedent(text) for text in (bare, bare.replace("\xa0", " ")))
-    return next((text for text in chain([code], repairs) if pycode.parse(text)), code).strip()
+    return next((text for text in chain([code], repairs) if pycode.is_python(text)), code).strip()
 
 
 def _columns(names: Iterable[str]) -> dict[str, list[int]]:

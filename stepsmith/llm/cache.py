@@ -94,7 +94,7 @@ class ReplyStore:
             return None
 
     def put(self, key: str, reply: Reply) -> None:
-        fields = asdict(reply)
+        fields = vars(reply) | {"tokens": list(map(vars, reply.tokens))}
         record = json.dumps({"format": FORMAT, "check": digest(key, fields), "reply": fields})
         try:
             ignored_folder(self.folder)

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from stepsmith.llm.protocol import Reply, Request
 from stepsmith.pycode import dedent, margin_of, parse
@@ -31,6 +32,7 @@ _LABEL = re.compile(r"^(?:\*\*)?(?:Code|Python|Answer):(?:\*\*)?[ \t]+(?=[^=\s])
 _PIECES = re.compile(r"[A-Za-z]{1,7}|[^A-Za-z ]| (?=\d)")
 
 
+@lru_cache(maxsize=4096)
 def estimate_tokens(text: str) -> int:
     """Roughly how many tokens a model makes of English or code, erring on the high side."""
     return len(_PIECES.findall(text))

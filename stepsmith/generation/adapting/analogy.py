@@ -48,7 +48,8 @@ def by_analogy(code: str, changes: Sequence[Change], exists: Callable[[str], boo
 
 @lru_cache(maxsize=8192)
 def _any_part(*words: str) -> re.Pattern[str]:
-    return re.compile(rf"(?i)(?<![a-z])({'|'.join(map(re.escape, words))})(?=s?(?:[^a-z]|$))")
+    either = "|".join(map(re.escape, words))
+    return re.compile(rf"(?<![A-Za-z])(?ai:{either})(?=[sS]?(?![A-Za-z]))")
 
 
 def _readings(change: Change) -> list[tuple[str, str]]:

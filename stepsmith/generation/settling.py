@@ -1,0 +1,151 @@
+"""What to make of one step: known code, or the model's, and whether to ask it again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from stepsmith import pycode
+from stepsmith.generation import prompts, small_models
+from stepsmith.generation.checks import syntax_problem
+from stepsmith.generation.drafter import Drafter, Outcome
+from stepsmith.generation.misreadings import misreadings, unsupported
+from stepsmith.generation.outline import Draft, Situation
+from stepsmith.generation.prompts import Example
+from stepsmith.generation.ranking.candidates import Candidate, comparable
+from stepsmith.generation.replies import Written, read_reply
+from stepsmith.generation.vetting import WEAKENED
+from stepsmith.llm import Model, Reply, Request
+
+# Below these confidences, a large model does better than known code for the very same step.
+_SURE_AMONG_RIVALS, _SURE_ALONE = 0.5, 0.35
+
+
+class Settling:
+    """One step after one state of its test. Each piece of work on it is done once."""
+
+    def __init__(self, drafter: Drafter, situation: Situation, ranked: list[Candidate]) -> None:
+        self.drafter = drafter
+        self.recipe = drafter.recipe
+        self.situation = situation
+        self.ranked = ranked
+        self.examples = tuple(candidate.pair for candidate in ranked[: self.recipe.k])
+        self._attempts: list[Draft] = []
+        self._outcomes: dict[int, Outcome] = {}
+
+    def outcome(self, replies: Sequence[Reply]) -> Outcome:
+        """`replies` are all that the step has had, so they only grow."""
+        if len(replies) not in self._outcomes:
+            self._outcomes[len(replies)] = self._settle(replies)
+        return self._outcomes[len(replies)]
+
+    def _settle(self, replies: Sequence[Reply]) -> Outcome:
+        known, model = self._known, self.drafter.model
+        if model is None or (self.recipe.name == "full" and not self._is_worth_asking(model)):
+            return known
+        if not replies:
+            return replace(known, request=self._request)
+        for number, reply in enumerate(replies):
+            written = read_reply(reply, continued=model.continues)
+            if number == len(self._attempts):
+                self._attempts.append(self._attempt(written, model))
+            if self._attempts[number].status != "unresolved":
+                return Outcome(self._attempts[number])
+        if known.draft.status != "unresolved":
+            return known
+        best = min(reversed(self._attempts), key=_badness)
+        if known.draft.code and model.continues:
+            best = self._beside_a_small_model(written, best)
+        elif known.draft.code and not best.code:
+            best = _with_rejection(known.draft, best)
+        request = None
+        can_repair = self.recipe.repair and not model.continues and not written.declined
+        if can_repair and len(replies) <= self.recipe.repairs and reply.finish != "refused":
+            last = self._attempts[-1]
+            request = prompts.repair_request(self._request, last.code, last.problems, self.recipe)
+        return Outcome(best, request, known.wants)
+
+    @cached_property
+    def _known(self) -> Outcome:
+        """The best that the recipe does with no model."""
+        if self.recipe.name == "nearest":
+            return Outcome(self.drafter.copied(self.situation, self.ranked, self.examples))
+        if self.recipe.name == "full":
+            return self.drafter.known(self.situation, self.ranked, self.examples)
+        return Outcome(Draft(code="", status="unresolved", examples=self.examples))
+
+    def _is_worth_asking(self, model: Model) -> bool:
+        draft = self._known.draft
+        if draft.status == "unresolved":
+            return True
+        if model.continues or not self.drafter.calibrated or draft.examples[0].origin == "learned":
+            return False
+        same = [candidate for candidate in self.ranked if candidate.means_the_same]
+        if len(same) > 1:
+            return draft.confidence < _SURE_AMONG_RIVALS
+        return draft.confidence < _SURE_ALONE and not any(c.carried.carried for c in same)
+
+    @cached_property
+    def _request(self) -> Request:
+        drafter, recipe = self.drafter, self.recipe
+        assert drafter.model
+        situation = self.situation if recipe.context else self.situation.alone()
+        if drafter.model.continues:
+            return prompts.continuation_request(
+                drafter.continuation(situation, self.ranked), recipe
+            )
+        # The test's own steps are in the prompt already, as the test so far.
+        pairs = [c.pair for c in self.ranked if c.index >= 0 or not recipe.ranking][: recipe.k]
+        examples = [Example(pair.step, pair.code) for pair in pairs]
+        if recipe.name == "paper":
+            return prompts.paper_request(situation.task.text, examples, recipe)
+        signatures = drafter.signatures.for_step(situation, pairs) if recipe.signatures else []
+        return prompts.full_request(situation, examples, signatures, recipe)
+
+    def _attempt(self, written: Written, model: Model) -> Draft:
+        situation, ranked, vetter = self.situation, self.ranked, self.drafter.vetter
+        problems = list(written.problems)
+        code = comparable(pycode.normalise(written.code))
+        twin = next((candidate for candidate in ranked if candidate.code == code), None)
+        if self.recipe.checks:
+            problems += misreadings(code, ranked)
+            if model.continues and not problems:
+                names = self.drafter.signatures.names
+                problems += unsupported(situation.task.text, code, ranked, names)
+                problems += small_models.unsure(written)
+        earlier = (attempt.code for attempt in self._attempts)
+        if any(vetter.weakens(old, written.code, situation, self.examples) for old in earlier):
+            problems.append(WEAKENED)
+        confidence = _confidence(written, twin, ranked)
+        return vetter.finish(
+            situation, written.code, "generated", confidence, self.examples, problems
+        )
+
+    def _beside_a_small_model(self, reply: Written, its: Draft) -> Draft:
+        """The best draft for a step that stays unresolved."""
+        known, ranked, calibrated = self._known.draft, self.ranked, self.drafter.calibrated
+        code = comparable(pycode.normalise(reply.code))
+        if syntax_problem(reply.code) or misreadings(code, ranked):
+            return _with_rejection(known, its)
+        if small_models.is_the_better_draft(reply, known, calibrated):
+            return its
+        if calibrated and (backed := small_models.backed_by(code, ranked)) is not ranked[0]:
+            known = self.drafter.adapted(self.situation, backed, known.examples)
+        return _with_rejection(replace(known, status="unresolved"), its)
+
+
+def _badness(draft: Draft) -> tuple[bool, bool, int]:
+    is_code = bool(draft.code and pycode.parse(draft.code))
+    return not is_code, WEAKENED in draft.problems, len(draft.problems)
+
+
+def _with_rejection(known: Draft, attempt: Draft) -> Draft:
+    why = (f"the model's attempt was rejected: {problem}" for problem in attempt.problems[:1])
+    return replace(known, problems=(*known.problems, *why))
+
+
+def _confidence(written: Written, twin: Candidate | None, ranked: list[Candidate]) -> float:
+    """Agreement with known code is the best sign; the model's own likelihood comes next."""
+    likelihood = 0.3 if written.likelihood is None else written.likelihood
+    if twin:
+        return 1 - (1 - twin.confidence) * (1 - 0.3 * likelihood)
+    return likelihood * 0.5 * (1 - (ranked[0].confidence if ranked else 0))
