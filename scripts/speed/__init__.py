@@ -1,0 +1,1 @@
+"""The parts of bench_speed.py. Each yields the lines of its result."""

@@ -1,0 +1,69 @@
+"""Stepsmith's side of the comparisons that leave out start-up, each in a process of its own.
+
+Usage: ours.py TASK ARGUMENT... The result is JSON on standard output.
+"""
+
+import json
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from peers import read_lines
+
+from stepsmith import KnowledgeBase, Settings
+from stepsmith.llm import Request, open_model
+
+
+def index(pairs: str, queries: str, folder: str) -> dict[str, Any]:
+    """`build` loads the embedder's weights itself, so that counts here and not for the peer."""
+    start = time.perf_counter()
+    KnowledgeBase.build([pairs], folder).search("Load the index")
+    indexing = time.perf_counter() - start
+
+    saved, steps = KnowledgeBase.open(folder), read_lines(queries)
+    saved.search("Load the index")
+    start = time.perf_counter()
+    found = saved.search_many(steps)
+    retrieval = time.perf_counter() - start
+    best = [matches[0].pair.step for matches in found]
+    return {"index": indexing, "retrieve": retrieval, "best": best}
+
+
+def one_search(folder: str, queries: str) -> dict[str, float]:
+    """Milliseconds, the embedding of the query included."""
+    kb = KnowledgeBase.open(folder)
+    kb.search("Load the index")
+    times = []
+    for step in read_lines(queries)[:200]:
+        start = time.perf_counter()
+        kb.search(step)
+        times.append(1000 * (time.perf_counter() - start))
+    return {"median": statistics.median(times), "p95": statistics.quantiles(times, n=20)[-1]}
+
+
+def generate(name: str, requests: str, at_once: str) -> dict[str, Any]:
+    asked = [
+        Request(**request | {"stop": tuple(request["stop"]), "temperature": 0})
+        for request in read_lines(requests)
+    ]
+    size = int(at_once)
+    with tempfile.TemporaryDirectory() as cache:
+        model = open_model(Settings(model=f"local:{name}"), Path(cache))
+        assert model
+        model.complete([Request(prefix="Load", max_tokens=1)])
+        start = time.perf_counter()
+        batches = (asked[first : first + size] for first in range(0, len(asked), size))
+        replies = [reply for batch in batches for reply in model.complete(batch)]
+        return {
+            "seconds": time.perf_counter() - start,
+            "texts": [reply.text for reply in replies],
+            "read": statistics.mean(reply.input_tokens for reply in replies),
+            "written": statistics.mean(reply.output_tokens for reply in replies),
+        }
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

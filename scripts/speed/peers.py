@@ -1,0 +1,98 @@
+"""What a user would wire up without Stepsmith. It runs in the peers' own environment.
+
+Usage: peers.py TASK ARGUMENT... The result is JSON on standard output.
+"""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def read_lines(path: str) -> list[Any]:
+    with Path(path).open(encoding="utf-8") as lines:
+        return list(map(json.loads, lines))
+
+
+def save_embedder(folder: str) -> None:
+    from sentence_transformers import SentenceTransformer
+
+    SentenceTransformer(EMBEDDER).save(folder)
+
+
+def bare_index(pairs: str, index_file: str) -> None:
+    import faiss
+    from sentence_transformers import SentenceTransformer
+
+    steps = [pair["step"] for pair in read_lines(pairs)]
+    vectors = SentenceTransformer(EMBEDDER).encode(steps, normalize_embeddings=True)
+    index = faiss.IndexFlatIP(vectors.shape[1])
+    index.add(vectors)
+    faiss.write_index(index, index_file)
+
+
+def bare_search(pairs: str, index_file: str, text: str) -> list[str]:
+    # No peer is timed waiting for the hub.
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    import faiss
+    from sentence_transformers import SentenceTransformer
+
+    vector = SentenceTransformer(EMBEDDER).encode([text], normalize_embeddings=True)
+    known = read_lines(pairs)
+    return [known[row]["step"] for row in faiss.read_index(index_file).search(vector, 5)[1][0]]
+
+
+def langchain(pairs: str, queries: str, folder: str) -> dict[str, Any]:
+    from langchain_community.vectorstores import FAISS
+    from langchain_core.example_selectors import SemanticSimilarityExampleSelector
+    from langchain_huggingface import HuggingFaceEmbeddings
+
+    embeddings = HuggingFaceEmbeddings(model_name=EMBEDDER)
+    embeddings.embed_query("Load the model")
+    start = time.perf_counter()
+    built = SemanticSimilarityExampleSelector.from_examples(
+        read_lines(pairs), embeddings, FAISS, k=5, input_keys=["step"]
+    )
+    built.vectorstore.save_local(folder)
+    indexing = time.perf_counter() - start
+
+    saved = FAISS.load_local(folder, embeddings, allow_dangerous_deserialization=True)
+    selector = SemanticSimilarityExampleSelector(vectorstore=saved, k=5, input_keys=["step"])
+    steps = read_lines(queries)
+    start = time.perf_counter()
+    found = [selector.select_examples({"step": step}) for step in steps]
+    retrieval = time.perf_counter() - start
+    return {"index": indexing, "retrieve": retrieval, "best": [hits[0]["step"] for hits in found]}
+
+
+def generate(name: str, requests: str, dtype: str) -> dict[str, Any]:
+    """Greedy, one prompt at a time. It is given the same stop strings, which plain use lacks."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer, StopStringCriteria
+
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, dtype))
+    asked = read_lines(requests)
+    stops = StopStringCriteria(tokenizer, asked[0]["stop"])
+    model.generate(**tokenizer("Load", return_tensors="pt"), max_new_tokens=1)
+    texts = []
+    start = time.perf_counter()
+    for request in asked:
+        inputs = tokenizer(request["prefix"], return_tensors="pt")
+        ids = model.generate(
+            **inputs,
+            do_sample=False,
+            max_new_tokens=request["max_tokens"],
+            stopping_criteria=[stops],
+        )
+        written = ids[0, inputs.input_ids.shape[1] :]
+        texts.append(tokenizer.decode(written, skip_special_tokens=True))
+    return {"seconds": time.perf_counter() - start, "texts": texts}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
