@@ -49,6 +49,12 @@ class Outline:
     start: Scope = field(default_factory=Scope)
     """What the test has before its first step."""
 
+    @property
+    def english(self) -> list[str]:
+        """The steps' texts, and last the title."""
+        texts = [task.text for task in self.tasks]
+        return [*texts, *([self.title] if self.title else texts[:1])]
+
 
 @dataclass(frozen=True)
 class Situation:

@@ -109,7 +109,8 @@ def read_rows(
     """The rows of a file, or of some of its `lines`. `known` rows are not parsed again."""
     unchanged = {row.line: row for row in known}
     is_pair = hasattr(kind, "step")
-    folder = path.parent
+    usual_origin = "imported" if is_pair else "mined"
+    located = lru_cache(maxsize=None)(lambda stored: absolute(stored, path.parent))
     rows = []
     for number, line in numbered_lines(path) if lines is None else lines:
         if same := unchanged.pop(line, None):
@@ -129,9 +130,9 @@ def read_rows(
         row._file_path, row._number = path, number
         try:
             # Interning saves memory, and refuses whatever is not text.
-            row.origin = sys.intern(data.get("origin", "imported" if is_pair else "mined"))
-            row.root = absolute(sys.intern(data.get("root", "")), folder)
-            row.source = absolute(sys.intern(data.get("source", "")), folder)
+            row.origin = sys.intern(data.get("origin", usual_origin))
+            row.root = located(sys.intern(data.get("root", "")))
+            row.source = located(sys.intern(data.get("source", "")))
             row.file, row.test = sys.intern(data.get("file", "")), sys.intern(data.get("test", ""))
             row.step = sys.intern(data["step"]) if is_pair else ""
             if is_pair and type(data["code"]) is not str:

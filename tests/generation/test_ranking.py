@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from stepsmith import KnowledgeBase
 from stepsmith.generation.outline import outline_of
 from stepsmith.generation.ranking.forest import Forest
 from stepsmith.records import Pair
@@ -54,3 +55,9 @@ def test_the_ranker_is_fitted_once_learns_from_context_and_survives_damage(proje
     (stored,) = Path(".stepsmith").rglob("rankers/*.npz")
     stored.write_bytes(stored.read_bytes()[:100])
     assert project.generate(procedure) == steps
+
+    lesson = {"step": "Park it", "code": "rig.park()", "origin": "learned"}
+    project.write("lesson.jsonl", json.dumps(lesson))
+    KnowledgeBase.open().add(["lesson.jsonl"])
+    assert project.generate(["Park it"])[0]["code"] == "rig.park()"
+    assert "Fitting the ranker" not in project.outcome.err

@@ -82,14 +82,13 @@ class Affinity:
 
 
 def affinity_of(outline: Outline, catalogue: Catalogue) -> Affinity:
-    texts = [task.text for task in outline.tasks]
-    vectors = catalogue.embed([*texts, outline.title or texts[0]])
-    steps = np.zeros((len(texts), len(catalogue.texts) + 1), np.float32)
+    vectors, count = catalogue.embed(outline.english), len(outline.tasks)
+    steps = np.zeros((count, len(catalogue.texts) + 1), np.float32)
     # Rounded, because the last digits differ between machines and would reorder ties.
     steps[:, :-1] = (vectors[:-1] @ catalogue.vectors.T).round(5)
     tests = np.zeros(len(catalogue.tests), np.float32)
     for row in steps if catalogue.pairs else ():
-        tests += np.maximum.reduceat(row[catalogue.text_of], catalogue.test_starts) / len(texts)
+        tests += np.maximum.reduceat(row[catalogue.text_of], catalogue.test_starts) / count
     own = (vectors[:-1] @ vectors[:-1].T).round(5)
     return Affinity(steps, own, (catalogue.title_vectors @ vectors[-1]).round(5), tests)
 

@@ -22,6 +22,7 @@ from stepsmith.errors import StepsmithError
 from stepsmith.files import digest, write_atomic
 from stepsmith.generation.outline import Situation, outline_of
 from stepsmith.generation.ranking.candidates import Gatherer, Pool, Scores, affinity_of, comparable
+from stepsmith.generation.ranking.catalogue import Catalogue
 from stepsmith.generation.ranking.features import describe, likeness
 from stepsmith.generation.ranking.forest import MOST_LEAVES, Forest
 from stepsmith.generation.scope import Scope
@@ -33,6 +34,7 @@ FEWEST_STEPS = 200
 _MOST_STEPS = 3000
 _FEWEST_MATCHES = 15
 _FOLDS = 3
+_LEARNED_SHARE_TO_REFIT = 0.2
 _RANKERS_KEPT = 64
 
 Columns = dict[str, Scores]
@@ -112,6 +114,10 @@ def load_or_fit(gatherer: Gatherer, progress: Progress) -> Ranker:
     kb, recipe = gatherer.catalogue.kb, gatherer.recipe
     if len(gatherer.catalogue.pairs) - gatherer.catalogue.is_framework.sum() < FEWEST_STEPS:
         return FixedRanker()
+    # Or each `kb learn` would cost the next run a minute, for a ranker that hardly differs.
+    steady = [pair for pair in kb.pairs if pair.origin != "learned"]
+    if (1 - _LEARNED_SHARE_TO_REFIT) * len(kb) < len(steady) < len(kb):
+        kb = kb.subset(steady)
     key = digest(kb.fingerprint, _code_version(), recipe.context, recipe.adapting, recipe.threshold)
     path = kb.cache / "rankers" / f"{key[:32]}.npz"
     try:
@@ -121,6 +127,8 @@ def load_or_fit(gatherer: Gatherer, progress: Progress) -> Ranker:
     import sklearn.ensemble  # noqa: F401  (its threads can be limited only once it is loaded)
     from threadpoolctl import threadpool_limits
 
+    if kb is not gatherer.catalogue.kb:
+        gatherer = Gatherer(Catalogue(kb, progress), recipe, gatherer.members)
     # The work comes in small pieces, and on a busy machine waiting threads slow it tenfold.
     with threadpool_limits(1):
         ranker = fit(list(lessons(gatherer, progress)))
