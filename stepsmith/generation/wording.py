@@ -15,18 +15,25 @@ VALUE = "\0"
 PARAMETER = re.compile(r"\$\{([^{}]+)\}")
 
 _HOLE = r"\{[A-Za-z_][^{}]*\}"
+# Word processors and data sheets write a minus sign in all these ways.
+_MINUS = r"\-−–‑‒"
 _TOKEN = re.compile(
     rf"""
       (?P<text> "[^"]*" | “[^”]*” | ‘[^’]*’(?!\w) | `[^`]*`
               | (?<!\w)'(?:[^']|(?<=\w)'(?=\w))*'(?!\w) )
     | (?P<parameter> \$\{{[^{{}}]+\}} )
     | (?P<hole> {_HOLE} )
+    | (?P<glob> [\w./~*?-]* (?: [\w.]\* | \*[\w.] | \w\?[\w.]\w ) (?:[\w./~*?-]*[\w*])? )
+    | (?P<address> (?<![\w:]) ::[\da-fA-F]+ (?:[:./]\w+)* )
     | (?P<number> (?<![\w.]) (?: 0[xX][\da-fA-F]{{1,32}}\b | 0b[01]{{1,64}}\b
-        | [-−]?(?:\d{{1,3}}(?:,\d{{3}})+|\d+|(?=\.\d))(?:\.\d+)?(?:e[-+]?\d\d?\b)? ) )
+        | [{_MINUS}]?(?:\d{{1,3}}(?:,\d{{3}})+|\d+|(?=\.\d))(?:\.\d+)?(?:e[-+]?\d\d?\b)? ) )
       (?= (?:[^\W\d_]{{1,7}}|-[^\W\d_]+)? (?![\w]|[.:/,-]\w|::) )
     | (?P<word> e\.g\. | i\.e\. | [^\W\d_]+ (?:['’-][^\W\d_]+)* (?![\w]|[.:/@-]\w|::) )
     | (?P<label> (?:(?<!\w)(?:--?|[~.]*/|[.#]))?\w+ (?:(?:::|[.:/@,-])\w+)* (?:::(?:/\d+)?)? )
-    | (?P<sign> [<>=!]= | [^\w\s.,;:!?()\[\]{{}}"'`“”‘’…–—*-] )
+    | (?P<dash> [{_MINUS}—](?=\s*(?:[\d{{$]|\.\d)) | (?<!\S)[{_MINUS}—](?=[\w"']) )
+    | (?P<sign> [<>=!]= | [^\w\s.,;:!?()\[\]{{}}"'`“”‘’…–—*-]
+        # Punctuation is left out, unless it may belong to a value.
+        | (?<=\S\s)[*!] | !(?=[\w{{$"']) | (?<=\d)[!?"'”’] | (?:…|\.\.\.?)(?=\s*\d) )
     """,
     re.VERBOSE,
 )
@@ -129,8 +136,10 @@ def _scan(text: str) -> list[Term]:
         elif kind in ("text", "hole"):
             terms.append(Term("text", inner, VALUE))
         elif kind == "number":
-            terms.append(Term("number", found.replace(",", "").replace("−", "-"), VALUE))
-        elif kind == "label":
+            terms.append(Term("number", re.sub(f"^[{_MINUS}]", "-", found.replace(",", "")), VALUE))
+        elif kind == "dash":
+            terms.append(Term("word", found, "-"))
+        elif kind in ("label", "glob", "address"):
             terms.append(Term("label", found, VALUE))
         elif found.lower() in vocab.NUMBER_WORDS:
             terms.append(Term("number", found, VALUE))

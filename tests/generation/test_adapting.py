@@ -33,6 +33,13 @@ def carried(known, code, new):
         ("Set 5 V", "psu.set(5)", "Set 12.5 V", "psu.set(12.5)"),
         ("Set 5 V", "psu.set(5.0)", "set -3 V.", "psu.set(-3)"),
         ("Set -5 V", "psu.set(-5)", "Set 1,000 V", "psu.set(1000)"),
+        ("Set 5 V", "psu.set(5)", "Set –40 V", "psu.set(-40)"),
+        ("Set 5 V", "psu.set(5)", "Set ‑0.5 V!", "psu.set(-0.5)"),
+        ("Purge old.log", 'purge("old.log")', "Purge *.log.", "purge('*.log')"),
+        ("Purge old.log", 'purge("old.log")', "Purge old.log*", "purge('old.log*')"),
+        ("Purge old.log", 'purge("old.log")', "Purge old.*", "purge('old.*')"),
+        ("Purge old.log", 'purge("old.log")', "Purge old?.log", "purge('old?.log')"),
+        ("Ping 10.0.0.1", 'ping("10.0.0.1")', "Ping ::1", "ping('::1')"),
         ("Add two cores", "add(2)", "Add five cores", "add(5)"),
         ("Add 1 core", "add(disks[1], count=1)", "Add 4 cores", "add(disks[1], count=4)"),
         ("Select row 1", "rows[1].click()", "Select row 4", "rows[4].click()"),
@@ -198,3 +205,20 @@ def test_an_analogy_uses_only_names_that_exist():
 )
 def test_which_steps_verify(text, verifies):
     assert wording.read(text).verifies is verifies
+
+
+@pytest.mark.parametrize("mark", "!#$%&*+-/<=>@\\^_|~±−–—‑‒≈≠≤≥")
+@pytest.mark.parametrize("form", ["{}40", "{} 40"])
+def test_no_mark_before_a_number_is_dropped(mark, form):
+    code = carried("Set the level to 5", "level(5)", f"Set the level to {form.format(mark)}")
+    assert code in (None, "level(-40)" if mark in "-−–‑‒" else None)
+
+
+@pytest.mark.parametrize("value", ["40!", "40?", "40*", "40'", '40"', "40+", "40%", "4*0", "*"])
+def test_no_mark_after_a_number_is_dropped(value):
+    assert carried("Set the level to 5", "level(5)", f"Set the level to {value}") is None
+
+
+@pytest.mark.parametrize("ports", ["5…9", "5 … 9", "5..9", "5 ... 9", "5–9", "5 - 9", "5-9"])
+def test_a_range_is_no_list(ports):
+    assert carried("Open ports 1, 2", "open([1, 2])", f"Open ports {ports}") is None
