@@ -1,17 +1,21 @@
 """Finding a named model's files: in a folder of saved models, in the hub's cache, or on the hub."""
 
+import hashlib
+import json
 import logging
 import re
 import textwrap
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from stepsmith.credentials import redacted
 from stepsmith.errors import InputError, UnfinishedError
+from stepsmith.files import file_hash
 from stepsmith.saved_models import SavedModels, Snapshot
-from stepsmith.settings import DEFAULT_EMBEDDER, DEFAULT_MODEL, load_settings
+from stepsmith.settings import DEFAULT_EMBEDDER, DEFAULT_MODEL, setting_in_force
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +28,10 @@ PINNED = {
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 # A closed network may drop packets without a word, and the client would go on trying for minutes.
 _SECONDS_TO_ANSWER = 10
+_CARRY_IT = (
+    "On a machine with a network, run `stepsmith models save FOLDER`; "
+    "carry that folder here, and name it in STEPSMITH_MODELS."
+)
 
 
 class NotOnHubError(InputError):
@@ -32,13 +40,6 @@ class NotOnHubError(InputError):
 
 class OutOfReachError(UnfinishedError):
     """The model is not on this machine, and the hub cannot or may not be asked."""
-
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
-        super().__init__(
-            f"{reason}. On a machine with a network, run `stepsmith models save FOLDER`; "
-            "carry that folder here, and name it in STEPSMITH_MODELS."
-        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,13 +69,13 @@ def is_hub_name(name: str) -> bool:
 
 def find(repository: str, needs: Needs, models: Path | None = None) -> Snapshot:
     """With a folder of saved `models`, given here or in the settings, the hub is never asked."""
-    models = models or load_settings().models
+    models = models or setting_in_force("models")
     if not models:
         return fetch(repository, needs)
     for snapshot in (SavedModels.open(models).find(repository), _cached(repository)):
         if snapshot and needs.are_in(snapshot.folder):
             return snapshot
-    raise OutOfReachError(f"{repository} is not among the models saved in {models}")
+    raise OutOfReachError(f"{repository} is not among the models saved in {models}. {_CARRY_IT}")
 
 
 def fetch(repository: str, needs: Needs, revision: str | None = None) -> Snapshot:
@@ -83,6 +84,10 @@ def fetch(repository: str, needs: Needs, revision: str | None = None) -> Snapsho
     cached = _cached(repository, revision)
     if cached and needs.are_in(cached.folder):
         return cached
+    return _download(repository, needs, revision)
+
+
+def _download(repository: str, needs: Needs, revision: str | None) -> Snapshot:
     from huggingface_hub import HfApi, snapshot_download
 
     with _hub_errors(repository):
@@ -95,6 +100,43 @@ def fetch(repository: str, needs: Needs, revision: str | None = None) -> Snapsho
             ignore_patterns=list(needs.unwanted),
         )
     return Snapshot(Path(downloaded), Path(downloaded).name)
+
+
+def fetch_intact(repository: str, needs: Needs, revision: str | None = None) -> Snapshot:
+    """Slower than `fetch`: it reads every file, and downloads again any that is damaged."""
+    snapshot = fetch(repository, needs, revision)
+    if damaged := _damaged(snapshot, needs):
+        for path in damaged:
+            log.warning("%s is damaged, so it is downloaded again.", path)
+            path.resolve().unlink()
+            path.unlink(missing_ok=True)
+        snapshot = _download(repository, needs, snapshot.revision)
+        if damaged := _damaged(snapshot, needs):
+            raise UnfinishedError(f"{damaged[0]} arrived damaged. Run this again.")
+    return snapshot
+
+
+def _damaged(snapshot: Snapshot, needs: Needs) -> list[Path]:
+    paths = (snapshot.folder / name for name in needs.files(snapshot.folder))
+    return [path for path in paths if not _is_intact(path)]
+
+
+def _is_intact(path: Path) -> bool:
+    """The cache names a file by its hash: SHA-256 if it is large, and otherwise git's."""
+    name = path.resolve().name
+    if re.fullmatch("[0-9a-f]{64}", name):
+        return file_hash(path) == name
+    if re.fullmatch("[0-9a-f]{40}", name):
+        blob = b"blob %d\0%s" % (path.stat().st_size, path.read_bytes())
+        return hashlib.sha1(blob, usedforsecurity=False).hexdigest() == name
+    # Where there are no links, the hash is not kept. The header still shows a file cut short.
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "numpy") if path.suffix == ".safetensors" else nullcontext():
+            return True
+    except SafetensorError:
+        return False
 
 
 def _cached(repository: str, revision: str | None = None) -> Snapshot | None:
@@ -123,12 +165,25 @@ def _hub_errors(repository: str) -> Iterator[None]:
                 f"{repository} is no folder here, and the model hub does not offer it. "
                 "Check the name; a gated or private model needs HF_TOKEN."
             ) from None
-        raise OutOfReachError(f"cannot download {repository}: {first_line(error)}") from None
+        raise OutOfReachError(
+            f"cannot download {repository}: {_cause(error)}. {_CARRY_IT}"
+        ) from None
     finally:
         logger.setLevel(level)
 
 
+def _cause(error: Exception) -> str:
+    from huggingface_hub.constants import is_offline_mode
+
+    if is_offline_mode():
+        return "HF_HUB_OFFLINE is set"
+    if isinstance(error, json.JSONDecodeError):
+        return "something other than the model hub answered"
+    return first_line(error)
+
+
 def first_line(error: BaseException) -> str:
-    """A library's error, short and without the password of a proxy's or mirror's address."""
+    """A library's error, short and without credentials."""
     line = str(error).strip().partition("\n")[0] or type(error).__name__
-    return textwrap.shorten(re.sub(r"(?<=://)[^/\s]*@", "", line), 200, placeholder="").rstrip(".")
+    public = re.sub(r"(?<=://)[^/\s]*@", "", redacted(line))
+    return textwrap.shorten(public, 200, placeholder="…").rstrip(".")

@@ -1,6 +1,7 @@
 """A folder of models that can be carried into a closed network: plain files and their checksums."""
 
 import json
+import logging
 import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
@@ -8,6 +9,8 @@ from pathlib import Path
 
 from stepsmith.errors import InputError, write_error
 from stepsmith.files import FORMAT, check_format, file_hash, read_text, write_atomic
+
+log = logging.getLogger(__name__)
 
 MANIFEST = "models.json"
 _CURE = "Copy the folder again, or run `stepsmith models save` where there is a network."
@@ -41,10 +44,11 @@ class SavedModels:
     models: dict[str, SavedModel]
 
     @classmethod
-    def open(cls, folder: Path, *, may_be_new: bool = False) -> "SavedModels":
+    def open(cls, folder: Path, *, to_write: bool = False) -> "SavedModels":
+        """`to_write` takes a missing or damaged list for an empty one."""
         path = folder / MANIFEST
         if not path.is_file():
-            if may_be_new:
+            if to_write:
                 return cls(folder, {})
             raise InputError(
                 f"{folder} is no folder of saved models: it has no {MANIFEST}. "
@@ -61,7 +65,10 @@ class SavedModels:
                 for name, model in data["models"].items()
             }
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise InputError(f"{path} is damaged. {_CURE}") from None
+            if not to_write:
+                raise InputError(f"{path} is damaged. {_CURE}") from None
+            log.warning("%s is damaged. Save any other models that it listed again.", path)
+            models = {}
         return cls(folder, models)
 
     def find(self, name: str) -> Snapshot | None:

@@ -77,6 +77,14 @@ def unknown_setting(key: str, known: Collection[str], where: str) -> InputError:
     return InputError(f"{where} has no setting {key!r}. {cure}")
 
 
+def setting_in_force(name: str) -> Any:
+    """One setting, whatever is wrong with the other variables."""
+    variable = f"STEPSMITH_{name.upper()}"
+    if text := os.environ.get(variable):
+        return _convert(name, text, variable, Path())
+    return _from_pyproject().get(name, getattr(Settings, name))
+
+
 def _from_pyproject() -> dict[str, Any]:
     here = Path.cwd()
     candidates = (folder / "pyproject.toml" for folder in (here, *here.parents))

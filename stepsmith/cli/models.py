@@ -40,12 +40,12 @@ def save(
     wanted = _downloads(load_settings(model=model, embedder=embedder, kb=kb))
     if not wanted:
         raise InputError("these settings need no model from the hub. Name one with --model.")
-    saved = SavedModels.open(folder, may_be_new=True)
+    saved = SavedModels.open(folder, to_write=True)
     for name, needs in wanted.items():
         earlier = saved.models.get(name)
         revision = hub.PINNED.get(name) or (earlier.revision if earlier else None)
         if not earlier or earlier.revision != revision or any(saved.faults(name)):
-            snapshot = hub.fetch(name, needs, revision)
+            snapshot = hub.fetch_intact(name, needs, revision)
             saved.add(name, snapshot, needs.files(snapshot.folder))
     _report(saved, [], as_json)
     say(f"Carry {folder} in, and name it there in STEPSMITH_MODELS or as `models` in the settings.")

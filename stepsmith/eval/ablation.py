@@ -18,6 +18,7 @@ from stepsmith.eval.runs import Json, Run, estimate, paired
 from stepsmith.eval.statistics import Floats
 from stepsmith.files import check_format, read_text
 from stepsmith.records import Progress
+from stepsmith.retrieval import NO_EMBEDDER, embedder_name
 
 RESULTS = "results.json"
 
@@ -85,6 +86,7 @@ def _difference(runs: Sequence[Run], baseline: Sequence[Run]) -> Json | None:
 @contextmanager
 def run_grid(grid: Grid, bench: Bench, scheduler: str | None = None) -> Iterator[Ablation]:
     """The finished cells are kept until the block, which stores the results, has ended well."""
+    _check_embedders(grid, bench)
     checkpoints = Checkpoints(bench, grid.cells)
     runs = {n: run for n, cell in enumerate(grid.cells) if (run := checkpoints.find(cell))}
     left = {n: cell for n, cell in enumerate(grid.cells) if n not in runs}
@@ -104,6 +106,18 @@ def run_grid(grid: Grid, bench: Bench, scheduler: str | None = None) -> Iterator
         run_on_cluster(scheduler, left, bench, receive)
     yield Ablation(grid, [runs[number] for number in range(len(grid.cells))])
     checkpoints.discard()
+
+
+def _check_embedders(grid: Grid, bench: Bench) -> None:
+    """A line that is named after an embedder must not be BM25 in disguise."""
+    for cell in grid.cells:
+        own = bench.kb(cell).embedder
+        name = embedder_name(cell.settings.embedder or own.name)
+        is_absent = name == NO_EMBEDDER or (name == own.name and own.in_use == NO_EMBEDDER)
+        is_named = "embedder" in grid.axes and name != NO_EMBEDDER
+        is_used = cell.tuned or ("retrieval" in grid.axes and cell.retrieval != "bm25")
+        if is_absent and (is_named or is_used):
+            raise InputError("this grid compares embedders or their uses, and none is at hand.")
 
 
 def _run_here(

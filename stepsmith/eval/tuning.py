@@ -18,7 +18,7 @@ from stepsmith.kb.curation.holdout import Split, split_pairs
 from stepsmith.llm.local.provider import share_the_processor
 from stepsmith.metrics import best_scores
 from stepsmith.records import Pair, Progress, no_progress
-from stepsmith.retrieval import CachedEmbedder, open_embedder
+from stepsmith.retrieval import NO_EMBEDDER, CachedEmbedder, open_embedder
 from stepsmith.retrieval.finetune import EPOCHS, base_of, tune
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def tune_embedder(
     progress: Progress = no_progress,
 ) -> Json:
     """The tuned embedder goes to `out`; without one it is kept only if it is adopted."""
-    if kb.embedder.in_use == "none":
+    if kb.embedder.in_use == NO_EMBEDDER:
         raise InputError("there is no embedder to tune. Choose one: stepsmith kb embedder NAME")
     if out and out.exists():
         raise InputError(f"{out} exists. Name a new folder for the tuned embedder.")

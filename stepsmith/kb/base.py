@@ -159,6 +159,7 @@ class KnowledgeBase:
     def switch_embedder(self, name: str, *, progress: Progress = no_progress) -> None:
         with self.edit(progress=progress) as contents:
             contents.manifest = replace(contents.manifest, embedder=embedder_name(name))
+        self.embedder.load()
 
     @contextmanager
     def edit(self, *, progress: Progress = no_progress) -> Iterator[Contents]:
@@ -287,7 +288,10 @@ class KnowledgeBase:
         with store.locked(folder):
             store.check_replaceable(folder, force)
             store.write(contents, folder)
-        return KnowledgeBase.open(folder, models=self.embedder.models)
+        copy = KnowledgeBase.open(folder, models=self.embedder.models)
+        if copy.embedder.name == self.embedder.name:
+            copy.embedder = self.embedder.keeping_vectors_in(folder / store.CACHE)
+        return copy
 
 
 def _folder(given: PathLike | None) -> Path | None:

@@ -13,6 +13,7 @@ from stepsmith.errors import InputError, StepsmithError, UnfinishedError
 from stepsmith.llm.protocol import TOP_LOGPROBS, Reply, Request, Token
 from stepsmith.llm.remote import (
     RESUME,
+    FilteredError,
     RejectedError,
     RemoteProvider,
     brief,
@@ -23,6 +24,7 @@ from stepsmith.llm.remote import (
 
 _OPENAI = "https://api.openai.com/v1"
 _MOST_STOPS = 4
+_FILTERED = ("content_filter", "content_policy_violation", "invalid_prompt")
 _FINISH: dict[str, Literal["length", "refused"]] = {"length": "length", "content_filter": "refused"}
 
 
@@ -152,6 +154,8 @@ class OpenAIProvider(RemoteProvider):
                 f"{said}. Check that it serves {self.model}, and that OPENAI_BASE_URL has "
                 "its whole path, which usually ends in /v1."
             )
+        if status == 400 and fields.get("code") in _FILTERED:
+            return FilteredError(said)
         if status == 413:
             return RejectedError(f"the prompt is too large; {said}")
         if status in (400, 422) or too_long(words) or re.search("system role", words, re.I):

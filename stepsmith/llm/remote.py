@@ -44,6 +44,10 @@ class RejectedError(InputError):
     """The server understood a request and found fault with its content."""
 
 
+class FilteredError(InputError):
+    """The server's content filter stopped one prompt."""
+
+
 def too_long(message: str) -> bool:
     return bool(_TOO_LONG.search(message))
 
@@ -167,6 +171,9 @@ class RemoteProvider(ABC):
             try:
                 reply = self.send(request, omit)
                 break
+            except FilteredError as error:
+                inbox.refuse(key, f"{error}. Reword the step, or write it by hand.")
+                return
             except RejectedError as error:
                 if too_long(str(error)):
                     inbox.refuse(key, f"{error}. Lower -k, or give the model a longer context.")

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from stepsmith import hub
+from stepsmith.errors import InputError
 from stepsmith.records import Progress, no_progress
 from stepsmith.retrieval.cache import VectorCache
 from stepsmith.retrieval.lexical import WordVectors
@@ -17,7 +18,6 @@ from stepsmith.retrieval.models import (
     SENTENCE_MODEL,
     SentenceTransformerModel,
     Vectors,
-    repository_of,
 )
 from stepsmith.settings import DEFAULT_EMBEDDER
 
@@ -36,7 +36,12 @@ def embedder_name(name: str) -> str:
         return NO_EMBEDDER
     path = Path(name).expanduser()
     is_folder = path.is_dir() or path.is_absolute() or name.startswith(".")
-    return str(path.resolve()) if is_folder else name
+    if is_folder:
+        return str(path.resolve())
+    if not hub.is_hub_name(name):
+        raise InputError(f"the embedder {name!r} is neither a folder nor a name like OWNER/MODEL.")
+    # As sentence-transformers reads it, a bare name is one of its own.
+    return name if "/" in name else f"sentence-transformers/{name}"
 
 
 def downloads_for(name: str) -> dict[str, hub.Needs]:
@@ -44,7 +49,7 @@ def downloads_for(name: str) -> dict[str, hub.Needs]:
     name = embedder_name(name)
     if name == NO_EMBEDDER or Path(name).is_absolute():
         return {}
-    return {repository_of(name): SENTENCE_MODEL}
+    return {name: SENTENCE_MODEL}
 
 
 def open_embedder(
@@ -76,7 +81,7 @@ class CachedEmbedder:
             if self.name == DEFAULT_EMBEDDER:
                 return MiniLM(self.models)
             return SentenceTransformerModel(self.name, self.models)
-        except hub.OutOfReachError as error:
+        except (hub.OutOfReachError, hub.NotOnHubError) as error:
             if not self._optional:
                 raise
             log.warning(
@@ -85,6 +90,12 @@ class CachedEmbedder:
                 error,
             )
             return WordVectors()
+
+    def keeping_vectors_in(self, cache: Path) -> "CachedEmbedder":
+        """The same model, not looked for or loaded again."""
+        other = CachedEmbedder(self.name, cache, self.models, self._optional)
+        other._model = self._model
+        return other
 
     @property
     def in_use(self) -> str:

@@ -1,5 +1,6 @@
 """BM25, for the identifiers, numbers and negations that embeddings blur, and for no embedder."""
 
+import logging
 import re
 import zlib
 from collections import Counter
@@ -30,6 +31,7 @@ class LexicalIndex:
     def __init__(self, texts: Sequence[str]) -> None:
         import bm25s
 
+        logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG.
         documents = [tokenize(text) for text in texts]
         self._size = len(documents)
         self._vocabulary = Counter(token for document in documents for token in set(document))

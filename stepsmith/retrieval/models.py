@@ -36,7 +36,7 @@ class SentenceTransformerModel:
     def __init__(self, name: str, models: Path | None = None) -> None:
         self.name = name
         if not Path(name).is_absolute():
-            self._snapshot = hub.find(repository_of(name), SENTENCE_MODEL, models)
+            self._snapshot = hub.find(name, SENTENCE_MODEL, models)
         elif Path(name).is_dir():
             self._snapshot = Snapshot(Path(name), "")
         else:
@@ -100,13 +100,6 @@ def warn_too_long(texts: Sequence[str], limit: int) -> None:
             f" (and {len(texts) - 1} more)" if len(texts) > 1 else "",
             limit,
         )
-
-
-def repository_of(name: str) -> str:
-    """As sentence-transformers reads it: a bare name is one of its own."""
-    if not hub.is_hub_name(name):
-        raise InputError(f"the embedder {name!r} is neither a folder nor a name like OWNER/MODEL.")
-    return name if "/" in name else f"sentence-transformers/{name}"
 
 
 def damaged(path: Path) -> InputError:

@@ -1,20 +1,22 @@
 """all-MiniLM-L6-v2's published weights as an ONNX graph that multiplies in 8 bits.
 
 onnxruntime's own quantiser gives a whole batch one scale, so a step's vector would depend on the
-steps embedded with it, and it loses twenty times as much. Here each token has a scale of its own.
+steps embedded with it, and it strays twenty times as far. Here each token has a scale of its own.
 """
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
-from safetensors import SafetensorError
 from safetensors.numpy import load
 
+from stepsmith.files import read_bytes
 from stepsmith.retrieval.models import damaged
 
+_WEIGHTS_SHA256 = "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db"
 _LAYERS, _HEADS, _EPSILON = 6, 12, 1e-12
 _FUSED = "com.microsoft"
 _FUSED_OPERATORS = (
@@ -35,10 +37,11 @@ Array = NDArray[Any]
 
 def quantised_graph(weights: Path) -> bytes:
     """It takes `input_ids` with no padding, and gives a state for each token."""
-    try:
-        builder = _Builder(load(weights.read_bytes()))
-    except (OSError, SafetensorError) as error:
-        raise damaged(weights) from error
+    # The graph outlives the weights, so it is never built from any but the published ones.
+    data = read_bytes(weights)
+    if hashlib.sha256(data).hexdigest() != _WEIGHTS_SHA256:
+        raise damaged(weights)
+    builder = _Builder(load(data))
     states = builder.embeddings("input_ids")
     for layer in range(_LAYERS):
         states = builder.layer(states, f"encoder.layer.{layer}")

@@ -176,6 +176,14 @@ def test_a_long_prompt_is_refused_alone_and_asked_again_later(server, opened, ca
     assert texts(opened(server.spec).complete([ask("long")])) == ["LONG"]
 
 
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
+def test_a_prompt_that_a_content_filter_stops_is_refused_alone(server, opened):
+    filtered = Failure(400, "The response was filtered", "content_filter")
+    server.answer = lambda body: filtered if prompt_of(body) == "kill" else echo(body)
+    replies = opened(server.spec, jobs=1).complete([ask("kill"), ask("b")])
+    assert [(reply.finish, reply.text) for reply in replies] == [("refused", ""), ("stop", "B")]
+
+
 def test_rejected_fields_are_given_up_for_the_whole_run(server, opened):
     def answer(body):
         for field in ("temperature", "system", "max_tokens", "maxTokens", "logprobs"):

@@ -23,6 +23,10 @@ def test_with_nothing_downloaded_the_main_job_runs_on_bm25_and_says_so(cli, clos
     measured = closed("eval", "--recipe", "nearest", "--split", "random", "--json")
     assert measured.json["settings"]["embedder"] == "none"
 
+    grid = ("--vary", "embedder=all-MiniLM-L6-v2,none", "--split", "random", "--model", "none")
+    compared = closed("ablate", *grid)
+    assert (compared.code, "none is at hand" in compared.err) == (2, True)
+
     # The knowledge base is not marked by it: where the embedder is, it is used.
     assert json.loads(Path(".stepsmith/kb.json").read_text())["embedder"] == DEFAULT_EMBEDDER
     found = cli("kb", "search", "Duplicate the repo", "--json")
@@ -65,5 +69,6 @@ def test_curation_works_by_words(cli, by_words):
     assert cli("kb", "prune", "--size", "2", "--out", "small").code == 0
     assert "Stop the pump" in [pair.step for pair in KnowledgeBase.open("small").pairs]
     assert cli("kb", "stats").code == 0
+    assert "none is at hand" in cli("ablate", "--vary", "tuned=no,yes", "--split", "random").err
     refused = cli("kb", "finetune")
     assert (refused.code, "no embedder to tune" in refused.err) == (2, True)

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 
 import stepsmith
 from stepsmith import hub
+from stepsmith.retrieval.models import SENTENCE_MODEL
 from stepsmith.settings import DEFAULT_EMBEDDER
 
 SMALL_MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -43,7 +45,7 @@ def test_saving_pins_revisions_adds_to_the_folder_and_repeats_nothing(cli):
     assert Path("models", DEFAULT_EMBEDDER, "1_Pooling", "config.json").is_file()
 
 
-def test_a_damaged_copy_is_named_and_saving_again_mends_it(cli, project):
+def test_a_damaged_copy_is_named_and_saving_again_mends_it(cli, project, monkeypatch):
     cli("models", "save", "models", "--model", "none")
     with WEIGHTS.open("r+b") as weights:
         weights.seek(50_000_000)
@@ -52,12 +54,32 @@ def test_a_damaged_copy_is_named_and_saving_again_mends_it(cli, project):
     assert checked.code == 1
     assert checked.json["problems"] == [f"{WEIGHTS} differs from the file that was saved"]
 
+    with monkeypatch.context() as new_machine:
+        new_machine.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", "assets")
+        with pytest.raises(stepsmith.InputError, match="file is damaged"):
+            stepsmith.KnowledgeBase.build(["tests"], models="models")
+    assert not Path("assets").exists()
+
     WEIGHTS.write_bytes(b"cut short")
     with pytest.raises(stepsmith.InputError, match=r"model\.safetensors has 9 bytes"):
         stepsmith.KnowledgeBase.build(["tests"], models="models")
 
+    Path("models", "models.json").write_text("{")
     cli("models", "save", "models", "--model", "none")
     assert cli("models", "check", "models").code == 0
+
+
+@pytest.mark.parametrize("links", [True, False])
+def test_a_damaged_download_is_never_saved(cli, closed, tmp_path, links):
+    cli("models", "save", "first", "--model", "none")
+    real = hub.fetch(DEFAULT_EMBEDDER, SENTENCE_MODEL).folder
+    cache = tmp_path / "empty hub cache" / "hub" / real.parents[1].name
+    shutil.copytree(real.parents[1], cache, symlinks=links)
+    os.truncate(cache / "snapshots" / real.name / "model.safetensors", 30_000_000)
+    outcome = closed("models", "save", "models", "--model", "none")
+    assert outcome.code == 3
+    assert "model.safetensors is damaged" in outcome.err
+    assert not Path("models").exists()
 
 
 @pytest.mark.parametrize(

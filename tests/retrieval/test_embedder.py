@@ -79,6 +79,10 @@ def test_the_default_loads_neither_torch_nor_the_hub_client():
     subprocess.run([sys.executable, "-c", probe], check=True)
 
 
+def test_an_embedder_has_one_spelling():
+    assert open_embedder("all-MiniLM-L12-v2").name == "sentence-transformers/all-MiniLM-L12-v2"
+
+
 def test_only_new_distinct_texts_are_embedded(tmp_path):
     assert computed(open_embedder("", tmp_path), ["a", "b", "a"]) == 2
     assert computed(open_embedder("", tmp_path), ["b", "c", "a"]) == 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stepsmith import hub
-from stepsmith.errors import InputError
+from stepsmith.errors import InputError, UnfinishedError
 from stepsmith.files import digest, file_hash, ignored_folder, read_text, write_atomic
 
 _MODEL_FILES = ("*.json", "*.safetensors", "*.txt", "*.model", "*.jinja", "*.tiktoken")
@@ -28,7 +28,14 @@ def own_folder(name: str) -> Path | None:
 
 def model_folder(name: str, models: Path | None = None) -> Path:
     """A folder with the whole model. The hub is asked only for what is not on this machine."""
-    return own_folder(name) or hub.find(name, LANGUAGE_MODEL, models).folder
+    return _folder_with(LANGUAGE_MODEL, name, models)
+
+
+def _folder_with(needs: hub.Needs, name: str, models: Path | None) -> Path:
+    try:
+        return own_folder(name) or hub.find(name, needs, models).folder
+    except hub.OutOfReachError as error:
+        raise UnfinishedError(f"{error} Or go without a model: --model none.") from None
 
 
 def _is_complete(folder: Path) -> bool:
@@ -53,7 +60,7 @@ def _json(path: Path) -> dict[str, Any]:
 
 def parameter_count(name: str, models: Path | None = None) -> float:
     """An estimate from the configuration; infinite where that does not tell."""
-    folder = own_folder(name) or hub.find(name, hub.these_files("config.json"), models).folder
+    folder = _folder_with(hub.these_files("config.json"), name, models)
     config = _json(folder / "config.json")
     config = config.get("text_config") or config
 
