@@ -21,12 +21,23 @@ Vectors = NDArray[np.float32]
 Batch = tuple[list[int], Vectors]
 
 _TEXTS_PER_CHUNK = 256
-_ESSENTIAL_FILES = ("*.safetensors", "config.json", "tokenizer*.json")
+
+
+def _is_whole(folder: Path) -> bool:
+    """Without the files of its modules a model still loads, and gives other vectors."""
+    try:
+        modules = json.loads((folder / "modules.json").read_bytes())
+        with_files = [m["path"] for m in modules if not m["type"].endswith("Normalize")]
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+    has_essentials = all(any(folder.rglob(name)) for name in ("*.safetensors", "tokenizer*.json"))
+    return has_essentials and all(any((folder / path).glob("*.json")) for path in with_files)
+
 
 SENTENCE_MODEL = hub.Needs(
     patterns=("*.json", "*.safetensors", "*.txt", "*.model"),
     unwanted=("onnx/*", "openvino/*"),
-    are_in=lambda folder: all(any(folder.rglob(name)) for name in _ESSENTIAL_FILES),
+    are_in=_is_whole,
 )
 
 
