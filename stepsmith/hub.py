@@ -72,9 +72,10 @@ def find(repository: str, needs: Needs, models: Path | None = None) -> Snapshot:
     models = models or setting_in_force("models")
     if not models:
         return fetch(repository, needs)
-    for snapshot in (SavedModels.open(models).find(repository), _cached(repository)):
-        if snapshot and needs.are_in(snapshot.folder):
-            return snapshot
+    if saved := SavedModels.open(models).find(repository):
+        return saved
+    if (cached := _cached(repository)) and needs.are_in(cached.folder):
+        return cached
     raise OutOfReachError(f"{repository} is not among the models saved in {models}. {_CARRY_IT}")
 
 

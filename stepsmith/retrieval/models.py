@@ -1,5 +1,6 @@
 """Any sentence-transformers model as an embedder, and what the other embedders share with it."""
 
+import json
 import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property

@@ -8,6 +8,7 @@ import pytest
 
 from stepsmith.errors import InputError
 from stepsmith.retrieval import open_embedder
+from stepsmith.retrieval.models import SENTENCE_MODEL
 from stepsmith.settings import DEFAULT_EMBEDDER
 
 TEXTS = ["Open the valve", "Vérifier le café 温度", "", "Stop the pump and wait. " * 30]
@@ -32,6 +33,13 @@ def test_vectors_match_sentence_transformers(reference):
     ours = open_embedder().embed(texts)
     assert ours.dtype == np.float32
     assert (ours * reference.encode(texts, normalize_embeddings=True)).sum(axis=1).min() > 0.998
+
+
+def test_a_model_without_its_pooling_does_not_count_as_downloaded(reference, tmp_path):
+    reference.save(str(tmp_path))
+    assert SENTENCE_MODEL.are_in(tmp_path)
+    (tmp_path / "1_Pooling" / "config.json").unlink()
+    assert not SENTENCE_MODEL.are_in(tmp_path)
 
 
 def test_a_vector_does_not_depend_on_the_texts_beside_it():
