@@ -84,10 +84,13 @@ class Bench:
         shutil.rmtree(self.work / name, ignore_errors=True)
         return self.work / name
 
+    @property
+    def suite_sources(self) -> list[object]:
+        return [self.suite, *(f"--framework={self.suite / path}" for path in self.framework)]
+
     @cached_property
     def suite_kb(self) -> Path:
-        flags = (f"--framework={self.suite / path}" for path in self.framework)
-        return self._built("suite", self.suite, *flags)
+        return self._built("suite", *self.suite_sources)
 
     @cached_property
     def large_kb(self) -> Path:

@@ -15,6 +15,10 @@ SIZES = (10_000, 100_000)
 
 def sizes(bench: Bench) -> Iterator[str]:
     queries = query_file(bench)
+    (built,) = medians(
+        3, lambda: stepsmith("kb", "build", *bench.suite_sources, "--kb", bench.fresh("mined"))
+    )
+    yield f"the first suite, mined and embedded: {built}"
     for size in SIZES:
         yield from _at_size(bench, size, queries)
 

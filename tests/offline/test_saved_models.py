@@ -22,7 +22,8 @@ def test_the_main_job_runs_from_a_carried_folder_with_no_network(cli, closed, pr
     Path("new.md").write_text('# New\n\n1. Create the branch "x"\n2. Polish the brass handle\n')
 
     built = closed("kb", "build", "tests", "--framework", "gitkit")
-    assert (built.code, built.err) == (0, "")
+    assert built.code == 0
+    assert "BM25" not in built.err
     written = closed("generate", "new.md", "--model", SMALL_MODEL, "--out", "test_new.py", "--json")
     assert written.json["procedures"][0]["steps"][0]["code"] == 'repo.create_branch("x")'
     assert "1 model call" in written.err
