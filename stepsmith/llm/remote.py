@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 RESUME = "Replies so far are kept; run the same command again to resume."
 
 _SECONDS_OF_GRACE = 5
+_SECONDS_BETWEEN_RETRIES = 60
 # On Windows, an endless wait ignores Ctrl-C.
 _SECONDS_BETWEEN_LOOKS = 0.1
 _TOO_LONG = re.compile(
@@ -97,7 +98,8 @@ class RemoteProvider(ABC):
         self._connected = False
         self._omitted: frozenset[str] = frozenset()
         self._failures: list[BaseException] = []
-        self._on_their_way = 0
+        self._deadlines: dict[threading.Thread, float] = {}
+        self._overdue: set[threading.Thread] = set()
         self._cancelled = False
         self._given_up = False
 
@@ -120,19 +122,21 @@ class RemoteProvider(ABC):
 
         def work() -> None:
             while True:
-                with self._slots:
-                    with self._lock:
-                        if not waiting or self._cancelled or len(self._failures) > earlier:
-                            return
-                        key, request = waiting.popleft()
-                        self._on_their_way += 1
-                    try:
-                        self._answer_one(key, request, inbox)
-                        unanswered.remove(key)
-                    except BaseException as error:
-                        self._failures.append(error)
-                    with self._lock:
-                        self._on_their_way -= 1
+                self._slots.acquire()
+                with self._lock:
+                    if not waiting or self._cancelled or len(self._failures) > earlier:
+                        self._slots.release()
+                        return
+                    key, request = waiting.popleft()
+                    self._deadlines[threading.current_thread()] = self._deadline()
+                failure = None
+                try:
+                    self._answer_one(key, request, inbox)
+                    unanswered.remove(key)
+                except BaseException as error:
+                    failure = error
+                with self._lock:
+                    self._end_call(threading.current_thread(), failure)
 
         try:
             # Daemon threads, unlike an executor's, do not keep the process from ending.
@@ -141,26 +145,49 @@ class RemoteProvider(ABC):
             for worker in workers:
                 worker.start()
             for worker in workers:
-                while worker.is_alive() and not self._given_up:
+                while worker.is_alive() and worker not in self._overdue and not self._given_up:
                     worker.join(_SECONDS_BETWEEN_LOOKS)
+                    self._end_overdue_calls()
         except KeyboardInterrupt:
             self.cancel()
             raise
         if unanswered:
             raise UnfinishedError(INTERRUPTED) if self._cancelled else self._failures[earlier]
 
+    def _deadline(self) -> float:
+        """The clients time only silence, and a server may send blanks for ever to keep a line."""
+        retries = self.settings.retries
+        tries = (retries + 1) * self.settings.timeout + retries * _SECONDS_BETWEEN_RETRIES
+        return time.monotonic() + tries + _SECONDS_OF_GRACE
+
+    def _end_call(self, worker: threading.Thread, failure: BaseException | None) -> None:
+        if self._deadlines.pop(worker, None) is None:
+            return
+        if failure:
+            self._failures.append(failure)
+        self._slots.release()
+
+    def _end_overdue_calls(self) -> None:
+        with self._lock:
+            for worker, deadline in list(self._deadlines.items()):
+                if time.monotonic() > deadline:
+                    cause = f"{self.model} did not finish its reply in time"
+                    cure = f"Check the server, or raise the timeout setting. {RESUME}"
+                    self._end_call(worker, UnfinishedError(f"{cause}. {cure}"))
+                    self._overdue.add(worker)
+
     def cancel(self) -> None:
         try:
             with self._lock:
                 self._cancelled = True
-            if self._on_their_way and not self._given_up:
+            if self._deadlines and not self._given_up:
                 log.info(
                     "Waiting up to %d s for the replies that are on their way; "
                     "press Ctrl-C again to drop them.",
                     _SECONDS_OF_GRACE,
                 )
                 deadline = time.monotonic() + _SECONDS_OF_GRACE
-                while self._on_their_way and time.monotonic() < deadline:
+                while self._deadlines and time.monotonic() < deadline:
                     time.sleep(_SECONDS_BETWEEN_LOOKS)
         finally:
             self._given_up = True

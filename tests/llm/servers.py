@@ -23,6 +23,8 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 HANG = object()
 """As an answer: say nothing until the server closes."""
+TRICKLE = object()
+"""As an answer: send blanks, and no reply, until the server closes."""
 DROP = object()
 """As an answer: close the connection without a word."""
 
@@ -82,6 +84,12 @@ class _Handler(BaseHTTPRequestHandler):
         if answer is DROP:
             return
         with suppress(ConnectionError):
+            if answer is TRICKLE:
+                self.send_response(200)
+                self.end_headers()
+                while not self.server.owner._closed.wait(0.01):
+                    self.wfile.write(b"\n")
+                return
             self.send_response(answer.status)
             usual = {"Content-Type": "application/json", "Content-Length": str(len(answer.body))}
             for name, value in (usual | answer.headers).items():
@@ -98,7 +106,7 @@ class _Listener(ThreadingHTTPServer):
 
 
 class _Server:
-    """`answer(body)` gives a text, a whole response as a dict, a Failure, a Raw, HANG or DROP."""
+    """`answer(body)` gives a text, a whole response as a dict, or one of the answers above."""
 
     def __init__(self, answer):
         self.answer = answer

@@ -17,6 +17,7 @@ from tests.llm.prompts import ask, texts
 from tests.llm.servers import (
     DROP,
     HANG,
+    TRICKLE,
     BedrockServer,
     Failure,
     OpenAIServer,
@@ -116,6 +117,19 @@ def test_a_hanging_server_times_out(server, opened):
     server.answer = lambda body: HANG
     with pytest.raises(UnfinishedError, match="timeout setting"):
         opened(server.spec, retries=0, timeout=0.2).complete([ask("a")])
+
+
+def test_a_reply_that_trickles_for_ever_is_given_up(server, opened, monkeypatch):
+    model = opened(server.spec, retries=0, timeout=1, jobs=1)
+    server.answer = lambda body: TRICKLE if prompt_of(body) == "b" else echo(body)
+    model.complete([ask("a")])
+    with monkeypatch.context() as patch:
+        patch.setattr("stepsmith.llm.remote._SECONDS_OF_GRACE", 0)
+        with pytest.raises(UnfinishedError, match="did not finish its reply"):
+            model.complete([ask("b"), ask("c")])
+    server.answer = echo
+    assert texts(model.complete([ask(letter) for letter in "abc"])) == list("ABC")
+    assert server.prompts == list("abbc")
 
 
 def test_a_run_that_dies_midway_resumes(server, opened):
