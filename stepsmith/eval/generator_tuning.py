@@ -1,6 +1,5 @@
 """Tuning a small local model on a knowledge base, and measuring what it then adds."""
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.curation.holdout import Split
 from stepsmith.llm import open_model
 from stepsmith.records import Progress, no_progress
+from stepsmith.scratch import tuning_folder
 from stepsmith.settings import Settings
 
 _MOST_MEASURED = 100
@@ -66,8 +66,8 @@ def tune_generator(
     # A folder that is there is whole, and one that cannot be written is refused before the work.
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".tuning-") as scratch:
-            folder = Path(scratch, "model")
+        with tuning_folder(out.parent) as scratch:
+            folder = scratch / "model"
             seen = tune(
                 name, examples, folder, epochs=epochs, minutes=minutes, seed=seed, progress=progress
             )

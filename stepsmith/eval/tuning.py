@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from stepsmith.metrics import best_scores
 from stepsmith.records import Pair, Progress, no_progress
 from stepsmith.retrieval import NO_EMBEDDER, CachedEmbedder, open_embedder
 from stepsmith.retrieval.finetune import EPOCHS, base_of, tune
+from stepsmith.scratch import tuning_folder
 
 log = logging.getLogger(__name__)
 
@@ -41,12 +41,12 @@ def tune_embedder(
     if out and out.exists():
         raise InputError(f"{out} exists. Name a new folder for the tuned embedder.")
     test, validation = three_parts(kb.pairs, seed)
-    with tempfile.TemporaryDirectory(dir=kb.cache, prefix="tuning-") as scratch:
-        folder = (out or Path(scratch, "model")).resolve()
+    with tuning_folder(kb.cache) as scratch:
+        folder = (out or scratch / "model").resolve()
         base = base_of(kb.embedder.name)
         share_the_processor()
         tune(base, validation.training, folder, epochs=epochs, seed=seed, progress=progress)
-        tuned = open_embedder(str(folder), kb.cache if out else Path(scratch))
+        tuned = open_embedder(str(folder), kb.cache if out else scratch)
         parts = {"validation": validation, "test": test}
         result: Json = {
             name: _comparison(kb.subset(validation.training), tuned, part.held_out, progress)

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from stepsmith.errors import InputError, import_extra, write_error
 from stepsmith.files import FORMAT, check_format, digest, read_text, write_atomic
 from stepsmith.records import Pair, Progress, no_progress
 from stepsmith.retrieval.models import SentenceTransformerModel
+from stepsmith.scratch import tuning_folder
 
 EPOCHS = 1
 FEWEST_PAIRS = 8
@@ -45,11 +45,11 @@ def tune(
     length = model.max_seq_length
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".tuning-") as scratch:
+        with tuning_folder(folder.parent) as scratch:
             model.max_seq_length = min(length or _TOKENS_IN_TRAINING, _TOKENS_IN_TRAINING)
-            _train(model, list(examples), scratch, epochs, seed % 2**32, progress)
+            _train(model, list(examples), str(scratch), epochs, seed % 2**32, progress)
             model.max_seq_length = length
-            tuned = Path(scratch, "model")
+            tuned = scratch / "model"
             model.save(str(tuned), create_model_card=False)
             seen = sorted(set(map(_print_of, pairs)))
             record = {"format": FORMAT, "base": base, "trained_on": seen}

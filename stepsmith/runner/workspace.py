@@ -4,13 +4,13 @@ import glob
 import os
 import shutil
 import stat
-import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stepsmith.errors import InputError
+from stepsmith.scratch import scratch_folder
 
 MAX_PROJECT_BYTES = 4 * 2**30
 
@@ -189,25 +189,6 @@ def _remove(path: Path) -> None:
 
 
 @contextmanager
-def _temporary_folder() -> Iterator[Path]:
-    """A killed run cannot remove its own, so each holds a lock and removes those that hold none."""
-    from filelock import FileLock
-
-    for other in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
-        # The copy is made after the lock is taken. Another user's folder cannot be looked into.
-        with suppress(OSError):
-            if not other.is_symlink() and (other / "copy").is_dir():
-                with FileLock(other / "lock", timeout=0):
-                    shutil.rmtree(other / "copy", ignore_errors=True)
-                shutil.rmtree(other, ignore_errors=True)
-    with (
-        tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as folder,
-        FileLock(Path(folder, "lock")),
-    ):
-        yield Path(folder).resolve()
-
-
-@contextmanager
 def copy_project(project: Path | Workspace, *, origin: Path | None = None) -> Iterator[Workspace]:
     """A copy without version control, virtual environments and caches; removed afterwards.
 
@@ -220,7 +201,7 @@ def copy_project(project: Path | Workspace, *, origin: Path | None = None) -> It
         origin = origin or source
     if not source.is_dir():
         raise InputError(f"{project} is not a folder. Name the project's folder.")
-    with _temporary_folder() as folder:
+    with scratch_folder(_PREFIX) as folder:
         workspace = Workspace(source, origin, folder)
         if isinstance(project, Workspace):
             workspace.cancelled = project.cancelled
