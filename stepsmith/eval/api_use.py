@@ -67,7 +67,8 @@ class _Survey:
         flow = self.checker.flow(scope, needs, near).run(pair.code)
         for node in ast.walk(tree):
             self._note(node, flow, pair)
-        problems = [*self._lost_imports(pair, near), *api_problems(tree, flow, self._is_inherited)]
+        misuses = api_problems(tree, flow, self.checker.may_be_extra)
+        problems = [*self._lost_imports(pair, near), *misuses]
         self.problems[pair].update(dict.fromkeys(problems))
 
     def _note(self, node: ast.AST, flow: Flow, pair: Pair) -> None:
@@ -103,14 +104,6 @@ class _Survey:
                         is_open = re.search(r"def __getattr__|globals\(\)", source.source)
                         if not is_open and not tree.unresolved_stars(source):
                             yield f"{dotted} has no `{name}`"
-
-    def _is_inherited(self, name: str, cls: Symbol) -> bool:
-        """Whether a subclass has the member, since an object may be of any of them."""
-        return any(
-            name in members
-            and cls.name in {base.name for base in self.checker.types.lineage(other)[0]}
-            for other, members in self._members.items()
-        )
 
     @cached_property
     def _members(self) -> dict[Symbol, set[str]]:

@@ -222,3 +222,8 @@ def test_no_mark_after_a_number_is_dropped(value):
 @pytest.mark.parametrize("ports", ["5…9", "5 … 9", "5..9", "5 ... 9", "5–9", "5 - 9", "5-9"])
 def test_a_range_is_no_list(ports):
     assert carried("Open ports 1, 2", "open([1, 2])", f"Open ports {ports}") is None
+
+
+def test_a_word_that_became_a_value_is_named_as_such():
+    (change,) = align("Select the row total", 'Select the row "total"').changes
+    assert str(change) == 'the value "total" in place of the word "total"'

@@ -21,9 +21,17 @@ class Change:
 
     def __str__(self) -> str:
         old, new = _quoted(self.old), _quoted(self.new)
+        if old == new:
+            was, now = _role(self.old), _role(self.new)
+            if was != now:
+                return f'the {now} "{new}" in place of the {was} "{old}"'
         if old and new:
             return f'"{new}" in place of "{old}"'
         return f'"{new}" added' if new else f'"{old}" left out'
+
+
+def _role(run: Run) -> str:
+    return "value" if any(term.key == VALUE for term in run) else "word"
 
 
 def _quoted(run: Run) -> str:

@@ -89,7 +89,7 @@ class Checker:
         ]
         every_need = _together(scope, needs)
         flow = self.flow(scope, needs, near or self.place_of(examples)).run(code)
-        problems += api_problems(tree, flow, self._may_be_extra)
+        problems += api_problems(tree, flow, self.may_be_extra)
         problems += self._values.problems(text, code, _definitions(scope, every_need))
         verifies = verifies or wording.read(text).verifies
         problems += map(CannotFail, self.failing.problems(tree, flow, verifies))
@@ -141,7 +141,7 @@ class Checker:
                 found.setdefault(owner, {})[name] = None
         return {owner: list(names) for owner, names in found.items()}
 
-    def _may_be_extra(self, name: str, cls: Symbol) -> bool:
+    def may_be_extra(self, name: str, cls: Symbol) -> bool:
         """An object may be of a subclass of the type that its annotation names."""
         return any(
             cls.name in {base.name for base in self.types.lineage(other)[0]}
