@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -45,11 +46,12 @@ Entry = tuple[str, dict[str, Any]]
 def read_pair_file(path: Path) -> list[Pair]:
     """Every pair in the file. One bad entry refuses the file, so that none is lost unseen."""
     is_json = path.suffix.lower() in JSON_SUFFIXES
+    folder = path.parent.resolve()
     pairs, unparsed = [], []
     positions: dict[tuple[str, str], int] = {}
     for where, fields in _json_entries(path) if is_json else _table_entries(path):
         try:
-            pair = _pair(fields, path.parent.resolve())
+            pair = _pair(fields, folder)
         except ValueError as error:
             raise InputError(f"{path}, {where}: {error}. Mend or remove that entry.") from None
         if pair.test and "position" not in fields and "origin" not in fields:
@@ -116,6 +118,7 @@ def _header_score(cells: Sequence[str]) -> int:
 
 def _json_entries(path: Path) -> Iterator[Entry]:
     text = read_text(path)
+    columns = cache(_columns)
     line, counted = 1, 0
     for offset, value in _json_values(text, path):
         line, counted = line + text.count("\n", counted, offset), offset
@@ -123,10 +126,10 @@ def _json_entries(path: Path) -> Iterator[Entry]:
             raise InputError(
                 f'{path}, line {line}: a pair must look like {{"step": "…", "code": "…"}}.'
             )
-        names = list(value)
+        names = tuple(value)
         fields = dict(value)
         if "origin" not in value:
-            for field, places in _columns(names).items():
+            for field, places in columns(names).items():
                 values = [value[names[place]] for place in places]
                 fields[field] = next((v for v in values if not _is_number(v)), values[0])
         yield f"line {line}", fields

@@ -19,7 +19,7 @@ from stepsmith.retrieval.models import Batch, damaged, unit, warn_too_long
 from stepsmith.settings import DEFAULT_EMBEDDER
 
 # Raise it with any change to `quantised` that changes a vector.
-_GRAPH_VERSION = 1
+_GRAPH_VERSION = 2
 _MOST_TOKENS = 256
 _TOKENS_PER_BATCH = 256
 _TEXTS_PER_CHUNK = 256

@@ -19,12 +19,7 @@ from stepsmith.retrieval.models import damaged
 _WEIGHTS_SHA256 = "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db"
 _LAYERS, _HEADS, _EPSILON = 6, 12, 1e-12
 _FUSED = "com.microsoft"
-_FUSED_OPERATORS = (
-    "BiasGelu",
-    "MatMulIntegerToFloat",
-    "MultiHeadAttention",
-    "SkipLayerNormalization",
-)
+_FUSED_OPERATORS = ("BiasGelu", "MatMulIntegerToFloat", "MultiHeadAttention")
 _PEAK = 127
 
 # A few dimensions hold values far above the others, and would use up the 8 bits. Turning inputs
@@ -91,8 +86,10 @@ class _Builder:
 
     def output(self, states: str, residual: str, name: str) -> str:
         weight, bias = self.parameters(f"{name}.dense")
-        inputs = (self.product(states, weight), residual, *self.parameters(f"{name}.LayerNorm"))
-        return self.add("SkipLayerNormalization", *inputs, bias, epsilon=_EPSILON)
+        # Apart, these take less time than onnxruntime's SkipLayerNormalization.
+        summed = self.add("Sum", self.product(states, weight), bias, residual)
+        norm = self.parameters(f"{name}.LayerNorm")
+        return self.add("LayerNormalization", summed, *norm, epsilon=_EPSILON)
 
     def product(self, states: str, weight: Array) -> str:
         """`states @ weight.T`."""
