@@ -1,17 +1,29 @@
 import json
 import os
 import signal
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
 from hypothesis import settings
 
+from stepsmith import hub
 from stepsmith.cli import main
+from stepsmith.retrieval.embedder import downloads_for
+from stepsmith.settings import DEFAULT_EMBEDDER
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 # A shell starts a background job with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def downloaded_embedder():
+    """Else whichever test needs it first would find the download in its output."""
+    with suppress(hub.OutOfReachError):  # The tests that need no embedder can still run.
+        for repository, needs in downloads_for(DEFAULT_EMBEDDER).items():
+            hub.fetch(repository, needs)
 
 
 @pytest.fixture(autouse=True)
