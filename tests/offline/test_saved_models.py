@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -22,8 +23,9 @@ def test_the_main_job_runs_from_a_carried_folder_with_no_network(cli, closed, pr
     Path("new.md").write_text('# New\n\n1. Create the branch "x"\n2. Polish the brass handle\n')
 
     built = closed("kb", "build", "tests", "--framework", "gitkit")
-    assert built.code == 0
-    assert "BM25" not in built.err
+    # A slow machine logs its progress; nothing else may be said.
+    said = re.sub(r"(?m)^(Mining tests|Embedding): \d+/\d+\n", "", built.err)
+    assert (built.code, said) == (0, "")
     written = closed("generate", "new.md", "--model", SMALL_MODEL, "--out", "test_new.py", "--json")
     assert written.json["procedures"][0]["steps"][0]["code"] == 'repo.create_branch("x")'
     assert "1 model call" in written.err
