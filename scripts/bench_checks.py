@@ -17,12 +17,12 @@ from held_out import add_split_arguments, split
 from scipy.stats import binomtest
 
 from stepsmith import pycode
-from stepsmith.generation import wording
-from stepsmith.generation.checks import Checker
-from stepsmith.generation.checks.types import Instance, Named
-from stepsmith.generation.outline import tests_of
-from stepsmith.generation.scope import Scope
-from stepsmith.generation.supplies import closure
+from stepsmith.checks import Checker
+from stepsmith.codebase.dependencies import closure
+from stepsmith.codebase.scope import Scope
+from stepsmith.codebase.types import Instance, Named
+from stepsmith.english import wording
+from stepsmith.generation.planning.outline import tests_of
 from stepsmith.records import Pair
 
 

@@ -21,7 +21,7 @@ from stepsmith import pycode
 from stepsmith.errors import UnfinishedError
 from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.job import Job
-from stepsmith.generation.recipe import Recipe
+from stepsmith.generation.options import Options
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.mining import steps_of
 from stepsmith.llm import open_model
@@ -51,7 +51,7 @@ def main() -> None:
         kb = KnowledgeBase.build([home / "tests"], home / "kb", framework=[home / "gitkit"])
         model = open_model(Settings(model=arguments.model), arguments.cache or kb.cache)
         documents = sorted((home / "benchmark" / arguments.set).glob("*.md"))
-        job = Job(documents, home / "generated", Drafter(kb, Recipe(), model), force=True)
+        job = Job(documents, home / "generated", Drafter(kb, Options(), model), force=True)
         verdicts, caught = [], []
         for test in job.run().tests:
             reference = Path(test.procedure.source).with_suffix(".py")

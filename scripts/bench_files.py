@@ -17,8 +17,8 @@ from held_out import add_split_arguments, split
 
 from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.job import Job
-from stepsmith.generation.outline import tests_of, title_of
-from stepsmith.generation.recipe import Recipe
+from stepsmith.generation.options import Options
+from stepsmith.generation.planning.outline import tests_of, title_of
 from stepsmith.llm import open_model
 from stepsmith.settings import Settings
 
@@ -46,7 +46,7 @@ def main() -> None:
         document, out = Path(scratch, "steps.json"), arguments.keep or Path(scratch, "tests")
         document.write_text(json.dumps({"procedures": procedures}))
         drafter = Drafter(
-            training, Recipe(ranking="ranking" not in arguments.without), model, hidden=hidden
+            training, Options(ranking="ranking" not in arguments.without), model, hidden=hidden
         )
         result = Job([document], out, drafter, force=True).run()
         compiled = sum(map(compiles, (test.path for test in result.tests)))

@@ -16,9 +16,9 @@ from stepsmith.errors import UnfinishedError
 from stepsmith.eval.runs import Prediction, Run, compare
 from stepsmith.eval.wording import with_interval
 from stepsmith.generation.drafter import Drafter
-from stepsmith.generation.outline import outline_of, tests_of
-from stepsmith.generation.recipe import choose_recipe
-from stepsmith.generation.schedule import draft_all
+from stepsmith.generation.options import choose_options
+from stepsmith.generation.planning.outline import outline_of, tests_of
+from stepsmith.generation.scheduler import draft_all
 from stepsmith.kb.curation.holdout import is_scored
 from stepsmith.llm import open_model
 from stepsmith.settings import Settings
@@ -49,7 +49,7 @@ def main() -> None:
         spec = f"batch:{arguments.folder / batch}" if batch else "none"
         settings = Settings(recipe=recipe, model=spec)
         model = open_model(settings, arguments.folder / "replies")
-        drafter = Drafter(training, choose_recipe(settings, without), model, hidden=hidden)
+        drafter = Drafter(training, choose_options(settings, without), model, hidden=hidden)
         try:
             drafts = [next(filter(None, row)) for row in draft_all(drafter, outlines)]
         except UnfinishedError as waiting:

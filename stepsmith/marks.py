@@ -32,6 +32,7 @@ from stepsmith.records import Step
 UNRESOLVED = "Unresolved step"
 CONFLICT = f"{UNRESOLVED}, edited here and changed in the procedure"
 COMMENT_MARKER = "# {text}"
+MET_BY = "# Met by: "
 
 _PREFIX = "# stepsmith: "
 _LEDGER_LINE = re.compile(r"^# ?stepsmith: ?(.*?)[ \t]*$\n?", re.MULTILINE)
@@ -63,6 +64,12 @@ def step_text(step: Step) -> str:
 
 def unresolved_statement(text: str, *, conflict: bool = False) -> str:
     return f"raise NotImplementedError({f'{CONFLICT if conflict else UNRESOLVED}: {text}'!r})"
+
+
+def met_by(code: str) -> str:
+    """What stands in for a step that needs no code of its own: `pass  # Met by: logged_in`."""
+    match = re.fullmatch(rf"pass +{MET_BY}(.+)", code.strip())
+    return match[1].strip() if match else ""
 
 
 def notice_of(node: ast.AST) -> str:

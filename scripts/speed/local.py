@@ -11,10 +11,10 @@ from speed.bench import Bench, ours, write_lines
 from stepsmith import KnowledgeBase, Settings
 from stepsmith.eval.statistics import intervals, units_of
 from stepsmith.generation.drafter import Drafter
-from stepsmith.generation.outline import outline_of, tests_of
-from stepsmith.generation.recipe import Recipe
+from stepsmith.generation.options import Options
+from stepsmith.generation.planning.outline import outline_of, tests_of
 from stepsmith.generation.replies import read_reply
-from stepsmith.generation.schedule import first_requests
+from stepsmith.generation.scheduler import first_requests
 from stepsmith.llm import Reply, Request, open_model
 from stepsmith.llm.text import cut_at_stop
 from stepsmith.metrics import score
@@ -28,7 +28,7 @@ def prompts(bench: Bench) -> list[tuple[Request, str]]:
     held_out = [pair for pair in kb.pairs if fifth(pair) == 0]
     drafter = Drafter(
         kb.subset(pair for pair in kb.pairs if fifth(pair)),
-        Recipe(),
+        Options(),
         open_model(Settings(), kb.cache / "replies"),
         hidden={Path(pair.root, pair.file) for pair in held_out},
     )

@@ -33,9 +33,9 @@ def check(
 
     Example: stepsmith check tests/ --junit stepsmith.xml
     """
-    from stepsmith.generation.review.checking import check_tests
-    from stepsmith.generation.review.outputs import check_output
     from stepsmith.kb import KnowledgeBase
+    from stepsmith.review.checking import check_tests
+    from stepsmith.review.outputs import check_output
 
     settings = load_settings(kb=kb)
     check_output(junit, "--junit", ".xml")

@@ -157,7 +157,7 @@ def suggest(
     """
     from dataclasses import asdict
 
-    from stepsmith.generation import wording
+    from stepsmith.english import wording
     from stepsmith.kb.curation.suggest import suggest as choose
     from stepsmith.procedures import documents_in, read_document
 
@@ -194,8 +194,8 @@ def suggest(
 
 def _steps_in(procedures: Sequence[Procedure]) -> Iterator["Wanted"]:
     """As `generate` would ask for them: an action and its expected result apart."""
-    from stepsmith.generation.plan import plan
-    from stepsmith.generation.scope import Scope
+    from stepsmith.codebase.scope import Scope
+    from stepsmith.generation.planning.plan import plan
     from stepsmith.kb.curation.suggest import Wanted
 
     for procedure in procedures:

@@ -6,19 +6,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from stepsmith.checks import Checker
+from stepsmith.checks.api import describe
+from stepsmith.codebase.scope import Scope
+from stepsmith.english.wording import PARAMETER
 from stepsmith.errors import InputError
-from stepsmith.generation.checks import Checker
-from stepsmith.generation.checks.api import describe
-from stepsmith.generation.review.checking import FileChecker
-from stepsmith.generation.review.findings import CheckReport
-from stepsmith.generation.scope import Scope
-from stepsmith.generation.wording import PARAMETER
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.symbols import Symbol, python_files
 from stepsmith.procedures import read_document
 from stepsmith.procedures.handoff import COLUMNS
 from stepsmith.records import Need
 from stepsmith.retrieval import LexicalIndex
+from stepsmith.review.checking import FileChecker
+from stepsmith.review.findings import CheckReport
 from stepsmith.settings import Settings
 
 _MOST_RESULTS = 50
@@ -122,10 +122,10 @@ class Tools:
         checker = self._checker()
         code, earlier_code = textwrap.dedent(code), textwrap.dedent(earlier_code)
         examples = [match.pair for match in checker.kb.search(step, k=self._settings.k)]
-        drawn = checker.supplies.resolve(earlier_code, Scope(), examples).needs
+        drawn = checker.dependencies.resolve(earlier_code, Scope(), examples).needs
         given = [Need("parameter", name, "") for name in PARAMETER.findall(step)]
         scope = Scope().after(earlier_code, [*given, *drawn], trusted=True)
-        needs = checker.supplies.resolve(code, scope, examples).needs
+        needs = checker.dependencies.resolve(code, scope, examples).needs
         problems = checker.check(step, code, scope, needs, examples=examples)
         return {"passed": not problems, "problems": problems, "needs": _needs(needs)}
 

@@ -28,8 +28,8 @@ def learn(
 
     Example: stepsmith kb learn tests/test_login.py
     """
-    from stepsmith.generation.review.checking import faults_in
     from stepsmith.kb import KnowledgeBase, learning
+    from stepsmith.review.checking import faults_in
 
     settings = load_settings(kb=kb)
     known = KnowledgeBase.open(settings.kb, embedder=settings.embedder)

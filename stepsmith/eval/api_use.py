@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 
 from stepsmith import pycode
+from stepsmith.checks import Checker
+from stepsmith.checks.api import api_problems
+from stepsmith.codebase.dependencies import closure
+from stepsmith.codebase.flow import Flow
+from stepsmith.codebase.scope import Scope
+from stepsmith.codebase.types import Instance, Named
 from stepsmith.eval.runs import Json
-from stepsmith.generation.checks import Checker
-from stepsmith.generation.checks.api import api_problems
-from stepsmith.generation.checks.flow import Flow
-from stepsmith.generation.checks.types import Instance, Named
-from stepsmith.generation.outline import tests_of
-from stepsmith.generation.scope import Scope
-from stepsmith.generation.supplies import closure
+from stepsmith.generation.planning.outline import tests_of
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.symbols import Symbol
 from stepsmith.pycode import fixture_name

@@ -14,9 +14,9 @@ from stepsmith.eval.chunks import chunk_pairs
 from stepsmith.eval.runs import Json, Prediction, Run
 from stepsmith.files import digest
 from stepsmith.generation.drafter import Drafter
-from stepsmith.generation.outline import Draft, Outline, outline_of, tests_of
-from stepsmith.generation.recipe import PARTS, Recipe, choose_recipe
-from stepsmith.generation.schedule import draft_all, first_requests
+from stepsmith.generation.options import PARTS, Options, choose_options
+from stepsmith.generation.planning.outline import Draft, Outline, outline_of, tests_of
+from stepsmith.generation.scheduler import draft_all, first_requests
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.curation.holdout import MAX_LINES, Split, gives_away, shuffled, split_pairs
 from stepsmith.kb.curation.selection import select
@@ -57,8 +57,8 @@ class Cell:
     """Whether the embedder is first tuned on the training pairs."""
 
     @property
-    def recipe(self) -> Recipe:
-        recipe = choose_recipe(self.settings, self.without)
+    def recipe(self) -> Options:
+        recipe = choose_options(self.settings, self.without)
         return replace(recipe, retrieval=self.retrieval, seed=self.seed)
 
 

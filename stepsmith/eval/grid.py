@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from stepsmith.errors import InputError
 from stepsmith.eval.cells import CONTEXTS, SOURCES, Bench, Cell
-from stepsmith.generation.recipe import PARTS
+from stepsmith.generation.options import PARTS
 from stepsmith.kb.curation.holdout import SPLITS
 from stepsmith.kb.curation.selection import METHODS, check_size
 from stepsmith.retrieval import Method

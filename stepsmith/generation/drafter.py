@@ -8,21 +8,27 @@ from pathlib import Path
 import numpy as np
 
 from stepsmith import pycode
+from stepsmith.checks import Checker
+from stepsmith.checks.problems import Undefined
 from stepsmith.errors import InputError
 from stepsmith.generation import prompts
-from stepsmith.generation.checks import Checker
-from stepsmith.generation.checks.problems import Undefined
-from stepsmith.generation.composing import Composer
-from stepsmith.generation.outline import Draft, Situation, Status
+from stepsmith.generation.options import Options
+from stepsmith.generation.planning.outline import Draft, Situation, Status
 from stepsmith.generation.prompts import Example
-from stepsmith.generation.ranking.candidates import Affinity, Candidate, Gatherer, Pool, comparable
-from stepsmith.generation.ranking.catalogue import Catalogue
-from stepsmith.generation.ranking.features import describe
-from stepsmith.generation.ranking.ranker import Columns, FixedRanker, Ranker, load_or_fit
-from stepsmith.generation.readings import Readings
-from stepsmith.generation.recipe import Recipe
+from stepsmith.generation.reuse.composing import Composer
+from stepsmith.generation.reuse.ranking.candidates import (
+    Affinity,
+    Candidate,
+    Gatherer,
+    Pool,
+    comparable,
+)
+from stepsmith.generation.reuse.ranking.catalogue import Catalogue
+from stepsmith.generation.reuse.ranking.features import describe
+from stepsmith.generation.reuse.ranking.ranker import Columns, FixedRanker, Ranker, load_or_fit
+from stepsmith.generation.reuse.stale_values import Readings
+from stepsmith.generation.reuse.validation import Validator
 from stepsmith.generation.signatures import Signatures
-from stepsmith.generation.vetting import Vetter
 from stepsmith.kb import KnowledgeBase
 from stepsmith.llm import Model, Request
 from stepsmith.records import Pair, Progress, no_progress
@@ -48,7 +54,7 @@ class Drafter:
     def __init__(
         self,
         kb: KnowledgeBase,
-        recipe: Recipe,
+        recipe: Options,
         model: Model | None,
         *,
         hidden: Collection[Path] = (),
@@ -69,8 +75,8 @@ class Drafter:
         return Catalogue(self.kb, self.progress)
 
     @cached_property
-    def vetter(self) -> Vetter:
-        return Vetter(self.checker, Readings(self.catalogue), self.recipe)
+    def validator(self) -> Validator:
+        return Validator(self.checker, Readings(self.catalogue), self.recipe)
 
     @cached_property
     def gatherer(self) -> Gatherer:
@@ -122,7 +128,7 @@ class Drafter:
         if not ranked:
             return Draft(code="", status="unresolved", problems=(_NOTHING_NEAR,))
         nearest = ranked[0]
-        draft = self.vetter.finish(
+        draft = self.validator.finish(
             situation, nearest.pair.code, "reused", nearest.confidence, examples
         )
         if nearest.doubts or not nearest.means_the_same:
@@ -173,7 +179,9 @@ class Drafter:
         problems = [] if found.is_sure else [f"the draft is a guess from the name of {name}()"]
         examples = (found.source, *examples)
         confidence = max(best.confidence * is_shown, 0.3 * found.is_sure)
-        return self.vetter.finish(situation, found.code, "adapted", confidence, examples, problems)
+        return self.validator.finish(
+            situation, found.code, "adapted", confidence, examples, problems
+        )
 
     def adapted(self, situation: Situation, ranked: Candidate, examples: tuple[Pair, ...]) -> Draft:
         pair = ranked.pair
@@ -200,7 +208,7 @@ class Drafter:
             lacking = set(pycode.names(pycode.enclosed(found.code, enclosing)).free)
             problems += [Undefined.of(n) for n in found.renaming.missing if n in lacking]
             problems += self.checker.rival_imports(pair, lacking, situation.scope)
-        return self.vetter.finish(
+        return self.validator.finish(
             situation, found.code, status, ranked.confidence, examples, problems, enclosing
         )
 

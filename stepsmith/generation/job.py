@@ -7,16 +7,12 @@ from pathlib import Path
 from stepsmith.errors import InputError
 from stepsmith.files import write_atomic
 from stepsmith.generation.drafter import Drafter
-from stepsmith.generation.outline import Outline
+from stepsmith.generation.options import choose_options
+from stepsmith.generation.planning.outline import Outline
+from stepsmith.generation.planning.targets import Case, Planner, Target
 from stepsmith.generation.prompts import prompt_tokens
-from stepsmith.generation.recipe import choose_recipe
 from stepsmith.generation.results import Estimate, GeneratedTest, Generation
-from stepsmith.generation.review.existing import content_of
-from stepsmith.generation.review.merging import Merger
-from stepsmith.generation.review.outputs import check_output
-from stepsmith.generation.review.reporting import new_steps, other_conflicts, revised_steps
-from stepsmith.generation.schedule import Drafts, draft_all, first_requests
-from stepsmith.generation.targets import Case, Planner, Target
+from stepsmith.generation.scheduler import Drafts, draft_all, first_requests
 from stepsmith.generation.trial import Trial, with_rejection
 from stepsmith.generation.writing.function import Drafted
 from stepsmith.generation.writing.module import write_module
@@ -27,6 +23,10 @@ from stepsmith.kb.symbols.paths import absolute
 from stepsmith.llm import Request, Usage, open_model
 from stepsmith.marks import Reading
 from stepsmith.records import Progress, Shape, no_progress, texts_of
+from stepsmith.review.existing import content_of
+from stepsmith.review.merging import Merger
+from stepsmith.review.outputs import check_output
+from stepsmith.review.reporting import new_steps, other_conflicts, revised_steps
 from stepsmith.runner import RunOptions
 from stepsmith.settings import Settings, load_settings
 
@@ -67,7 +67,7 @@ def generate(
     settings = replace(settings, model=model or settings.model)
     page = Path(report) if report else None
     check_output(page, "--report", ".html", ".htm")
-    recipe = choose_recipe(settings, texts_of(without))
+    recipe = choose_options(settings, texts_of(without))
     recipe = replace(recipe, min_confidence=min_confidence, stepwise=stepwise, seed=seed)
     if not isinstance(kb, KnowledgeBase):
         kb = KnowledgeBase.open(
@@ -88,7 +88,7 @@ def generate(
         trial = Trial([home for home in homes if home.exists()], [Path(out)], limits)
     result = job.run(trial)
     if page:
-        from stepsmith.generation.review.report import render_report
+        from stepsmith.review.report import render_report
 
         try:
             write_atomic(page, render_report(result, kb, page))
@@ -211,10 +211,10 @@ class Job:
         """The text that a target's file would have. Nothing is written."""
         if target.existing:
             return self._merge(target, drafted)
-        supplies = self.drafter.checker.supplies
-        file = write_module(drafted, target.frame(), target.path, supplies, self.reading)
+        dependencies = self.drafter.checker.dependencies
+        file = write_module(drafted, target.frame(), target.path, dependencies, self.reading)
         module = parse_module(file.source, absolute(target.path), target.path.stem)
-        found = find_tests(module, file.ledgers, supplies.kb.markers)
+        found = find_tests(module, file.ledgers, dependencies.kb.markers)
         tests = [
             replace(_result(target, test, file.notes), steps=tuple(new_steps(test, placed)))
             for test, placed in zip(file.tests, found, strict=True)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stepsmith import pycode
-from stepsmith.generation.outline import Situation
-from stepsmith.generation.recipe import Recipe
+from stepsmith.generation.options import Options
+from stepsmith.generation.planning.outline import Situation
 from stepsmith.llm import Message, Request, estimate_tokens
 
 DECLINED = "# NEEDS A PERSON:"
@@ -75,7 +75,7 @@ def _earlier(situation: Situation) -> list[Example]:
     return [Example(text, draft.code) for text, draft in situation.earlier]
 
 
-def paper_request(text: str, examples: Sequence[Example], recipe: Recipe) -> Request:
+def paper_request(text: str, examples: Sequence[Example], recipe: Options) -> Request:
     """The published structure: reference pairs, the new step, and a demand for code alone."""
     opening = "Below are steps from test procedures, each with the Python code that performs it."
     if examples and examples[0].is_chunk:
@@ -89,7 +89,7 @@ def paper_request(text: str, examples: Sequence[Example], recipe: Recipe) -> Req
     return _chat((Message("user", prompt),), recipe)
 
 
-def continuation(situation: Situation, examples: Sequence[Example], recipe: Recipe) -> str:
+def continuation(situation: Situation, examples: Sequence[Example], recipe: Options) -> str:
     """The examples, best last; then the latest steps of this test; then the new step's heading."""
     tokens = min(recipe.prompt_tokens, _SMALL_MODEL_TOKENS if recipe.context else 3000)
     latest = _earlier(situation)[::-1][:_SMALL_MODEL_STEPS]
@@ -98,7 +98,7 @@ def continuation(situation: Situation, examples: Sequence[Example], recipe: Reci
     return _shown([*shown[::-1], *recent[::-1], Example(situation.task.text, "")])
 
 
-def continuation_request(prefix: str, recipe: Recipe) -> Request:
+def continuation_request(prefix: str, recipe: Options) -> Request:
     return Request(
         prefix=prefix,
         temperature=recipe.temperature,
@@ -110,7 +110,7 @@ def continuation_request(prefix: str, recipe: Recipe) -> Request:
 
 
 def full_request(
-    situation: Situation, examples: Sequence[Example], signatures: Sequence[str], recipe: Recipe
+    situation: Situation, examples: Sequence[Example], signatures: Sequence[str], recipe: Options
 ) -> Request:
     task, scope = situation.task, situation.scope
     closing = f"Write the code for this step.\n{STEP_HEADING} {one_line(task.text)}"
@@ -168,7 +168,7 @@ def _procedure(situation: Situation, tokens: int) -> str:
     return "\n".join(lines[place] for place in sorted(lines))
 
 
-def repair_request(first: Request, code: str, problems: Sequence[str], recipe: Recipe) -> Request:
+def repair_request(first: Request, code: str, problems: Sequence[str], recipe: Options) -> Request:
     listed = "\n".join(f"- {problem}" for problem in problems)
     complaint = (
         f"That code has these problems:\n{listed}\n\n"
@@ -178,7 +178,7 @@ def repair_request(first: Request, code: str, problems: Sequence[str], recipe: R
     return _chat((*first.messages, *turn), recipe)
 
 
-def _chat(messages: tuple[Message, ...], recipe: Recipe) -> Request:
+def _chat(messages: tuple[Message, ...], recipe: Options) -> Request:
     return Request(
         messages=messages,
         temperature=recipe.temperature,

@@ -4,9 +4,18 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from stepsmith.generation.outline import Status
+from stepsmith.generation.planning.outline import Status
 from stepsmith.llm import Usage
 from stepsmith.records import Pair, Procedure, Step
+
+
+@dataclass(frozen=True)
+class TiedClaim:
+    """One thing that a step expects, in the procedure's words, and the code that checks it."""
+
+    text: str
+    assertion: str
+    """Empty where nothing checks it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +26,7 @@ class GeneratedStep:
     status: Status
     confidence: float
     problems: tuple[str, ...] = ()
+    claims: tuple[TiedClaim, ...] = ()
     examples: tuple[Pair, ...] = ()
     line: int | None = None
     """Of its marker in the test file."""
@@ -38,6 +48,7 @@ class GeneratedStep:
             "status": self.status,
             "confidence": self.confidence,
             "problems": list(self.problems),
+            "claims": [asdict(claim) for claim in self.claims],
             "line": self.line,
             "kept": self.kept,
             "edited": self.edited,
@@ -60,6 +71,8 @@ class GeneratedTest:
     """The test whose shape it took, as `file::test`."""
     notes: tuple[str, ...] = ()
     """What else it needs in order to run, such as data files or registration."""
+    assumptions: tuple[str, ...] = ()
+    """What the model supplied because the procedure does not say: a value, a route, set-up."""
     change: Literal["created", "updated", "unchanged"] = "created"
     """What became of its file."""
     removed: tuple[str, ...] = ()
@@ -80,6 +93,7 @@ class GeneratedTest:
             "removed": list(self.removed),
             "conflicts": list(self.conflicts),
             "notes": list(self.notes),
+            "assumptions": list(self.assumptions),
             **({"run": self.run} if self.run else {}),
             "steps": [step.to_json() for step in self.steps],
         }

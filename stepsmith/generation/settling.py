@@ -5,15 +5,15 @@ from dataclasses import replace
 from functools import cached_property
 
 from stepsmith import pycode
+from stepsmith.checks import syntax_problem
 from stepsmith.generation import prompts, small_models
-from stepsmith.generation.checks import syntax_problem
 from stepsmith.generation.drafter import Drafter, Outcome
-from stepsmith.generation.misreadings import misreadings, unsupported
-from stepsmith.generation.outline import Draft, Situation
+from stepsmith.generation.planning.outline import Draft, Situation
 from stepsmith.generation.prompts import Example
-from stepsmith.generation.ranking.candidates import Candidate, comparable
 from stepsmith.generation.replies import Written, read_reply
-from stepsmith.generation.vetting import WEAKENED
+from stepsmith.generation.reuse.misreadings import misreadings, unsupported
+from stepsmith.generation.reuse.ranking.candidates import Candidate, comparable
+from stepsmith.generation.reuse.validation import WEAKENED
 from stepsmith.llm import Model, Reply, Request
 
 # Below these confidences, a large model does better than known code for the very same step.
@@ -102,7 +102,7 @@ class Settling:
         return prompts.full_request(situation, examples, signatures, recipe)
 
     def _attempt(self, written: Written, model: Model) -> Draft:
-        situation, ranked, vetter = self.situation, self.ranked, self.drafter.vetter
+        situation, ranked, validator = self.situation, self.ranked, self.drafter.validator
         problems = list(written.problems)
         code = comparable(pycode.normalise(written.code))
         twin = next((candidate for candidate in ranked if candidate.code == code), None)
@@ -113,10 +113,10 @@ class Settling:
                 problems += unsupported(situation.task.text, code, ranked, names)
                 problems += small_models.unsure(written)
         earlier = (attempt.code for attempt in self._attempts)
-        if any(vetter.weakens(old, written.code, situation, self.examples) for old in earlier):
+        if any(validator.weakens(old, written.code, situation, self.examples) for old in earlier):
             problems.append(WEAKENED)
         confidence = _confidence(written, twin, ranked)
-        return vetter.finish(
+        return validator.finish(
             situation, written.code, "generated", confidence, self.examples, problems
         )
 

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from stepsmith import pycode
-from stepsmith.generation.checks import Checker
-from stepsmith.generation.checks.api import describe, signature_of
-from stepsmith.generation.checks.types import Instance, Named
-from stepsmith.generation.outline import Situation
-from stepsmith.generation.wording import pieces
+from stepsmith.checks import Checker
+from stepsmith.checks.api import describe, signature_of
+from stepsmith.codebase.types import Instance, Named
+from stepsmith.english.wording import pieces
+from stepsmith.generation.planning.outline import Situation
 from stepsmith.kb.symbols import Symbol
 from stepsmith.records import Pair
 from stepsmith.retrieval import LexicalIndex

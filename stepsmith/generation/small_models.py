@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from rapidfuzz.distance import LCSseq
 
-from stepsmith.generation.outline import Draft
-from stepsmith.generation.ranking.candidates import Candidate
+from stepsmith.generation.planning.outline import Draft
 from stepsmith.generation.replies import Written
+from stepsmith.generation.reuse.ranking.candidates import Candidate
 
 _LIKELY_ENOUGH_TO_RESOLVE = 0.3
 _LIKELY_ENOUGH_TO_SHOW = 0.05

@@ -8,9 +8,9 @@ from pathlib import Path
 from stepsmith import pycode
 from stepsmith.errors import InputError
 from stepsmith.generation.drafter import Drafter
-from stepsmith.generation.plan import Plan
+from stepsmith.generation.planning.plan import Plan
 from stepsmith.generation.results import GeneratedTest
-from stepsmith.generation.schedule import draft_all
+from stepsmith.generation.scheduler import draft_all
 from stepsmith.marks import UNRESOLVED
 from stepsmith.runner import Failure, RunOptions, copy_project, find_root, run_pytest
 

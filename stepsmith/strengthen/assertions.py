@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from collections.abc import Set as AbstractSet
 
 from stepsmith import pycode
-from stepsmith.generation.checks.vacuity import CATCH_ALL, is_vacuous
+from stepsmith.checks.vacuity import CATCH_ALL, is_vacuous
 from stepsmith.pycode import last_name
 from stepsmith.strengthen.candidates import Candidate
 

@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepsmith import pycode
-from stepsmith.generation import wording
-from stepsmith.generation.adapting.alignment import align
-from stepsmith.generation.adapting.analogy import by_analogy
-from stepsmith.generation.adapting.negation import negated
-from stepsmith.generation.adapting.sites import literal, rename
-from stepsmith.generation.adapting.values import Lookups, carry_values
-from stepsmith.generation.adapting.variables import match_variables
-from stepsmith.generation.scope import Scope, roles
+from stepsmith.codebase.scope import Scope, roles
+from stepsmith.codebase.sites import literal, rename
+from stepsmith.english import wording
+from stepsmith.generation.reuse.adapting.alignment import align
+from stepsmith.generation.reuse.adapting.analogy import by_analogy
+from stepsmith.generation.reuse.adapting.negation import negated
+from stepsmith.generation.reuse.adapting.values import Lookups, carry_values
+from stepsmith.generation.reuse.adapting.variables import match_variables
 
 STATEMENTS = {"COUNT": "COUNT = 3", "mode": 'pytest.mark.parametrize("mode", Mode)'}
 LOOKUPS = Lookups(

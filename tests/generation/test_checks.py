@@ -1,7 +1,7 @@
 import pytest
 
-from stepsmith.generation.checks import Checker
-from stepsmith.generation.scope import Scope
+from stepsmith.checks import Checker
+from stepsmith.codebase.scope import Scope
 from stepsmith.kb import KnowledgeBase
 
 FILES = {
@@ -91,8 +91,8 @@ def check(tmp_path_factory):
 
     def run(text, code, earlier=""):
         scope, pairs = Scope(), checker.kb.pairs
-        scope = scope.after(earlier, checker.supplies.resolve(earlier, scope, pairs).needs)
-        needs = checker.supplies.resolve(code, scope, pairs).needs
+        scope = scope.after(earlier, checker.dependencies.resolve(earlier, scope, pairs).needs)
+        needs = checker.dependencies.resolve(code, scope, pairs).needs
         return checker.check(text, code, scope, needs, examples=pairs)
 
     run.checker = checker

@@ -6,8 +6,8 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from stepsmith import KnowledgeBase
-from stepsmith.generation.outline import outline_of
-from stepsmith.generation.ranking.forest import Forest
+from stepsmith.generation.planning.outline import outline_of
+from stepsmith.generation.reuse.ranking.forest import Forest
 from stepsmith.records import Pair
 
 

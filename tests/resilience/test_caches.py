@@ -27,7 +27,7 @@ DAMAGES = {
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_every_file_of_the_cache(bench, cli, monkeypatch, damage):
     # With so few pairs no ranker would be stored.
-    monkeypatch.setattr("stepsmith.generation.ranking.ranker.FEWEST_STEPS", 1)
+    monkeypatch.setattr("stepsmith.generation.reuse.ranking.ranker.FEWEST_STEPS", 1)
     write_procedures("case.json", ["Pump 7 litres", CHORES[0]])
 
     def results():

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stepsmith.generation.job import generate
-from stepsmith.generation.review.checking import check_tests
 from stepsmith.kb import KnowledgeBase
+from stepsmith.review.checking import check_tests
 
 STYLES = ("with", "call", "comment", "table", "unittest")
 

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stepsmith.generation.review.checking import check_tests
+from stepsmith.review.checking import check_tests
 
 OPEN, PUMP, READ = 'Open the valve "a"', "Pump 7 litres", "Read the gauge"
 

@@ -6,7 +6,7 @@ import pytest
 from stepsmith.errors import InputError
 from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.job import Job, generate
-from stepsmith.generation.recipe import Recipe
+from stepsmith.generation.options import Options
 
 
 def write_case(name, case, step="Pump 7 litres"):
@@ -51,7 +51,7 @@ def test_an_id_that_two_documents_use_is_a_collision(project):
 def test_an_edit_made_during_drafting_is_not_overwritten(project):
     project.generate("Pump 7 litres")
     project.describe("Pump 8 litres")
-    job = Job([project.document], project.path, Drafter(project.kb, Recipe(), None))
+    job = Job([project.document], project.path, Drafter(project.kb, Options(), None))
     project.edit("pump(7)", "pump(7)  # mine")
     with pytest.raises(InputError, match="changed while its steps were drafted"):
         job.run()

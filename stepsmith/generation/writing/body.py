@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from stepsmith import pycode
-from stepsmith.generation import wording
-from stepsmith.generation.adapting.sites import literal
-from stepsmith.generation.outline import Draft
+from stepsmith.codebase.sites import literal
+from stepsmith.english import wording
+from stepsmith.generation.planning.outline import Draft
 from stepsmith.generation.writing.frame import Frame
 from stepsmith.marks import COMMENT_MARKER, step_text, unresolved_statement
 from stepsmith.records import Step

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from stepsmith.errors import InputError
-from stepsmith.generation.outline import Outline
-from stepsmith.generation.ranking.candidates import affinity_of
-from stepsmith.generation.ranking.catalogue import Catalogue
+from stepsmith.generation.planning.outline import Outline
+from stepsmith.generation.reuse.ranking.candidates import affinity_of
+from stepsmith.generation.reuse.ranking.catalogue import Catalogue
 from stepsmith.generation.writing.frame import Frame, frame_of
 from stepsmith.kb.mining import mine
 from stepsmith.records import Pair, Shape

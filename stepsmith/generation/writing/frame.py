@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from stepsmith import pycode
-from stepsmith.generation.scope import Scope
-from stepsmith.generation.supplies import closure
+from stepsmith.codebase.dependencies import closure
+from stepsmith.codebase.scope import Scope
 from stepsmith.marks import COMMENT_MARKER
 from stepsmith.pycode import callee
 from stepsmith.records import Need, Pair, Shape

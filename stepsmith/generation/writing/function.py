@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stepsmith import pycode
-from stepsmith.generation.adapting.sites import literal
-from stepsmith.generation.outline import Draft
-from stepsmith.generation.plan import Plan
+from stepsmith.codebase.sites import literal
+from stepsmith.generation.planning.outline import Draft
+from stepsmith.generation.planning.plan import Plan
 from stepsmith.generation.writing.body import body_of, marked, marker_for, with_cleanup
 from stepsmith.generation.writing.frame import Frame, is_title, parameter_name
 from stepsmith.marks import step_text

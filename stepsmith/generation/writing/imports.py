@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stepsmith import pycode
+from stepsmith.codebase.sites import literal
 from stepsmith.files import relative_path
-from stepsmith.generation.adapting.sites import literal
 from stepsmith.kb.symbols import SourceTree
 from stepsmith.kb.symbols.paths import absolute, import_base
 from stepsmith.pycode import Function

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from stepsmith import pycode
+from stepsmith.codebase.scope import Scope
 from stepsmith.files import digest, relative_path
-from stepsmith.generation.outline import Draft
-from stepsmith.generation.plan import plan, steps_to_write
-from stepsmith.generation.scope import Scope
+from stepsmith.generation.planning.outline import Draft
+from stepsmith.generation.planning.plan import plan, steps_to_write
 from stepsmith.generation.writing.frame import Frame
 from stepsmith.generation.writing.function import Drafted
 from stepsmith.marks import Entry, Ledger, Part, line_prints, prose_prints, step_text, text_print

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stepsmith import pycode
+from stepsmith.codebase.dependencies import Dependencies, is_set_at_run_time
+from stepsmith.codebase.scope import Scope
+from stepsmith.codebase.sites import rename
 from stepsmith.errors import InputError
 from stepsmith.files import relative_path
-from stepsmith.generation.adapting.sites import rename
-from stepsmith.generation.outline import Draft
-from stepsmith.generation.scope import Scope
-from stepsmith.generation.supplies import Supplies, is_set_at_run_time
+from stepsmith.generation.planning.outline import Draft
 from stepsmith.generation.writing.formatting import formatted
 from stepsmith.generation.writing.frame import Frame
 from stepsmith.generation.writing.function import Drafted, write_function
@@ -35,18 +35,18 @@ class TestFile:
 
 
 def write_module(
-    tests: Sequence[Drafted], frame: Frame, path: Path, supplies: Supplies, reading: Reading
+    tests: Sequence[Drafted], frame: Frame, path: Path, dependencies: Dependencies, reading: Reading
 ) -> TestFile:
     shape = frame.shape
     tests = _with_distinct_helpers(tests, frame)
     home = (
         Path(shape.root, shape.file)
         if shape.root
-        else supplies.tree.roots[0] / "test.py"
-        if supplies.tree.roots
+        else dependencies.tree.roots[0] / "test.py"
+        if dependencies.tree.roots
         else path
     )
-    importer = Importer(supplies.tree, path, home)
+    importer = Importer(dependencies.tree, path, home)
     frame, tables = _with_tables(frame, tests)
     code = _tests_code(tests, frame, tables)
     needs = [*frame.needs, *(need for test in tests for need in test.needs)]
@@ -63,7 +63,7 @@ def write_module(
     ]
     given = pycode.names("\n".join(shape.bootstrap)).bound
     drawn = _draw(
-        acting, [n.name for n in fixtures if n.name in local], needs, given, frame, supplies
+        acting, [n.name for n in fixtures if n.name in local], needs, given, frame, dependencies
     )
     imports = [s for need in drawn if need.kind == "import" for s in importer.statements(need)]
     definitions = dict.fromkeys(need.code for need in drawn if need.kind == "definition")
@@ -92,7 +92,7 @@ def write_module(
     notes += [
         f"nothing says where `{need.name}` comes from, so it is taken as a fixture."
         for need in dict.fromkeys(fixtures)
-        if supplies.is_assumed(need)
+        if dependencies.is_assumed(need)
     ]
     return TestFile(with_ledgers(source, ledgers), tests, tuple(notes), ledgers)
 
@@ -160,7 +160,7 @@ def _draw(
     needs: Sequence[Need],
     given: Sequence[str],
     frame: Frame,
-    supplies: Supplies,
+    dependencies: Dependencies,
 ) -> list[Need]:
     """The imports and definitions that some code reaches, each after those that it rests on."""
     known: dict[str, list[Need]] = {}
@@ -181,7 +181,7 @@ def _draw(
         found: Sequence[Need] = known.get(name, ())
         if not found and name in shared and not shared[name].code:
             found = [Need("definition", name, f"{name} = None")]
-        found = found or supplies.resolve(name, Scope(), [frame.donor]).needs
+        found = found or dependencies.resolve(name, Scope(), [frame.donor]).needs
         for need in (n for n in found if n.name == name and n.kind in ("import", "definition")):
             words = pycode.names(need.code).free
             # A local fixture asks for other fixtures by its parameters.

@@ -1,0 +1,337 @@
+"""Whether a step that verifies can fail, by the team's own idioms.
+
+An idiom is learned from a helper's body and from how the team calls it, never from its name.
+"""
+
+import ast
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+
+from stepsmith import pycode
+from stepsmith.checks.vacuity import CATCH_ALL, is_vacuous, self_fulfilling
+from stepsmith.codebase.flow import Flow
+from stepsmith.codebase.types import Named, Types, own_nodes
+from stepsmith.english import wording
+from stepsmith.kb.symbols import Symbol
+from stepsmith.pycode import Function, callee, last_name
+from stepsmith.records import Pair
+
+# What pytest, unittest and mock provide; their source is not the team's.
+_LIBRARY_CHECKS = ("raises", "warns", "fail")
+_HELPER_DEPTH = 2
+_FEWEST_USES = 3
+
+
+def idiom_name(call: ast.Call) -> str:
+    """`TestRun.LOGGER.error` is `LOGGER.error`: enough to tell it from another `error`."""
+    return ".".join(callee(call).split(".")[-2:]) or last_name(call)
+
+
+def _live(node: ast.AST, conditional: bool = False) -> Iterator[tuple[ast.AST, bool]]:
+    """The nodes whose failure would be noticed, and whether each is under a condition."""
+    yield node, conditional
+    for name, value in ast.iter_fields(node):
+        if isinstance(node, ast.Try) and name == "body" and _swallows(node):
+            continue
+        test = node.test if isinstance(node, ast.If) else None
+        if isinstance(test, ast.Constant) and name == ("orelse" if test.value else "body"):
+            continue
+        if isinstance(node, ast.For) and name == "body" and getattr(node.iter, "elts", None) == []:
+            continue
+        inner = conditional or isinstance(node, ast.ExceptHandler)
+        inner |= isinstance(node, ast.If | ast.Try | ast.For | ast.While) and name == "orelse"
+        inner |= isinstance(node, ast.If) and name == "body"
+        for place, child in enumerate(value if isinstance(value, list) else [value]):
+            if isinstance(child, ast.AST):
+                # In `try: act(); fail()` the second is reached only if the first did not raise.
+                yield from _live(child, inner or (isinstance(node, ast.Try) and place > 0))
+            if isinstance(child, ast.Return):
+                break
+
+
+def _swallows(node: ast.Try) -> bool:
+    """A handler that catches a failed assertion and does not raise again."""
+    return any(
+        (not handler.type or CATCH_ALL & set(map(callee, ast.walk(handler.type))))
+        and not any(isinstance(child, ast.Raise) for child in ast.walk(handler))
+        for handler in node.handlers
+    )
+
+
+def _discarded_calls(nodes: Sequence[tuple[ast.AST, bool]]) -> Iterator[tuple[ast.Call, bool]]:
+    for node, conditional in nodes:
+        value = node.value if isinstance(node, ast.Expr) else None
+        value = node.context_expr if isinstance(node, ast.withitem) else value
+        value = value.value if isinstance(value, ast.Await) else value
+        if isinstance(value, ast.Call):
+            yield value, conditional
+
+
+def _is_library_check(call: ast.Call) -> bool:
+    name, owner = last_name(call), callee(call).partition(".")[0]
+    if not (owner in ("pytest", "self") and name in _LIBRARY_CHECKS) and not name.startswith(
+        "assert"
+    ):
+        return False
+    compared = [ast.dump(argument) for argument in call.args[:2]]
+    is_tautology = name in ("assertEqual", "assertIs") and len(set(compared)) < len(compared)
+    return not is_tautology and not (
+        name == "assertTrue" and call.args and is_vacuous(call.args[0])
+    )
+
+
+def _fails_plainly(nodes: Sequence[tuple[ast.AST, bool]]) -> bool:
+    return any(
+        isinstance(node, ast.Raise) or (isinstance(node, ast.Assert) and not is_vacuous(node.test))
+        for node, _ in nodes
+    )
+
+
+class Failing:
+    def __init__(self, pairs: Sequence[Pair], types: Types) -> None:
+        self.pairs = pairs
+        self.types = types
+        self.body_fails = cache(self._body_fails)
+
+    def problems(self, tree: ast.Module, flow: Flow, verifies: bool) -> Iterator[str]:
+        read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        called = [
+            s
+            for s in tree.body
+            if not isinstance(s, Function) or s.decorator_list or s.name in read
+        ]
+        nodes = list(_live(ast.Module(called, [])))
+        always_true = dict(self.empty_assertions(tree, flow))
+        yield from always_true.values()
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare):
+                yield f"`{ast.unparse(node)}` is compared, and the result is thrown away"
+        nodes = [(node, conditional) for node, conditional in nodes if node not in always_true]
+        if verifies and not always_true and not self._can_fail(nodes, flow):
+            yield "the step verifies something, but nothing in the code fails when it is not so"
+
+    def _can_fail(self, nodes: list[tuple[ast.AST, bool]], flow: Flow) -> bool:
+        if _fails_plainly(nodes):
+            return True
+        discarded = {call for call, _ in _discarded_calls(nodes)}
+        for call in (node for node, _ in nodes if isinstance(node, ast.Call)):
+            target = flow.seen.get(call.func)
+            symbol = target.symbol if isinstance(target, Named) else None
+            if symbol and symbol.kind == "function":
+                # A query may raise on its way to an answer; that is not a verdict on the answer.
+                is_query = _returns_a_value(symbol)
+                if (call in discarded or not is_query) and self.body_fails(symbol, _HELPER_DEPTH):
+                    return True
+            elif call in discarded and _is_library_check(call):
+                return True
+            is_idiom = call in discarded and idiom_name(call) in self.idioms
+            if is_idiom and not (
+                symbol and (self._returns_verdict(call, symbol) or _only_answers(symbol))
+            ):
+                return True
+        return False
+
+    def _body_fails(self, symbol: Symbol, depth: int) -> bool:
+        assert isinstance(symbol.node, Function)
+        nodes = list(_live(symbol.node))
+        has_assert = any(isinstance(node, ast.Assert) for node, _ in nodes)
+        if _fails_plainly(nodes) and (
+            has_assert or not _returns_a_value(symbol, besides_self=True)
+        ):
+            return True
+        local = self.types.locals_of(symbol)
+        for call, _ in _discarded_calls(nodes):
+            target = self.types.of(call.func, local, symbol.module)
+            if idiom_name(call) in self.reporters:
+                return True
+            if not (isinstance(target, Named) and target.symbol.kind == "function"):
+                if _is_library_check(call):
+                    return True
+            elif depth and self.body_fails(target.symbol, depth - 1):
+                return True
+        return False
+
+    def empty_assertions(self, tree: ast.Module, flow: Flow) -> Iterator[tuple[ast.Assert, str]]:
+        """Assertions on something that is true even when the check behind it fails."""
+        for assertion in self_fulfilling(tree):
+            yield assertion, f"`{ast.unparse(assertion.test)}` tests only what the step itself set"
+        results: dict[str, ast.expr] = {}
+        statements = (node for node in ast.walk(tree) if isinstance(node, ast.Assign | ast.Assert))
+        for node in sorted(statements, key=lambda node: node.lineno):
+            if isinstance(node, ast.Assign):
+                results[pycode.dotted_name(node.targets[0])] = node.value
+                continue
+            tested = results.get(node.test.id) if isinstance(node.test, ast.Name) else node.test
+            target = flow.seen.get(tested.func if isinstance(tested, ast.Call) else node.test)
+            symbol = target.symbol if isinstance(target, Named) else None
+            if is_vacuous(node.test):
+                yield node, f"`assert {ast.unparse(node.test)}` always passes"
+            elif not isinstance(tested, ast.Call):
+                if symbol and symbol.kind == "function":
+                    yield node, f"`assert {ast.unparse(node.test)}` always passes: it is not called"
+            elif self._returns_verdict(tested, symbol):
+                name = last_name(tested)
+                yield node, f"{name}() returns True or a message, and both pass; test it `is True`"
+
+    def _returns_verdict(self, call: ast.Call, symbol: Symbol | None) -> bool:
+        if symbol and isinstance(symbol.node, Function):
+            values = [n.value for n in own_nodes(symbol.node) if isinstance(n, ast.Return)]
+            texts = {
+                pycode.dotted_name(node.targets[0])
+                for node in own_nodes(symbol.node)
+                if isinstance(node, ast.Assign) and _is_text(node.value)
+            }
+            if any(isinstance(value, ast.Constant) and value.value is True for value in values):
+                return any(
+                    v and (_is_text(v) or pycode.dotted_name(v) in texts - {""}) for v in values
+                )
+        return last_name(call) in self._compared_with_true and not (
+            symbol and isinstance(symbol.node, Function) and symbol.node.returns
+        )
+
+    @cached_property
+    def _compared_with_true(self) -> frozenset[str]:
+        """Calls whose result the team tests with `is True`, and never bare."""
+        strict: Counter[str] = Counter()
+        bare: Counter[str] = Counter()
+        if not any(" is True" in pair.code for pair in self.pairs):
+            return frozenset()
+        for code in {pair.code for pair in self.pairs if "assert" in pair.code}:
+            results: dict[str, ast.expr] = {}
+            for node in pycode.walk(code):
+                match node:
+                    case ast.Assign(targets=[ast.Name(name)], value=value):
+                        results[name] = value
+                    case ast.Assert(ast.Compare(left, [ast.Is()], [ast.Constant(True)])):
+                        strict[last_name(results.get(pycode.dotted_name(left), left))] += 1
+                    case ast.Assert(ast.Name() | ast.Call() as test):
+                        bare[last_name(results.get(pycode.dotted_name(test), test))] += 1
+        return frozenset(n for n, count in strict.items() if count >= 10 and count > 50 * bare[n])
+
+    @cached_property
+    def _known_calls(self) -> list[tuple[Pair, list[tuple[str, bool]], bool]]:
+        """Each pair, the calls whose results it discards, and whether it can fail without them."""
+
+        @cache
+        def survey(code: str) -> tuple[list[tuple[str, bool]], bool]:
+            nodes = list(_live(tree)) if (tree := pycode.parse(code)) else []
+            calls = [(idiom_name(call), under) for call, under in _discarded_calls(nodes)]
+            return calls, _fails_plainly(nodes)
+
+        own = (pair for pair in self.pairs if pair.innermost and pair.origin != "framework")
+        return [(pair, *survey(pair.code)) for pair in own]
+
+    @cached_property
+    def _usage(self) -> tuple[Counter[str], Counter[str], dict[str, set[tuple[str, str]]]]:
+        """How often each call stands alone; how often under a condition; who relies on it."""
+        uses: Counter[str] = Counter()
+        conditional_uses: Counter[str] = Counter()
+        relying = defaultdict(set)
+        for pair, calls, fails_plainly in self._known_calls:
+            is_only_way = wording.read(pair.step).verifies and not fails_plainly
+            for name, conditional in calls:
+                uses[name] += 1
+                conditional_uses[name] += conditional
+                if is_only_way:
+                    relying[name].add((pair.test, pair.code))
+        return uses, conditional_uses, relying
+
+    @cached_property
+    def reporters(self) -> frozenset[str]:
+        """Calls that report a failure: made under a condition, and all that some checks do."""
+        uses, conditional, relying = self._usage
+        fewest = _FEWEST_USES if len(self.pairs) > 200 else 1
+        return frozenset(
+            name
+            for name, steps in relying.items()
+            if len(steps) >= fewest and conditional[name] >= 0.8 * uses[name]
+        )
+
+    @cached_property
+    def idioms(self) -> frozenset[str]:
+        """The reporters, and the calls that are the whole of some of the team's own checks."""
+        whole: Counter[str] = Counter()
+        elsewhere: Counter[str] = Counter()
+        for pair, found, fails_plainly in self._known_calls:
+            calls = {name for name, _ in found}
+            if not wording.read(pair.step).verifies:
+                elsewhere.update(calls)
+            elif len(calls) == 1 and not fails_plainly:
+                whole.update(calls)
+        return self.reporters | {n for n, count in whole.items() if count > 0.2 * elsewhere[n]}
+
+    def weakens(self, before: str, after: str, flow: Flow) -> bool:
+        """Whether a repair lost an assertion, or the comparison or expected value of one."""
+        old, new = pycode.parse(before), pycode.parse(after)
+        if old is None or new is None:
+            return before.count("assert") > after.count("assert")
+        excused = dict(self.empty_assertions(old, flow.run(before)))
+        remaining = [self._strictness(node, c) for node, c in self._assertions(new)]
+        for node, conditional in self._assertions(old):
+            if node not in excused:
+                wanted = self._strictness(node, conditional)
+                if (match := next((s for s in remaining if s == wanted), None)) is None:
+                    return True
+                remaining.remove(match)
+        return False
+
+    def _assertions(self, tree: ast.Module) -> Iterator[tuple[ast.AST, bool]]:
+        return (found for found in _live(tree) if self._is_assertion(found[0]))
+
+    def _is_assertion(self, node: ast.AST) -> bool:
+        if isinstance(node, ast.Assert):
+            return not is_vacuous(node.test)
+        if isinstance(node, ast.Call):
+            return _is_library_check(node)
+        return isinstance(node, ast.If) and any(
+            isinstance(child, ast.Raise)
+            or (isinstance(child, ast.Call) and idiom_name(child) in self.reporters)
+            for statement in node.body
+            for child in ast.walk(statement)
+        )
+
+    @staticmethod
+    def _strictness(node: ast.AST, conditional: bool) -> tuple[object, ...]:
+        """What an assertion demands, without the names that a repair may have to correct."""
+        test = node.test if isinstance(node, ast.Assert | ast.If) else node
+        operators = (ast.cmpop, ast.boolop, ast.unaryop)
+        return (
+            conditional,
+            last_name(node) if isinstance(node, ast.Call) else "",
+            [type(child).__name__ for child in ast.walk(test) if isinstance(child, operators)],
+            [
+                repr(side.value)
+                for child in ast.walk(test)
+                if isinstance(child, ast.Compare) or child is node
+                for side in ast.iter_child_nodes(child)
+                if isinstance(side, ast.Constant)
+            ],
+        )
+
+
+def _returns_a_value(symbol: Symbol, besides_self: bool = False) -> bool:
+    assert isinstance(symbol.node, Function)
+    values = [n.value for n in own_nodes(symbol.node) if isinstance(n, ast.Return) and n.value]
+    return any(not (besides_self and pycode.dotted_name(value) == "self") for value in values)
+
+
+def _only_answers(symbol: Symbol) -> bool:
+    """A function that is nothing but `return ...`, or is declared to return a truth value."""
+    node = symbol.node
+    if not isinstance(node, Function):
+        return False
+    has_calls = any(
+        isinstance(child, ast.Call | ast.Raise | ast.Assert) for child in own_nodes(node)
+    )
+    is_declared = node.returns is not None and pycode.dotted_name(node.returns) == "bool"
+    return is_declared or (_returns_a_value(symbol, besides_self=True) and not has_calls)
+
+
+def _is_text(node: ast.expr) -> bool:
+    match node:
+        case ast.Constant(value=str() as text):
+            return bool(text)
+        case ast.Call(func=ast.Attribute(value=inner, attr="format")) | ast.BinOp(left=inner):
+            return _is_text(inner)
+    return isinstance(node, ast.JoinedStr)

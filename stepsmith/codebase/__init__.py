@@ -1,0 +1,1 @@
+"""What the team's code offers a test: definitions, fixtures and types, found by parsing."""

@@ -1,5 +1,0 @@
-"""Checks on a step's code, by parsing alone. Each is silent where it cannot know."""
-
-from stepsmith.generation.checks.checker import Checker, syntax_problem
-
-__all__ = ["Checker", "syntax_problem"]

@@ -1,0 +1,1 @@
+"""From documents to the files to write, and the steps that each needs drafted."""

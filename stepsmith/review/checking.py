@@ -1,0 +1,252 @@
+"""`check`: drift from the procedure, unresolved steps, and the static checks. It only parses."""
+
+import ast
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from stepsmith import pycode
+from stepsmith.checks import Checker
+from stepsmith.checks.problems import CannotFail
+from stepsmith.checks.static import Claim, code_problems
+from stepsmith.errors import InputError
+from stepsmith.files import check_exists
+from stepsmith.kb import KnowledgeBase
+from stepsmith.kb.learning import Fault
+from stepsmith.kb.mining.generated import FoundTest, find_tests
+from stepsmith.kb.mining.markers import Markers
+from stepsmith.kb.mining.outline import Outline, divide, functions_of, outlines
+from stepsmith.kb.mining.style import Style, learn_style, suite_folder
+from stepsmith.kb.sources import shown
+from stepsmith.kb.symbols import Module, python_files, read_module
+from stepsmith.kb.symbols.module import parse_module
+from stepsmith.kb.symbols.paths import absolute, text_or_nothing
+from stepsmith.marks import CONFLICT, Ledger, Reading, notice_of, read_ledgers, step_text
+from stepsmith.procedures import read_document
+from stepsmith.records import Procedure, Progress, no_progress
+from stepsmith.review.drift import Comparison, compare, procedure_of
+from stepsmith.review.findings import CheckedTest, CheckReport, Finding, TracedStep
+
+
+def check_tests(
+    paths: Iterable[str | Path],
+    kb: KnowledgeBase | None = None,
+    *,
+    framework: Sequence[Path] = (),
+    markers: Sequence[str] = (),
+    progress: Progress = no_progress,
+) -> CheckReport:
+    """Check test files, and those in folders.
+
+    Without a knowledge base, `framework` and `markers` stand in for what it would know.
+    """
+    files = _files_in([Path(path) for path in paths])
+    checker = Checker(kb if kb is not None else KnowledgeBase.empty(framework, markers))
+    reader = FileChecker(checker, markers)
+    tests: list[CheckedTest] = []
+    for done, path in enumerate(files):
+        progress("Checking tests", done, len(files))
+        tests += reader.check(path)
+    return CheckReport(tuple(tests), len(files))
+
+
+def faults_in(kb: KnowledgeBase, files: Sequence[Path]) -> list[Fault]:
+    """The static checks alone, for `kb learn`."""
+    return [
+        Fault(test.path, found.line, found.message, isinstance(found.message, CannotFail))
+        for test in check_tests(files, kb).tests
+        for found in test.findings
+        if found.kind == "code"
+    ]
+
+
+def _files_in(paths: Sequence[Path]) -> list[Path]:
+    files: dict[Path, Path] = {}
+    check_exists(*paths)
+    for path in paths:
+        if not (found := python_files(path)):
+            what = "holds no Python files" if path.is_dir() else "is not a Python file"
+            raise InputError(f"{path} {what}. Name test files, or folders of them.")
+        files = {absolute(file): file for file in found} | files
+    return sorted(files.values())
+
+
+class FileChecker:
+    """Checks one file after another, reading each procedure document once."""
+
+    def __init__(self, checker: Checker, markers: Sequence[str] = ()) -> None:
+        self.checker = checker
+        self.markers = tuple(dict.fromkeys([*checker.kb.markers, *markers]))
+        self._documents: dict[tuple[Path, Reading], Sequence[Procedure] | InputError] = {}
+        self._styles: dict[Path, Style] = {}
+
+    def check(self, path: Path, source: str | None = None) -> list[CheckedTest]:
+        """The tests of a file. With `source`, that text is checked as if it stood at `path`."""
+        place = absolute(path)
+        try:
+            module = (
+                read_module(place) if source is None else parse_module(source, place, path.stem)
+            )
+            pycode.check_compiles(module.source)
+            return list(self._tests(path, module, read_ledgers(module.source, str(path))))
+        except SyntaxError as error:
+            line, why = error.lineno or 1, f"the file is not valid Python: {error.msg}"
+        except InputError as error:
+            line, why = 1, str(error)
+        except RecursionError:
+            line, why = 1, "the code is nested too deeply"
+        finding = Finding(kind="unreadable", line=line, message=why)
+        return [CheckedTest(path=path, name="", findings=(finding,))]
+
+    def _tests(self, path: Path, module: Module, ledgers: list[Ledger]) -> Iterator[CheckedTest]:
+        by_hand = self._outlines(module, is_generated=bool(ledgers))
+        for ledger, test in zip(ledgers, find_tests(module, ledgers, self.markers), strict=True):
+            if test:
+                by_hand.pop(test.outline.node, None)
+                yield self._generated(path, module, test)
+            else:
+                why = f'the test of "{ledger.case}" is no longer in the file'
+                finding = Finding(kind="drift", line=1, message=why)
+                yield CheckedTest(
+                    path=path, name=ledger.test, case=ledger.case, findings=(finding,)
+                )
+        for outline in by_hand.values():
+            findings = [*_notices(outline), *self._static(outline, module, {})]
+            yield _as_marked(CheckedTest(path=path, name=outline.name), outline, findings)
+
+    def _outlines(self, module: Module, *, is_generated: bool) -> dict[ast.AST, Outline]:
+        """The tests of a file, and its other functions that have steps."""
+        markers = Markers(self.markers)
+        style = Style(has_markers=True) if is_generated else self._style(module, markers)
+        found: dict[ast.AST, Outline] = {o.node: o for o in outlines(module, markers, style)}
+        for outline in functions_of(module):
+            if outline.is_test and outline.node not in found:
+                divide(outline, module, markers)
+                found[outline.node] = outline
+        return dict(sorted(found.items(), key=lambda item: item[1].node.lineno))
+
+    def _style(self, module: Module, markers: Markers) -> Style:
+        """The suite's habits decide whether a comment is a step or a remark."""
+        holders = [root for root in self.checker.kb.roots if module.path.is_relative_to(root)]
+        suite = suite_folder(max(holders, default=module.path.parent))
+        if suite not in self._styles:
+            self._styles[suite] = learn_style(map(text_or_nothing, python_files(suite)), markers)
+        return self._styles[suite]
+
+    def _generated(self, path: Path, module: Module, test: FoundTest) -> CheckedTest:
+        outline, ledger = test.outline, test.ledger
+        document = Path(os.path.normpath(path.resolve().parent / ledger.source))
+        checked = CheckedTest(
+            path=path, name=outline.name, case=ledger.case, procedure=shown(document)
+        )
+        findings = [*_notices(outline), *_empty_steps(test)]
+        try:
+            comparison = compare(test, self._procedure(document, ledger))
+        except InputError as error:
+            findings.append(Finding(kind="drift", line=outline.node.lineno, message=str(error)))
+            return _as_marked(checked, outline, [*findings, *self._static(outline, module, {})])
+        findings += self._static(outline, module, claims_of(comparison))
+        return _as_compared(checked, comparison, findings)
+
+    def _procedure(self, document: Path, ledger: Ledger) -> Procedure:
+        reading = ledger.reading
+        if (document, reading) not in self._documents:
+            try:
+                self._documents[document, reading] = read_document(
+                    shown(document), **vars(reading)
+                ).procedures
+            except InputError as error:
+                self._documents[document, reading] = error
+        procedures = self._documents[document, reading]
+        if isinstance(procedures, InputError):
+            moved = " If it has moved, run `stepsmith generate` on it again."
+            raise InputError(
+                f"its procedure cannot be read: {procedures}{moved * (not document.exists())}"
+            )
+        if procedure := procedure_of(ledger, procedures):
+            return procedure
+        raise InputError(f'{shown(document)} no longer has the case "{ledger.case}"')
+
+    def _static(self, outline: Outline, module: Module, claims: dict[int, Claim]) -> list[Finding]:
+        problems = code_problems(outline, module, self.checker, claims)
+        return [Finding(kind="code", line=line, message=problem) for line, problem in problems]
+
+
+def claims_of(comparison: Comparison) -> dict[int, Claim]:
+    return {
+        # The numbers in "Repeat steps 2 to 4" are not values for the code.
+        match.placed.marker.line: Claim(
+            match.step.expected or "Repeat" if match.wanted.context else match.placed.text,
+            bool(match.step.expected.strip()),
+        )
+        for match in comparison.matches
+        if match.placed and not match.changed
+    }
+
+
+def _notices(outline: Outline) -> Iterator[Finding]:
+    for node in ast.walk(outline.node):
+        if isinstance(node, ast.Raise) and (notice := notice_of(node)):
+            text = " ".join(notice.partition(": ")[2].split())
+            if notice.startswith(CONFLICT):
+                why = f"edited here and changed in the procedure: {text}"
+                yield Finding(kind="conflict", line=node.lineno, message=why)
+            else:
+                yield Finding(kind="unresolved", line=node.lineno, message=text or "it has no code")
+
+
+def _empty_steps(test: FoundTest) -> Iterator[Finding]:
+    for step in test.of_entry.values():
+        is_waived = re.search("#.*stepsmith-ignore", f"{step.header}\n{step.code}")
+        if (not step.body or step.section.is_empty) and not is_waived:
+            yield Finding(kind="unresolved", line=step.line, message="the step has no code")
+
+
+def _as_marked(test: CheckedTest, outline: Outline, findings: list[Finding]) -> CheckedTest:
+    """Without a procedure, the steps are as the markers give them."""
+    steps: list[TracedStep] = []
+    for section in outline.sections:
+        last = section.body[-1].end_lineno or 0 if section.body else 0
+        for marker in (marker for marker in section.markers if marker.label.text):
+            kinds = (f.kind for f in findings if marker.line <= f.line <= max(last, marker.line))
+            label, text = str(len(steps) + 1), marker.label.text
+            steps.append(
+                TracedStep(label=label, text=text, line=marker.line, status=next(kinds, "ok"))
+            )
+    return replace(test, steps=tuple(steps), findings=_in_order(findings))
+
+
+def _as_compared(test: CheckedTest, comparison: Comparison, findings: list[Finding]) -> CheckedTest:
+    own: dict[int, list[Finding]] = {id(match): [] for match in comparison.matches}
+    spans = [(m.placed.line, m.placed.last_line, m) for m in comparison.matches if m.placed]
+    top = comparison.test.outline.node.lineno
+    located = [
+        (match, Finding(kind="drift", line=placed.line if placed else top, message=why))
+        for match, placed, why in comparison.differences()
+    ]
+    for finding in findings:
+        holders = (match for first, last, match in spans if first <= finding.line <= last)
+        located.append((next(holders, None), finding))
+    labelled = []
+    for match, finding in located:
+        labelled.append(replace(finding, step=match.step.label) if match else finding)
+        own.get(id(match), []).append(finding)
+    steps = [
+        TracedStep(
+            label=match.step.label,
+            text=" ".join(step_text(match.step).split()),
+            line=match.placed.line if match.placed else None,
+            status=next((finding.kind for finding in own[id(match)]), "ok"),
+        )
+        for match in comparison.matches
+    ]
+    requirements = comparison.procedure.requirements
+    return replace(
+        test, requirements=requirements, steps=tuple(steps), findings=_in_order(labelled)
+    )
+
+
+def _in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(dict.fromkeys(findings), key=lambda finding: finding.line))

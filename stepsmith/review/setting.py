@@ -1,0 +1,104 @@
+"""An existing test as drafting and writing need to see it: what it has, and its shape."""
+
+import ast
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from stepsmith import pycode
+from stepsmith.codebase.dependencies import Dependencies
+from stepsmith.codebase.scope import Scope
+from stepsmith.codebase.surroundings import Surroundings
+from stepsmith.generation.writing.frame import Frame
+from stepsmith.kb.mining.decorators import resource_marks
+from stepsmith.kb.mining.generated import FoundTest
+from stepsmith.kb.symbols import Module
+from stepsmith.marks import COMMENT_MARKER
+from stepsmith.pycode import fixture_name
+from stepsmith.records import Need, Shape
+
+
+class Setting:
+    def __init__(self, module: Module, dependencies: Dependencies) -> None:
+        self.module = module
+        self.dependencies = dependencies
+        self.around = Surroundings(module, dependencies.tree)
+
+    @cached_property
+    def needs(self) -> list[Need]:
+        """All that the top of the file binds, but its tests."""
+        names = (name for name in self.around.outer.binders if name[:4].lower() != "test")
+        return self.around.needs_of(names)
+
+    def start(self, test: FoundTest, staying: Sequence[str]) -> Scope:
+        """What the first step finds. `staying` is the code of the steps that are kept."""
+        outline = test.outline
+        preamble = "\n".join(self.module.code([statement]) for statement in outline.preamble)
+        read = {name for code in (preamble, *staying) for name in pycode.names(code).free}
+        reached = {need.name for need in self.around.needs_of(read)}
+        own = self.around.start(outline).needs
+        columns = test.ledger.columns
+        needs = {
+            name: need
+            for name, need in ({n.name: n for n in self.needs} | dict(own)).items()
+            if (name not in columns and need.kind in ("fixture", "parameter"))
+            or (need.kind in ("import", "definition") and self._is_offered(need, own, reached))
+        }
+        marks = resource_marks(outline.decorators)
+        return Scope(needs=needs, marks=frozenset(marks)).after(preamble)
+
+    def with_constants(self, start: Scope) -> Scope:
+        """A test that joins the file gets the file's value for a constant, not its donor's."""
+        constants = {
+            need.name: need
+            for need in self.needs
+            if need.kind == "definition" and self._is_offered(need, {}, set())
+        }
+        return replace(start, needs={**start.needs, **constants})
+
+    def _is_offered(self, need: Need, own: Mapping[str, Need], reached: set[str]) -> bool:
+        symbol = self.dependencies.tree.lookup(self.module, need.name)
+        # A fixture has to be asked for, wherever it is defined.
+        if "_borrowed" in need.code or (symbol and fixture_name(symbol.node)):
+            return False
+        if need.kind == "import":
+            return need.name in own
+        # A new step brings its own helper, which may share its name with this one.
+        is_helper = symbol is not None and symbol.kind in ("function", "class")
+        return need.name in reached or not (
+            is_helper and self.dependencies.is_copy(need.name, need.code)
+        )
+
+    def frame(self, test: FoundTest, donor: Frame, drawn: Sequence[Need]) -> Frame:
+        """The frame of a scratch file that is to show what the test's new steps need."""
+        outline, node, owner = test.outline, test.outline.node, test.outline.owner
+        bound = pycode.names_in(outline.preamble).bound
+        columns = test.ledger.columns
+        arguments = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
+        bases = ", ".join(map(ast.unparse, owner.bases)) if owner else ""
+        shape = Shape(
+            root=donor.shape.root,
+            file=donor.shape.file,
+            is_async=isinstance(node, ast.AsyncFunctionDef),
+            parameters=tuple(arg.arg for arg in arguments if arg.arg not in columns),
+            class_header=f"class {owner.name}{f'({bases})' * bool(bases)}:" if owner else "",
+            preamble=(placeholder(bound),) if bound else (),
+        )
+        used = Counter(step.marker.template for step in test.of_entry.values())
+        marker = test.ledger.marker or COMMENT_MARKER
+        marker = marker if marker in used or not used else used.most_common(1)[0][0]
+        starred = self.around.needs_of(self.around.outer.free([owner or node]))
+        return Frame(
+            shape=shape,
+            donor=replace(donor.donor, docstring=ast.get_docstring(node) or ""),
+            pairs=(),
+            marker=marker,
+            keywords=donor.keywords if marker in donor.keywords else (),
+            needs=(*self.needs, *(n for n in starred if n.kind == "import"), *drawn),
+        )
+
+
+def placeholder(names: Sequence[str]) -> str:
+    """Stands in a scratch file for code that binds some names."""
+    return f"{' = '.join(names)} = None" if names else "pass"
