@@ -37,6 +37,18 @@ class Step:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Unread:
+    """Text that may be a step or an expectation, and that the reader could not place."""
+
+    where: str
+    text: str
+    problem: str
+    """What kind of text it is, and the command with which a person settles it."""
+    name: str = ""
+    """The column, heading or key that it stands under, if there is one."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Procedure:
     """One test case, which becomes one test."""
 
@@ -50,6 +62,10 @@ class Procedure:
     requirements: tuple[str, ...] = ()
     parameters: tuple[Mapping[str, str], ...] = ()
     """One row for each run. Steps refer to a column as ${name}."""
+    waived: tuple[str, ...] = ()
+    """Preconditions that no code can establish, and that a person has said the test may assume."""
+    unread: tuple[Unread, ...] = ()
+    """Its test fails until a person has settled each of these."""
     source: str = ""
     """The document's path, as it was given."""
 

@@ -25,7 +25,11 @@ class Document:
 
     def to_json(self) -> dict[str, Any]:
         procedures = [
-            {**vars(procedure), "steps": [dict(vars(step)) for step in procedure.steps]}
+            {
+                **vars(procedure),
+                "steps": [dict(vars(step)) for step in procedure.steps],
+                "unread": [asdict(each) for each in procedure.unread],
+            }
             for procedure in self.procedures
         ]
         for procedure in procedures:

@@ -59,6 +59,10 @@ def steps_to_write(procedure: Procedure) -> tuple[Step, ...]:
         Step(label=f"E{number}", action="", expected=expected)
         for number, expected in enumerate(procedure.expected, 1)
     ]
+    results += [
+        Step(label=f"U{number}", action=each.text, where=each.where, problem=each.problem)
+        for number, each in enumerate(procedure.unread, 1)
+    ]
     return tuple(sorted([*steps, *results], key=lambda step: step.phase == "cleanup"))
 
 
