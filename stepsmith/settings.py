@@ -22,6 +22,7 @@ class Settings:
     embedder: str = ""
     """Empty means the knowledge base's own, and the default for a new one."""
     framework: tuple[Path, ...] = ()
+    program: tuple[Path, ...] = ()
     markers: tuple[str, ...] = ()
     model: str = DEFAULT_MODEL
     models: Path | None = None

@@ -25,6 +25,10 @@ Sources = Annotated[
 Framework = Annotated[
     list[Path] | None, Option("--framework", help="The framework's source. May be repeated.")
 ]
+Program = Annotated[
+    list[Path] | None,
+    Option("--program", help="The source of the program under test. May be repeated."),
+]
 Markers = Annotated[
     list[str] | None,
     Option("--marker", help="Another function that marks steps, by name. May be repeated."),
@@ -53,6 +57,7 @@ def build(
     sources: Sources = None,
     kb: options.Kb = None,
     framework: Framework = None,
+    program: Program = None,
     markers: Markers = None,
     framework_pairs: FrameworkPairs = False,
     embedder: options.Embedder = None,
@@ -65,40 +70,53 @@ def build(
     """
     from stepsmith.kb import KnowledgeBase
 
-    settings = load_settings(kb=kb, framework=framework, markers=markers, embedder=embedder)
+    settings = load_settings(
+        kb=kb, framework=framework, program=program, markers=markers, embedder=embedder
+    )
     with progress_display() as progress:
         built = KnowledgeBase.build(
             sources or (),
             settings.kb,
             framework=settings.framework,
+            program=settings.program,
             markers=settings.markers,
             framework_pairs=framework_pairs,
             embedder=settings.embedder,
             force=force,
             progress=progress,
         )
-    if built.pairs[0].origin == "framework":
+    change = built.last_change
+    has_own_pairs = any(pair.origin != "framework" for pair in built.pairs)
+    if change.tests and not has_own_pairs:
+        say("These tests mark no steps. A model is shown them whole; without one, none is reused.")
+    elif not has_own_pairs:
         say("These pairs come from the framework alone. Add finished tests as you get them.")
-    read = counted(built.last_change.files, "file")
-    _report(built, as_json, f"Built {settings.kb}: {counted(len(built), 'pair')} from {read}.")
+    held = counted(len(built), "pair")
+    if change.tests:
+        held += f" and {counted(change.tests, 'whole test')}"
+    _report(built, as_json, f"Built {settings.kb}: {held} from {counted(change.files, 'file')}.")
 
 
 def add(
     sources: Sources = None,
     kb: options.Kb = None,
     framework: Framework = None,
+    program: Program = None,
     markers: Markers = None,
     framework_pairs: FrameworkPairs = False,
     embedder: options.Embedder = None,
     as_json: options.Json = False,
 ) -> None:
     """Add sources. A file that was added before is read again."""
-    settings = load_settings(kb=kb, framework=framework, markers=markers, embedder=embedder)
+    settings = load_settings(
+        kb=kb, framework=framework, program=program, markers=markers, embedder=embedder
+    )
     known = _open(settings)
     with progress_display() as progress:
         known.add(
             sources or (),
             framework=settings.framework,
+            program=settings.program,
             markers=settings.markers,
             framework_pairs=framework_pairs,
             progress=progress,

@@ -11,6 +11,7 @@ from pathlib import Path
 from stepsmith.errors import InputError
 from stepsmith.files import ignored_folder
 from stepsmith.kb import store
+from stepsmith.kb.exclusions import files_to_mine
 from stepsmith.kb.rows import Row
 from stepsmith.kb.sources import Change, add_sources, remove_sources
 from stepsmith.kb.store import Contents, Manifest
@@ -94,6 +95,7 @@ class KnowledgeBase:
         path: PathLike = Settings.kb,
         *,
         framework: Iterable[PathLike] = (),
+        program: Iterable[PathLike] = (),
         markers: Iterable[str] = (),
         framework_pairs: bool = False,
         embedder: str = "",
@@ -114,6 +116,7 @@ class KnowledgeBase:
             contents,
             _paths(sources),
             _paths(framework),
+            _paths(program),
             texts_of(markers),
             framework_pairs,
             progress,
@@ -132,6 +135,7 @@ class KnowledgeBase:
         sources: Iterable[PathLike],
         *,
         framework: Iterable[PathLike] = (),
+        program: Iterable[PathLike] = (),
         markers: Iterable[str] = (),
         framework_pairs: bool = False,
         progress: Progress = no_progress,
@@ -142,6 +146,7 @@ class KnowledgeBase:
                 contents,
                 _paths(sources),
                 _paths(framework),
+                _paths(program),
                 texts_of(markers),
                 framework_pairs,
                 progress,
@@ -223,6 +228,21 @@ class KnowledgeBase:
     @property
     def framework(self) -> tuple[Path, ...]:
         return self._manifest.framework
+
+    @property
+    def program(self) -> tuple[Path, ...]:
+        """The source of the program under test."""
+        return self._manifest.program
+
+    @property
+    def test_paths(self) -> tuple[Path, ...]:
+        """The files and folders of tests that were named, whether or not they mark steps."""
+        return tuple(source.path for source in self._manifest.sources)
+
+    def test_files(self) -> list[Path]:
+        """The Python files in `test_paths` as they are now, without those that were removed."""
+        present = filter(Path.exists, self.test_paths)
+        return sorted(set(files_to_mine(self._manifest, present)))
 
     @property
     def markers(self) -> tuple[str, ...]:

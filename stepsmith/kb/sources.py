@@ -30,6 +30,8 @@ class Change:
     removed: int = 0
     files: int = 0
     """How many were read."""
+    tests: int = 0
+    """How many whole tests those files hold, with or without steps."""
     skipped: tuple[tuple[str, str], ...] = ()
     """Each file that could not be read, and why."""
 
@@ -42,18 +44,19 @@ def add_sources(
     contents: Contents,
     sources: Sequence[Path],
     framework: Sequence[Path],
+    program: Sequence[Path],
     markers: Iterable[str],
     framework_pairs: bool,
     progress: Progress,
 ) -> Change:
     from stepsmith.kb.pairfiles import PAIR_SUFFIXES
 
-    if not (sources or framework or framework_pairs):
+    if not (sources or framework or framework_pairs or (program and contents.manifest.seen)):
         raise InputError(
             "there is nothing to read. Name test files, folders of them or pair files, "
             "or the framework's source with --framework."
         )
-    check_exists(*sources, *framework)
+    check_exists(*sources, *framework, *program)
     tests = [path for path in sources if path.is_dir() or path.suffix.lower() == ".py"]
     pair_files = [path for path in sources if path not in tests]
     for path in pair_files:
@@ -66,6 +69,7 @@ def add_sources(
     contents.manifest = replace(
         readmitted(manifest, set(map(resolved, [*tests, *framework]))),
         framework=tuple(dict.fromkeys([*manifest.framework, *map(resolved, framework)])),
+        program=tuple(dict.fromkeys([*manifest.program, *map(resolved, program)])),
         markers=tuple(dict.fromkeys([*manifest.markers, *markers])),
     )
     before = list(contents.pairs)
@@ -77,7 +81,9 @@ def add_sources(
     only_framework = origins <= {"framework"} and contents.manifest.framework
     if framework_pairs or only_framework or (framework and "framework" in origins):
         reader.mine_framework()
-    change = change_of(before, contents, files=reader.files, skipped=tuple(reader.skipped))
+    change = change_of(
+        before, contents, files=reader.files, tests=reader.tests, skipped=tuple(reader.skipped)
+    )
     named = [resolved(path) for path in tests]
     left_out = sorted({e.path for e in contents.manifest.excluded if is_in(e.path, named)})
     if left_out:
@@ -86,7 +92,9 @@ def add_sources(
             shown(left_out[0]),
             f" and {len(left_out) - 1} more" * (len(left_out) > 1),
         )
-    if not (reader.found or change.removed or (before and (left_out or not sources))):
+    had_content = bool(before or manifest.sources)
+    found = reader.found or reader.tests or change.removed
+    if not (found or (had_content and (left_out or not sources))):
         raise InputError(_nothing_found([*sources, *framework], reader))
     return change
 
@@ -117,6 +125,7 @@ class _Reader:
         self.progress = progress
         self.found = 0
         self.files = 0
+        self.tests = 0
         self.drafts = 0
         self.skipped: list[tuple[str, str]] = []
 
@@ -220,6 +229,7 @@ class _Reader:
         self.contents.add(*admitted(self.contents.manifest, mined))
         self.found += len(mined.pairs)
         self.files += len(mined.files)
+        self.tests += mined.tests
         self.drafts += mined.drafts
         for file, reason in mined.skipped:
             name = shown(root / file) if root else file
@@ -239,8 +249,8 @@ def _nothing_found(paths: Sequence[Path], reader: _Reader) -> str:
     if not reader.files:
         return f"found no Python files in {where}. Name a folder of tests, or each pair file."
     return (
-        f"found no steps in {where}. If your tests mark steps in a way of their own, name it with "
-        "--marker NAME. With no marked tests, --framework PATH makes pairs from docstrings."
+        f"found no tests and no steps in {where}. If your tests mark steps in a way of their own, "
+        "name it with --marker NAME. With no tests, --framework PATH makes pairs from docstrings."
     )
 
 
@@ -252,7 +262,7 @@ def remove_sources(contents: Contents, sources: Sequence[Path], steps: Sequence[
     paths = [resolved(path) for path in sources]
     listed = [*manifest.framework, *(source.path for source in manifest.sources)]
     for given, path in zip(sources, paths, strict=True):
-        named = (*listed, *(entry.path for entry in manifest.excluded))
+        named = (*listed, *manifest.program, *(entry.path for entry in manifest.excluded))
         is_listed = any(known.is_relative_to(path) for known in named)
         is_mined = path.exists() and (path.is_dir() or path.suffix == ".py") and is_in(path, listed)
         if not (is_listed or is_mined or any(map(_under([path]), before))):
@@ -291,6 +301,7 @@ def remove_sources(contents: Contents, sources: Sequence[Path], steps: Sequence[
         sources=tuple(source for source in manifest.sources if source.path in staying),
         excluded=tuple(sorted(excluded)),
         framework=tuple(path for path in manifest.framework if path in staying),
+        program=tuple(path for path in manifest.program if not is_in(path, paths)),
     )
     return Change(removed=len(before) - len(contents.pairs))
 

@@ -49,6 +49,7 @@ class Manifest:
     sources: tuple[Source, ...] = ()
     excluded: tuple[Exclusion, ...] = ()
     framework: tuple[Path, ...] = ()
+    program: tuple[Path, ...] = ()
     markers: tuple[str, ...] = ()
     other: dict[str, Any] = field(default_factory=dict)
     """Keys that a later release added, which are written back."""
@@ -101,6 +102,7 @@ def read_manifest(folder: Path, text: str | None = None) -> Manifest:
             sources=tuple(_source(entry, folder) for entry in _list(data, "sources")),
             excluded=tuple(_exclusion(entry, folder) for entry in _list(data, "excluded")),
             framework=tuple(_path(entry, folder) for entry in _list(data, "framework")),
+            program=tuple(_path(entry, folder) for entry in _list(data, "program")),
             markers=tuple(map(_text, _list(data, "markers"))),
             other=data,
             seen=seen,
@@ -175,6 +177,8 @@ def _manifest_text(manifest: Manifest, folder: Path) -> str:
         "framework": [relative(path, folder) for path in manifest.framework],
         "markers": list(manifest.markers),
     }
+    if manifest.program:
+        data["program"] = [relative(path, folder) for path in manifest.program]
     members = (
         f"  {_json(key)}: {_one_a_line(value)}" for key, value in (data | manifest.other).items()
     )

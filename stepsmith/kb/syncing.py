@@ -141,6 +141,7 @@ def _manifest(folder: Path, mended: list[str]) -> Manifest:
         sources=_merged(base.sources, ours.sources, theirs.sources),
         excluded=_merged(base.excluded, ours.excluded, theirs.excluded),
         framework=_merged(base.framework, ours.framework, theirs.framework),
+        program=_merged(base.program, ours.program, theirs.program),
         markers=_merged(base.markers, ours.markers, theirs.markers),
         other=theirs.other | ours.other,
     )

@@ -170,7 +170,9 @@ def test_force_keeps_what_is_not_ours(kb, cli):
     [
         (["build"], "nothing to read"),
         (["build", "gone"], "gone does not exist"),
-        (["build", "plain.py"], "found no steps"),
+        (["build", "plain.py"], "found no tests"),
+        (["build", "one.csv", "--program", "gone"], "gone does not exist"),
+        (["build", "--program", "plain.py"], "nothing to read"),
         (["build", "notes.txt"], "neither Python nor a pair file"),
         (["build", "one.csv", "--embedder", "./gone"], "does not exist"),
         (["build", "one.csv", "--kb", "notes.txt"], "is a file"),

@@ -13,7 +13,7 @@ from stepsmith.kb.mining.generated import FoundTest, accepted_steps, find_tests,
 from stepsmith.kb.mining.markers import Markers
 from stepsmith.kb.mining.module_needs import ModuleNeeds
 from stepsmith.kb.mining.needs import FunctionNeeds
-from stepsmith.kb.mining.outline import outlines
+from stepsmith.kb.mining.outline import functions_of, outlines
 from stepsmith.kb.mining.shapes import FileShapes
 from stepsmith.kb.mining.style import learn_style, suite_folder
 from stepsmith.kb.mining.surroundings import Registry
@@ -35,6 +35,8 @@ class Mined:
     """Each file that could not be read, and why. Files are named as in `Pair.file`."""
     files: list[str] = field(default_factory=list)
     """The files that were read, with or without pairs."""
+    tests: int = 0
+    """How many whole tests the files hold, with or without steps. Drafts do not count."""
     drafts: int = 0
     """How many generated steps were left out, since no one has accepted them."""
 
@@ -89,7 +91,7 @@ def mine(
             mined.pairs += pairs
             mined.shapes.append(shape)
     progress("Mining tests", len(paths), len(paths))
-    mined.drafts = miner.drafts
+    mined.tests, mined.drafts = miner.tests, miner.drafts
     return mined
 
 
@@ -147,6 +149,7 @@ class _Miner:
         self.markers = Markers(markers)
         self.reviewed = reviewed
         self.refused = refused
+        self.tests = 0
         self.drafts = 0
         self.tree = SourceTree([suite, *framework])
         self.finder = KeyFinder(self.tree)
@@ -166,6 +169,8 @@ class _Miner:
         ledgers = read_ledgers(module.source, module.path.name)
         found = {outline.node: outline for outline in outlines(module, self.markers, self.style)}
         generated = {t.outline: t for t in find_tests(module, ledgers, self.named) if t}
+        drafts = {outline.node for outline in generated}
+        self.tests += sum(o.is_test and o.node not in drafts for o in functions_of(module))
         for outline in (found | {outline.node: outline for outline in generated}).values():
             repeat = taken[outline.name] = taken.get(outline.name, 0) + 1
             outline.name += f"#{repeat}" if repeat > 1 else ""
@@ -173,6 +178,7 @@ class _Miner:
             if pairs := list(
                 self._pairs(scope, relative_path(path, self.root), generated.get(outline))
             ):
+                self.tests += outline in generated
                 yield pairs, shapes.of(scope)
 
     def _pairs(self, scope: FunctionNeeds, file: str, test: FoundTest | None) -> Iterator[Pair]:
