@@ -33,6 +33,7 @@ UNRESOLVED = "Unresolved step"
 CONFLICT = f"{UNRESOLVED}, edited here and changed in the procedure"
 COMMENT_MARKER = "# {text}"
 MET_BY = "# Met by: "
+PRECONDITION = "Precondition: "
 
 _PREFIX = "# stepsmith: "
 _LEDGER_LINE = re.compile(r"^# ?stepsmith: ?(.*?)[ \t]*$\n?", re.MULTILINE)
@@ -60,6 +61,11 @@ def step_text(step: Step) -> str:
             stop = "" if not text or text.endswith((".", "!", "?", ":")) else "."
             text = f"{text}{stop} {heading}: {part.strip()}".lstrip()
     return text
+
+
+def is_precondition(step: Step) -> bool:
+    """Whether a step stands for a state that the test starts from."""
+    return step.phase == "setup" and step.action.startswith(PRECONDITION)
 
 
 def unresolved_statement(text: str, *, conflict: bool = False) -> str:

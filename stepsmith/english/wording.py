@@ -102,6 +102,8 @@ def stem(word: str) -> str:
 
 @lru_cache(maxsize=131072)
 def read(text: str) -> Wording:
+    # A learned precondition keeps its heading, which is no part of what it asks for.
+    text = text.removeprefix("Precondition: ")
     # "On the router, add a route" says what "Add a route on the router" does.
     fronted = _FRONTED.fullmatch(text)
     raw = [*_scan(fronted[2]), *_scan(fronted[1])] if fronted else _scan(text)

@@ -1,7 +1,7 @@
 """Drafting one step: retrieve known code, adapt it and check it."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from stepsmith.generation.options import Options
 from stepsmith.generation.planning.outline import Draft, Situation, Status
 from stepsmith.generation.prompts import Example
 from stepsmith.generation.reuse.composing import Composer
+from stepsmith.generation.reuse.preconditions import met_by_fixture
 from stepsmith.generation.reuse.ranking.candidates import (
     Affinity,
     Candidate,
@@ -44,8 +45,6 @@ class Outcome:
 
     draft: Draft
     request: Request | None = None
-    wants: dict[str, str] = field(default_factory=dict)
-    """Variables that the step lacks, each with the role it has in the known test."""
 
 
 class Drafter:
@@ -140,6 +139,9 @@ class Drafter:
         self, situation: Situation, ranked: list[Candidate], examples: tuple[Pair, ...]
     ) -> Outcome:
         """The best that can be done with no model."""
+        dependencies = self.checker.dependencies
+        if situation.task.precondition and (met := met_by_fixture(situation, dependencies)):
+            return Outcome(met)
         if not ranked:
             return Outcome(Draft(code="", status="unresolved", problems=(_NOTHING_NEAR,)))
         sure = [c for c in ranked if c.is_equivalent and not c.doubts]
@@ -148,16 +150,10 @@ class Drafter:
             draft = self.adapted(situation, candidate, examples)
             if draft.status != "unresolved":
                 return Outcome(draft)
-        wants = {
-            name: self.catalogue.roles_before(candidate.index).get(name, "")
-            for candidate in (sure or ranked)[:1]
-            if candidate.index >= 0
-            for name in candidate.renaming.missing
-        }
         guess = self.adapted(situation, ranked[0], examples)
         if guess.status == "unresolved" and (call := self._composed(situation, ranked, examples)):
             return Outcome(call)
-        return Outcome(guess, wants=wants)
+        return Outcome(guess)
 
     def _composed(
         self, situation: Situation, ranked: list[Candidate], examples: tuple[Pair, ...]

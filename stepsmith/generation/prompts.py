@@ -116,6 +116,8 @@ def full_request(
     closing = f"Write the code for this step.\n{STEP_HEADING} {one_line(task.text)}"
     if task.verifies:
         closing += "\nIt is an expected result: the code must fail when it is not so."
+    elif task.precondition:
+        closing += "\nIt is a precondition: the code must bring this state about."
     left = recipe.prompt_tokens - estimate_tokens(_SYSTEM + closing) - 100
     sections: dict[str, str] = {}
 

@@ -1,16 +1,12 @@
 """Drafting many tests side by side, in the way that suits how the model delivers."""
 
-import ast
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 
-from stepsmith import pycode
-from stepsmith.codebase.scope import is_telling, roles
 from stepsmith.generation.drafter import Drafter, Outcome
 from stepsmith.generation.planning.outline import Draft, Outline, Situation
 from stepsmith.generation.reuse.ranking.candidates import Affinity, affinity_of
@@ -50,8 +46,6 @@ class Walk:
         for index, task in enumerate(self.outline.tasks):
             if task.wanted:
                 outcome = self._outcome(situation)
-                if outcome.wants and (amended := self._amend(situation, outcome.wants)):
-                    situation, outcome = amended
                 self.drafts[index] = outcome.draft
                 if outcome.request:
                     requests[index] = outcome.request
@@ -74,47 +68,6 @@ class Walk:
             ranked = self.drafter.rank(situation, lambda: self._affinity)
             self._settling[index] = state, Settling(self.drafter, situation, ranked)
         return self._settling[index][1].outcome(self._replies[index])
-
-    def _amend(
-        self, situation: Situation, wants: dict[str, str]
-    ) -> tuple[Situation, Outcome] | None:
-        """Let earlier steps keep results that they threw away, if that resolves this one."""
-        if not self.drafter.recipe.repair:
-            return None
-        drafts = list(self.drafts)
-        for name, role in wants.items():
-            options = [
-                (index, code)
-                for index, draft in enumerate(drafts[: situation.index])
-                if draft and self.outline.tasks[index].known is None and is_telling(role)
-                if (code := _keeping(draft.code, name, role))
-            ]
-            if len(options) != 1:
-                return None
-            ((index, code),) = options
-            draft = drafts[index]
-            assert draft
-            status = "adapted" if draft.status == "reused" else draft.status
-            drafts[index] = replace(draft, code=code, status=status)
-        again = Situation(self.outline, 0, self.outline.start)
-        for task, draft in zip(self.outline.tasks[: situation.index], drafts, strict=False):
-            again = again.after(task.known or draft)
-        outcome = self._outcome(again)
-        if outcome.draft.status == "unresolved":
-            return None
-        self.drafts = drafts
-        return again, outcome
-
-
-def _keeping(code: str, name: str, role: str) -> str:
-    """The code with the result of one of its calls bound to a name, or ""."""
-    tree, lines = pycode.parse(code), code.split("\n")
-    for statement in tree.body if tree else ():
-        is_call = isinstance(statement, ast.Expr) and statement.col_offset == 0
-        if is_call and roles(f"{name} = {ast.unparse(statement)}").get(name) == role:
-            lines[statement.lineno - 1] = f"{name} = {lines[statement.lineno - 1]}"
-            return "\n".join(lines)
-    return ""
 
 
 def first_requests(drafter: Drafter, outlines: Sequence[Outline]) -> list[Request]:

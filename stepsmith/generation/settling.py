@@ -15,6 +15,7 @@ from stepsmith.generation.reuse.misreadings import misreadings, unsupported
 from stepsmith.generation.reuse.ranking.candidates import Candidate, comparable
 from stepsmith.generation.reuse.validation import WEAKENED
 from stepsmith.llm import Model, Reply, Request
+from stepsmith.marks import met_by
 
 # Below these confidences, a large model does better than known code for the very same step.
 _SURE_AMONG_RIVALS, _SURE_ALONE = 0.5, 0.35
@@ -62,7 +63,7 @@ class Settling:
         if can_repair and len(replies) <= self.recipe.repairs and reply.finish != "refused":
             last = self._attempts[-1]
             request = prompts.repair_request(self._request, last.code, last.problems, self.recipe)
-        return Outcome(best, request, known.wants)
+        return Outcome(best, request)
 
     @cached_property
     def _known(self) -> Outcome:
@@ -77,6 +78,8 @@ class Settling:
         draft = self._known.draft
         if draft.status == "unresolved":
             return True
+        if met_by(draft.code):
+            return False
         if model.continues or not self.drafter.calibrated or draft.examples[0].origin == "learned":
             return False
         same = [candidate for candidate in self.ranked if candidate.means_the_same]

@@ -102,11 +102,30 @@ def test_export_and_pair_file(cli):
     assert {(pair.step, pair.code) for pair in KnowledgeBase.open("copy").pairs} == stored
 
 
+def without_the_precondition():
+    """Release 0.1 wrote no step for a precondition. This leaves the steps that it did write."""
+    replace_in("inbox.md", "Preconditions:\n\n- The filter is on.\n", "")
+    (ledger,) = read_ledgers(source := text_of("generated/test_inbox.py"), "")
+    Path("generated/test_inbox.py").write_text(
+        source.replace(ledger.about.render(), ""), encoding="utf-8"
+    )
+
+
+def test_a_precondition_that_had_no_step_is_new(cli):
+    assert "is new in the procedure" in cli("check", "generated").out
+    outcome = cli("generate", "inbox.md", "--out", "generated/test_inbox.py", *NO_MODEL, "--json")
+    new, *old = outcome.json["procedures"][0]["steps"]
+    assert (new["label"], new["status"]) == ("P1", "unresolved")
+    assert [step["status"] for step in old] == ["adapted", "reused", "unresolved", "reused"]
+    assert 'desk.inbox == ["Grüße aus Köln"]  # By hand.' in text_of("generated/test_inbox.py")
+
+
 def test_generated_tests_show_no_drift(cli):
-    assert_holds(cli("check", "generated", "--json").json, record("printed/check.json"))
     for path in Path("generated").iterdir():
         (ledger,) = read_ledgers(text_of(path), path.name)
         assert text_of(path).startswith(ledger.render())
+    without_the_precondition()
+    assert_holds(cli("check", "generated", "--json").json, record("printed/check.json"))
 
 
 @pytest.mark.parametrize(
@@ -117,6 +136,7 @@ def test_generated_tests_show_no_drift(cli):
     ],
 )
 def test_a_generated_test_is_left_as_it_is(cli, document, name, states):
+    without_the_precondition()
     path = Path(f"generated/test_{name}.py")
     before = path.read_bytes()
     (test,) = cli("generate", document, "--out", path, *NO_MODEL, "--json").json["procedures"]
@@ -131,7 +151,7 @@ def test_a_hand_edit_outlives_a_change_of_its_step(cli):
     replace_in("inbox.md", 'holds "Grüße aus Köln"', 'holds "Köln"')
     outcome = cli("generate", "inbox.md", "--out", "generated/test_inbox.py", *NO_MODEL, "--json")
     steps = outcome.json["procedures"][0]["steps"]
-    assert [step["conflict"] for step in steps] == [False, True, False, False]
+    assert [step["conflict"] for step in steps] == [False, False, True, False, False]
     assert 'desk.inbox == ["Grüße aus Köln"]  # By hand.' in text_of("generated/test_inbox.py")
 
 

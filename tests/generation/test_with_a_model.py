@@ -105,15 +105,6 @@ def test_a_marker_and_a_function_around_the_reply_are_removed(ask):
     assert ask(STEPS, [reply])[1]["code"] == GOOD
 
 
-def test_an_earlier_step_is_amended_to_keep_what_a_later_one_needs(git, ask):
-    steps = ask(
-        ['Create a branch "b"', 'Bring "b" in', "Verify that the merge was a fast-forward"],
-        ['repo.merge("b")'],
-    )
-    assert steps[1]["code"] == 'outcome = repo.merge("b")'
-    assert (steps[2]["status"], len(ask.prompts)) == ("reused", 1)
-
-
 def test_a_provider_that_dies_midway_costs_no_reply(git, monkeypatch):
     monkeypatch.setenv("STEPSMITH_RETRIES", "0")
     git.write("new.md", f"1. {RENAME}\n2. Water the plants\n")

@@ -69,7 +69,7 @@ def test_the_static_checks_see_what_a_file_itself_provides(project, old, new, ex
         ([OPEN, READ], {}, ["is no longer a step"]),
         ([READ, OPEN, PUMP], {}, ["stands elsewhere"]),
         ([OPEN, PUMP], {"cleanup": [READ]}, ["is now a clean-up step"]),
-        ([OPEN, PUMP, READ], {"preconditions": ["It is cold"]}, ["preconditions"]),
+        ([OPEN, PUMP, READ], {"preconditions": ["It is cold"]}, ["is new", "preconditions"]),
         ([OPEN, PUMP, READ], {"id": "TC-2"}, ['no longer has the case "TC-1"']),
     ],
 )

@@ -32,6 +32,8 @@ class Task:
     text: str
     verifies: bool = False
     """An expected result, which has to become something that can fail."""
+    precondition: bool = False
+    """A state that the test starts from, which its code has to bring about."""
     wanted: bool = True
     """False for a step that is only there as context."""
     known: Draft | None = None
@@ -45,7 +47,7 @@ class Outline:
     title: str
     tasks: tuple[Task, ...]
     background: str = ""
-    """The procedure's description and preconditions."""
+    """The procedure's description."""
     start: Scope = field(default_factory=Scope)
     """What the test has before its first step."""
 

@@ -11,7 +11,7 @@ from stepsmith.english import vocabulary, wording
 from stepsmith.english.wording import PARAMETER, identifier
 from stepsmith.errors import InputError
 from stepsmith.generation.planning.outline import Draft, Outline, Status, Task
-from stepsmith.marks import step_text
+from stepsmith.marks import PRECONDITION, is_precondition, step_text
 from stepsmith.records import Need, Procedure, Step
 
 _LABEL = r"#?([\w.]*\w)"
@@ -30,7 +30,7 @@ _WORST_FIRST: tuple[Status, ...] = ("unresolved", "generated", "adapted", "reuse
 class Plan:
     procedure: Procedure
     steps: tuple[Step, ...]
-    """The procedure's own, and one for each result that it expects as a whole."""
+    """The procedure's own, and one for each precondition and each result of the whole case."""
     outline: Outline
     tasks_of: tuple[range, ...]
     """Each step's tasks: its action and its expected result are drafted apart."""
@@ -50,7 +50,11 @@ class Plan:
 
 
 def steps_to_write(procedure: Procedure) -> tuple[Step, ...]:
-    """In the order in which they run: clean-up last, after the results of the whole case."""
+    """In the order in which they run: preconditions, steps, results of the whole case, clean-up."""
+    preconditions = [
+        Step(label=f"P{number}", action=PRECONDITION + text.strip(), phase="setup")
+        for number, text in enumerate(procedure.preconditions, 1)
+    ]
     steps = [
         replace(step, phase="cleanup") if _closes(procedure.steps[place:]) else step
         for place, step in enumerate(procedure.steps)
@@ -63,7 +67,8 @@ def steps_to_write(procedure: Procedure) -> tuple[Step, ...]:
         Step(label=f"U{number}", action=each.text, where=each.where, problem=each.problem)
         for number, each in enumerate(procedure.unread, 1)
     ]
-    return tuple(sorted([*steps, *results], key=lambda step: step.phase == "cleanup"))
+    in_order = sorted([*steps, *results], key=lambda step: step.phase == "cleanup")
+    return (*preconditions, *in_order)
 
 
 def _closes(rest: Sequence[Step]) -> bool:
@@ -93,6 +98,8 @@ def plan(
         is_code = not step.problem and not _REFERS_TO_STEPS.match(step.action)
         if known and place in known:
             tasks.append(Task(text=whole, wanted=False, known=known[place]))
+        elif is_precondition(step):
+            tasks.append(Task(text=whole.removeprefix(PRECONDITION), precondition=True))
         elif words and whole in words:
             tasks.append(Task(text=words[whole], verifies=wording.read(whole).verifies))
         elif is_code and step.action and as_a_whole(whole):
@@ -109,9 +116,7 @@ def plan(
     outline = Outline(
         title=procedure.title,
         tasks=tuple(named),
-        background=" ".join(
-            [procedure.description, *map("Precondition: {}".format, procedure.preconditions)]
-        ),
+        background=procedure.description,
         start=start.after("", [Need("parameter", name, "") for name in columns.values()]),
     )
     return Plan(procedure, steps, outline, tuple(tasks_of), columns)

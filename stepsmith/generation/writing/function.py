@@ -12,7 +12,7 @@ from stepsmith.generation.planning.outline import Draft
 from stepsmith.generation.planning.plan import Plan
 from stepsmith.generation.writing.body import body_of, marked, marker_for, with_cleanup
 from stepsmith.generation.writing.frame import Frame, is_title, parameter_name
-from stepsmith.marks import step_text
+from stepsmith.marks import met_by, step_text
 from stepsmith.records import Need, Procedure
 
 
@@ -59,6 +59,7 @@ def write_function(test: Drafted, frame: Frame, *, is_method: bool, is_pytest: b
     body = "\n\n".join(filter(None, ["\n".join(opening), steps, "\n".join(footer)]))
 
     used = set(pycode.names(body).free) - set(plan.columns.values())
+    used |= set(map(met_by, test.bodies))
     inputs = [n for n in needs if n.kind == "fixture" or (n.kind == "parameter" and n.code)]
     parameters = {parameter_name(parameter): parameter for parameter in shape.parameters}
     for need in (need for need in inputs if need.name in used):
