@@ -23,7 +23,7 @@ from stepsmith.kb.sources import shown
 from stepsmith.kb.symbols import Module, python_files, read_module
 from stepsmith.kb.symbols.module import parse_module
 from stepsmith.kb.symbols.paths import absolute, text_or_nothing
-from stepsmith.marks import CONFLICT, Ledger, Reading, notice_of, read_ledgers, step_text
+from stepsmith.marks import CONFLICT, Ledger, Reading, met_by, notice_of, read_ledgers, step_text
 from stepsmith.procedures import read_document
 from stepsmith.records import Procedure, Progress, no_progress
 from stepsmith.review.drift import Comparison, compare, procedure_of
@@ -200,7 +200,7 @@ def _notices(outline: Outline) -> Iterator[Finding]:
 def _empty_steps(test: FoundTest) -> Iterator[Finding]:
     for step in test.of_entry.values():
         is_waived = re.search("#.*stepsmith-ignore", f"{step.header}\n{step.code}")
-        if (not step.body or step.section.is_empty) and not is_waived:
+        if (not step.body or step.section.is_empty) and not (is_waived or met_by(step.code)):
             yield Finding(kind="unresolved", line=step.line, message="the step has no code")
 
 

@@ -18,6 +18,7 @@ from stepsmith.marks import (
     Entry,
     comments_print,
     line_prints,
+    met_by,
     notices,
     step_text,
     text_print,
@@ -144,7 +145,8 @@ class Revision:
             problems = [_CONFLICT] if standing.in_conflict else noted or ["it still has no code"]
             code = without_notices(standing.code) or _noted_draft(standing.code)
             return Draft(code=code, status="unresolved", problems=tuple(problems))
-        if not match.placed.body or match.placed.section.is_empty:
+        is_empty = not match.placed.body or match.placed.section.is_empty
+        if is_empty and not met_by(standing.code):
             return Draft(code="", status="unresolved", problems=("the step has no code",))
         reworded = () if match.is_titled or match.changed else ("its marker was reworded by hand",)
         if standing.edited or match.entry is None:
