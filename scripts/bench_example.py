@@ -19,9 +19,9 @@ from pathlib import Path
 
 from stepsmith import pycode
 from stepsmith.errors import UnfinishedError
-from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.job import Job
 from stepsmith.generation.options import Options
+from stepsmith.generation.recipes.stepwise.drafter import Drafter
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.mining import steps_of
 from stepsmith.llm import open_model

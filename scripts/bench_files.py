@@ -15,10 +15,10 @@ from pathlib import Path
 
 from held_out import add_split_arguments, split
 
-from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.job import Job
 from stepsmith.generation.options import Options
 from stepsmith.generation.planning.outline import tests_of, title_of
+from stepsmith.generation.recipes.stepwise.drafter import Drafter
 from stepsmith.llm import open_model
 from stepsmith.settings import Settings
 

@@ -15,9 +15,9 @@ from held_out import add_split_arguments, split
 from stepsmith.errors import UnfinishedError
 from stepsmith.eval.runs import Prediction, Run, compare
 from stepsmith.eval.wording import with_interval
-from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.options import choose_options
 from stepsmith.generation.planning.outline import outline_of, tests_of
+from stepsmith.generation.recipes.stepwise.drafter import Drafter
 from stepsmith.generation.scheduler import draft_all
 from stepsmith.kb.curation.holdout import is_scored
 from stepsmith.llm import open_model

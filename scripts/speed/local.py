@@ -10,10 +10,10 @@ from held_out import fifth
 from speed.bench import Bench, ours, write_lines
 from stepsmith import KnowledgeBase, Settings
 from stepsmith.eval.statistics import intervals, units_of
-from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.options import Options
 from stepsmith.generation.planning.outline import outline_of, tests_of
-from stepsmith.generation.replies import read_reply
+from stepsmith.generation.recipes.stepwise.drafter import Drafter
+from stepsmith.generation.recipes.stepwise.replies import read_reply
 from stepsmith.generation.scheduler import first_requests
 from stepsmith.llm import Reply, Request, open_model
 from stepsmith.llm.text import cut_at_stop

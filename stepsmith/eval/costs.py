@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from stepsmith.eval.cells import Bench, Cell, requests_of
 from stepsmith.eval.runs import Json
-from stepsmith.generation.prompts import prompt_tokens
+from stepsmith.generation.recipes.stepwise.prompts import prompt_tokens
 
 
 def cost_of(cells: Sequence[Cell], bench: Bench) -> Json:

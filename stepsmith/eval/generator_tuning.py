@@ -7,7 +7,7 @@ from stepsmith.errors import InputError, write_error
 from stepsmith.eval.cells import Bench, Cell, run_cell
 from stepsmith.eval.runs import Json, compare
 from stepsmith.eval.tuning import three_parts
-from stepsmith.generation.reuse.teaching import exercises
+from stepsmith.generation.recipes.stepwise.exercises import exercises
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.curation.holdout import Split
 from stepsmith.llm import open_model

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from stepsmith.errors import InputError
 from stepsmith.files import write_atomic
-from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.options import choose_options
 from stepsmith.generation.planning.outline import Outline
 from stepsmith.generation.planning.targets import Case, Planner, Target
-from stepsmith.generation.prompts import prompt_tokens
+from stepsmith.generation.recipes.stepwise.drafter import Drafter
+from stepsmith.generation.recipes.stepwise.prompts import prompt_tokens
 from stepsmith.generation.results import Estimate, GeneratedTest, Generation
 from stepsmith.generation.scheduler import Drafts, draft_all, first_requests
 from stepsmith.generation.trial import Trial, with_rejection

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from functools import cached_property
 
-from stepsmith.generation.drafter import Drafter, Outcome
 from stepsmith.generation.planning.outline import Draft, Outline, Situation
+from stepsmith.generation.recipes.stepwise.attempts import StepAttempts
+from stepsmith.generation.recipes.stepwise.drafter import Drafter, Outcome
 from stepsmith.generation.reuse.ranking.candidates import Affinity, affinity_of
-from stepsmith.generation.settling import Settling
 from stepsmith.llm import Model, Reply, Request
 
 _MOST_THREADS = 256
@@ -32,7 +32,7 @@ class Walk:
         self.drafts: Drafts = [None] * len(outline.tasks)
         self.finished = 0
         self._replies: list[list[Reply]] = [[] for _ in outline.tasks]
-        self._settling: dict[int, tuple[object, Settling]] = {}
+        self._attempts: dict[int, tuple[object, StepAttempts]] = {}
 
     @cached_property
     def _affinity(self) -> Affinity:
@@ -55,7 +55,7 @@ class Walk:
                     self.finished += 1
             situation = situation.after(task.known or self.drafts[index])
         if not requests:
-            self._settling.clear()
+            self._attempts.clear()
             vars(self).pop("_affinity", None)
         return requests
 
@@ -64,10 +64,10 @@ class Walk:
 
     def _outcome(self, situation: Situation) -> Outcome:
         index, state = situation.index, (situation.scope.code, tuple(situation.scope.needs))
-        if self._settling.get(index, (None,))[0] != state:
+        if self._attempts.get(index, (None,))[0] != state:
             ranked = self.drafter.rank(situation, lambda: self._affinity)
-            self._settling[index] = state, Settling(self.drafter, situation, ranked)
-        return self._settling[index][1].outcome(self._replies[index])
+            self._attempts[index] = state, StepAttempts(self.drafter, situation, ranked)
+        return self._attempts[index][1].outcome(self._replies[index])
 
 
 def first_requests(drafter: Drafter, outlines: Sequence[Outline]) -> list[Request]:

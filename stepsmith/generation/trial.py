@@ -7,8 +7,8 @@ from pathlib import Path
 
 from stepsmith import pycode
 from stepsmith.errors import InputError
-from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.planning.plan import Plan
+from stepsmith.generation.recipes.stepwise.drafter import Drafter
 from stepsmith.generation.results import GeneratedTest
 from stepsmith.generation.scheduler import draft_all
 from stepsmith.marks import UNRESOLVED

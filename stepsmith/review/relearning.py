@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stepsmith.english.wording import read
-from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.planning.outline import Draft
 from stepsmith.generation.planning.plan import Plan
+from stepsmith.generation.recipes.stepwise.drafter import Drafter
 from stepsmith.generation.scheduler import draft_all
 from stepsmith.review.revision import Revision
 

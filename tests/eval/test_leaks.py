@@ -6,7 +6,7 @@ import pytest
 
 from stepsmith.eval import cells
 from stepsmith.eval.cells import Bench, Cell, requests_of
-from stepsmith.generation.prompts import STEP_HEADING
+from stepsmith.generation.recipes.stepwise.prompts import STEP_HEADING
 from stepsmith.kb import KnowledgeBase
 from stepsmith.settings import Settings
 from tests.eval.suite import tags

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from stepsmith.errors import InputError
-from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.job import Job, generate
 from stepsmith.generation.options import Options
+from stepsmith.generation.recipes.stepwise.drafter import Drafter
 
 
 def write_case(name, case, step="Pump 7 litres"):

@@ -10,10 +10,10 @@ from stepsmith.codebase.scope import Scope
 from stepsmith.english import wording
 from stepsmith.errors import InputError
 from stepsmith.files import digest
-from stepsmith.generation.drafter import Drafter
 from stepsmith.generation.planning.handoffs import rewordings
 from stepsmith.generation.planning.outline import Draft, Outline, Task
 from stepsmith.generation.planning.plan import Plan, plan, steps_to_write
+from stepsmith.generation.recipes.stepwise.drafter import Drafter
 from stepsmith.generation.writing.donors import Donors
 from stepsmith.generation.writing.frame import Frame
 from stepsmith.generation.writing.ledger import case_of

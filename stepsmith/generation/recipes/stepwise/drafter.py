@@ -11,10 +11,11 @@ from stepsmith import pycode
 from stepsmith.checks import Checker
 from stepsmith.checks.problems import Undefined
 from stepsmith.errors import InputError
-from stepsmith.generation import prompts
 from stepsmith.generation.options import Options
 from stepsmith.generation.planning.outline import Draft, Situation, Status
-from stepsmith.generation.prompts import Example
+from stepsmith.generation.recipes.stepwise import prompts
+from stepsmith.generation.recipes.stepwise.prompts import Example
+from stepsmith.generation.recipes.stepwise.signatures import Signatures
 from stepsmith.generation.reuse.composing import Composer
 from stepsmith.generation.reuse.preconditions import met_by_fixture
 from stepsmith.generation.reuse.ranking.candidates import (
@@ -29,7 +30,6 @@ from stepsmith.generation.reuse.ranking.features import describe
 from stepsmith.generation.reuse.ranking.ranker import Columns, FixedRanker, Ranker, load_or_fit
 from stepsmith.generation.reuse.stale_values import Readings
 from stepsmith.generation.reuse.validation import Validator
-from stepsmith.generation.signatures import Signatures
 from stepsmith.kb import KnowledgeBase
 from stepsmith.llm import Model, Request
 from stepsmith.records import Pair, Progress, no_progress

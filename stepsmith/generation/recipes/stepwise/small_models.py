@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from rapidfuzz.distance import LCSseq
 
 from stepsmith.generation.planning.outline import Draft
-from stepsmith.generation.replies import Written
+from stepsmith.generation.recipes.stepwise.replies import Written
 from stepsmith.generation.reuse.ranking.candidates import Candidate
 
 _LIKELY_ENOUGH_TO_RESOLVE = 0.3

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from stepsmith import pycode
 from stepsmith.checks import syntax_problem
-from stepsmith.generation import prompts, small_models
-from stepsmith.generation.drafter import Drafter, Outcome
 from stepsmith.generation.planning.outline import Draft, Situation
-from stepsmith.generation.prompts import Example
-from stepsmith.generation.replies import Written, read_reply
+from stepsmith.generation.recipes.stepwise import prompts, small_models
+from stepsmith.generation.recipes.stepwise.drafter import Drafter, Outcome
+from stepsmith.generation.recipes.stepwise.prompts import Example
+from stepsmith.generation.recipes.stepwise.replies import Written, read_reply
 from stepsmith.generation.reuse.misreadings import misreadings, unsupported
 from stepsmith.generation.reuse.ranking.candidates import Candidate, comparable
 from stepsmith.generation.reuse.validation import WEAKENED
@@ -21,7 +21,7 @@ from stepsmith.marks import met_by
 _SURE_AMONG_RIVALS, _SURE_ALONE = 0.5, 0.35
 
 
-class Settling:
+class StepAttempts:
     """One step after one state of its test. Each piece of work on it is done once."""
 
     def __init__(self, drafter: Drafter, situation: Situation, ranked: list[Candidate]) -> None:
@@ -36,10 +36,10 @@ class Settling:
     def outcome(self, replies: Sequence[Reply]) -> Outcome:
         """`replies` are all that the step has had, so they only grow."""
         if len(replies) not in self._outcomes:
-            self._outcomes[len(replies)] = self._settle(replies)
+            self._outcomes[len(replies)] = self._decide(replies)
         return self._outcomes[len(replies)]
 
-    def _settle(self, replies: Sequence[Reply]) -> Outcome:
+    def _decide(self, replies: Sequence[Reply]) -> Outcome:
         known, model = self._known, self.drafter.model
         if model is None or (self.recipe.name == "full" and not self._is_worth_asking(model)):
             return known

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from stepsmith import pycode
-from stepsmith.generation import prompts
-from stepsmith.generation.drafter import Drafter
+from stepsmith.generation.recipes.stepwise import prompts
+from stepsmith.generation.recipes.stepwise.drafter import Drafter
 from stepsmith.generation.reuse.ranking.ranker import rehearsals
 from stepsmith.llm import estimate_tokens
 

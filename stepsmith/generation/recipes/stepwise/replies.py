@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 
 from stepsmith import pycode
-from stepsmith.generation.prompts import DECLINED, STEP_HEADING
+from stepsmith.generation.recipes.stepwise.prompts import DECLINED, STEP_HEADING
 from stepsmith.kb.mining import steps_of
 from stepsmith.llm import Reply, extract_code
 
