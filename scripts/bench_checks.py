@@ -41,7 +41,7 @@ def main() -> None:
         counts["steps", "flagged"] += bool(problems)
         if problems:
             if arguments.show:
-                print(f"flagged: {pair.step}: {problems[0]}")
+                print(f"flagged: {pair.step}: {problems[0].message}")
             continue
         for fault in FAULTS:
             tree = pycode.parse_source(pair.code)

@@ -4,6 +4,7 @@ import ast
 import difflib
 from collections.abc import Callable, Collection, Iterator
 
+from stepsmith.checks.problems import Problem
 from stepsmith.codebase.flow import Flow
 from stepsmith.codebase.types import Instance, Named, Type, Types, decorators_of
 from stepsmith.kb.symbols import Symbol
@@ -17,7 +18,7 @@ _KEEP_SIGNATURES = frozenset(
 
 def api_problems(
     tree: ast.Module, flow: Flow, is_extra: Callable[[str, Symbol], bool]
-) -> Iterator[str]:
+) -> Iterator[Problem]:
     """`is_extra` says whether an attribute may come from a subclass, or be set from outside."""
     stored = {
         node.attr
@@ -26,11 +27,13 @@ def api_problems(
     }
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute) and node.attr not in stored:
-            yield from _attribute_problems(node, flow, is_extra)
+            for message in _attribute_problems(node, flow, is_extra):
+                yield Problem("attribute", message, name=node.attr)
         elif isinstance(node, ast.Call) and (
             target := signature_of(flow.seen.get(node.func), flow.types)
         ):
-            yield from _argument_problems(node, target, flow.types)
+            for message in _argument_problems(node, target, flow.types):
+                yield Problem("call", message, name=callee(node))
 
 
 def _attribute_problems(

@@ -8,21 +8,22 @@ from pathlib import Path
 
 from stepsmith import pycode
 from stepsmith.checks.api import api_problems
-from stepsmith.checks.failing import Failing
+from stepsmith.checks.failing import Failing, opens_with_a_check
 from stepsmith.checks.hazards import hazards
-from stepsmith.checks.problems import CannotFail, Undefined
+from stepsmith.checks.problems import Problem, undefined
 from stepsmith.checks.vacuity import reversed_bounds
 from stepsmith.checks.values import Values
 from stepsmith.codebase.dependencies import Dependencies, is_helper
 from stepsmith.codebase.flow import Flow, Flows
 from stepsmith.codebase.scope import Scope
 from stepsmith.codebase.types import Named, Types
-from stepsmith.english import wording
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.symbols import SourceTree, Symbol, public_api
+from stepsmith.marks import met_by
 from stepsmith.pycode import Function
 from stepsmith.records import Need, Pair
 
+_NOTHING = "the code does nothing"
 _Leaving = ast.Return | ast.Yield | ast.YieldFrom
 
 
@@ -33,7 +34,7 @@ def syntax_problem(code: str) -> str:
         tree = pycode.parse_source(code)
         idle = (ast.Pass, ast.Import, ast.ImportFrom)
         if all(isinstance(n, idle) or _is_bare_value(n) for n in tree.body):
-            return "the code does nothing"
+            return _NOTHING
         pycode.check_compiles(f"async def test():\n{pycode.indent(code)}")
     except SyntaxError as error:
         return f"the code is not valid Python: {error.msg}"
@@ -53,7 +54,8 @@ def _is_bare_value(node: ast.stmt) -> bool:
 class Checker:
     """`hidden` files, such as held-out tests, are treated as absent from the source."""
 
-    def __init__(self, kb: KnowledgeBase, hidden: Collection[Path] = ()) -> None:
+    def __init__(self, kb: KnowledgeBase, hidden: Collection[Path] = (), python: str = "") -> None:
+        self.python = python
         self.kb = kb
         self.tree = SourceTree([*kb.roots, *kb.framework], hidden)
         self.types = Types(self.tree, kb.framework or kb.roots)
@@ -73,17 +75,21 @@ class Checker:
         examples: Sequence[Pair] = (),
         verifies: bool = False,
         near: Path | None = None,
-    ) -> list[str]:
+    ) -> list[Problem]:
         """The problems of a step's code, which draws in `needs` on top of what `scope` has.
 
         `near` is the test's file; without one, imports are resolved as for the first example.
         """
         tree = pycode.parse(code)
+        if met_by(code):
+            if verifies or opens_with_a_check(text):
+                return [Problem("cannot-fail", "the step expects something, and has no code")]
+            return []
         if (problem := syntax_problem(code)) or tree is None:
-            return [problem]
+            return [Problem("empty" if problem == _NOTHING else "syntax", problem)]
         supplied = {need.name for need in needs if need.kind != "mark"} | {"self"}
-        problems: list[str] = [
-            Undefined.of(name)
+        problems = [
+            undefined(name)
             for name in pycode.names(code).free
             if name not in scope and name not in supplied
         ]
@@ -91,8 +97,7 @@ class Checker:
         flow = self.flow(scope, needs, near or self.place_of(examples)).run(code)
         problems += api_problems(tree, flow, self.may_be_extra)
         problems += self._values.problems(text, code, _definitions(scope, every_need))
-        verifies = verifies or wording.read(text).verifies
-        problems += map(CannotFail, self.failing.problems(tree, flow, verifies))
+        problems += self.failing.problems(tree, flow, text, verifies)
         problems += reversed_bounds(text, tree)
         imports = {need.name: need.code for need in every_need if need.kind == "import"}
         problems += hazards(text, code, imports, (pair.code for pair in examples))

@@ -4,14 +4,16 @@ An idiom is learned from a helper's body and from how the team calls it, never f
 """
 
 import ast
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
 from stepsmith import pycode
-from stepsmith.checks.vacuity import CATCH_ALL, is_vacuous, self_fulfilling
+from stepsmith.checks.problems import Problem
+from stepsmith.checks.vacuity import CATCH_ALL, empty_checks, is_vacuous
 from stepsmith.codebase.flow import Flow
-from stepsmith.codebase.types import Named, Types, own_nodes
+from stepsmith.codebase.types import Named, Type, Types, decorators_of, own_nodes
 from stepsmith.english import wording
 from stepsmith.kb.symbols import Symbol
 from stepsmith.pycode import Function, callee, last_name
@@ -21,6 +23,17 @@ from stepsmith.records import Pair
 _LIBRARY_CHECKS = ("raises", "warns", "fail")
 _HELPER_DEPTH = 2
 _FEWEST_USES = 3
+# Calls from outside the team's code that are known to check nothing.
+_INERT = re.compile(
+    r"print|len|str|repr|bool|list|dict|set|tuple|sorted|range|any|all|isinstance|hasattr|expect"
+    r"|(time\.)?sleep|(.*\.)?(?i:_?log(ger|ging)?)\.(debug|info)"
+)
+_CHECKING = re.compile(r"(?i)\W*(verify|assert|(check|confirm|ensure) that)\b")
+
+
+def opens_with_a_check(text: str) -> bool:
+    """Whether a step's first words leave no doubt that it is a verification."""
+    return bool(_CHECKING.match(text))
 
 
 def idiom_name(call: ast.Call) -> str:
@@ -94,22 +107,40 @@ class Failing:
         self.types = types
         self.body_fails = cache(self._body_fails)
 
-    def problems(self, tree: ast.Module, flow: Flow, verifies: bool) -> Iterator[str]:
+    def problems(self, tree: ast.Module, flow: Flow, text: str, expects: bool) -> Iterator[Problem]:
+        """`expects` says that the procedure gives the step an expected result."""
         read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
         called = [
             s
             for s in tree.body
             if not isinstance(s, Function) or s.decorator_list or s.name in read
         ]
-        nodes = list(_live(ast.Module(called, [])))
-        always_true = dict(self.empty_assertions(tree, flow))
-        yield from always_true.values()
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare):
-                yield f"`{ast.unparse(node)}` is compared, and the result is thrown away"
-        nodes = [(node, conditional) for node, conditional in nodes if node not in always_true]
-        if verifies and not always_true and not self._can_fail(nodes, flow):
-            yield "the step verifies something, but nothing in the code fails when it is not so"
+        empty = dict(self.empty_assertions(tree, flow))
+        yield from empty.values()
+        nodes = [found for found in _live(ast.Module(called, [])) if found[0] not in empty]
+        if empty or not (expects or wording.read(text).verifies) or self._can_fail(nodes, flow):
+            return
+        calls = [node for node, _ in nodes if isinstance(node, ast.Call)]
+        is_certain = (expects or opens_with_a_check(text)) and not (
+            any(self._may_fail(call, flow.seen.get(call.func), _HELPER_DEPTH) for call in calls)
+            or any(under and isinstance(n, ast.Assign | ast.AugAssign) for n, under in nodes)
+        )
+        message = "the step verifies something, but nothing in the code fails when it is not so"
+        yield Problem("cannot-fail", message, blocking=is_certain)
+
+    def _may_fail(self, call: ast.Call, target: Type | None, depth: int) -> bool:
+        """Whether a call might hold a check. One that cannot be followed to its end might."""
+        if not (isinstance(target, Named) and isinstance(target.symbol.node, Function)):
+            return not _INERT.fullmatch(callee(call))
+        symbol, body = target.symbol, own_nodes(target.symbol.node)
+        if not depth or target.symbol.node.decorator_list:
+            return True
+        local = self.types.locals_of(symbol)
+        return any(isinstance(node, ast.Assert | ast.Raise) for node in body) or any(
+            self._may_fail(inner, self.types.of(inner.func, local, symbol.module), depth - 1)
+            for inner in body
+            if isinstance(inner, ast.Call)
+        )
 
     def _can_fail(self, nodes: list[tuple[ast.AST, bool]], flow: Flow) -> bool:
         if _fails_plainly(nodes):
@@ -152,10 +183,9 @@ class Failing:
                 return True
         return False
 
-    def empty_assertions(self, tree: ast.Module, flow: Flow) -> Iterator[tuple[ast.Assert, str]]:
+    def empty_assertions(self, tree: ast.Module, flow: Flow) -> Iterator[tuple[ast.AST, Problem]]:
         """Assertions on something that is true even when the check behind it fails."""
-        for assertion in self_fulfilling(tree):
-            yield assertion, f"`{ast.unparse(assertion.test)}` tests only what the step itself set"
+        yield from empty_checks(tree)
         results: dict[str, ast.expr] = {}
         statements = (node for node in ast.walk(tree) if isinstance(node, ast.Assign | ast.Assert))
         for node in sorted(statements, key=lambda node: node.lineno):
@@ -165,14 +195,14 @@ class Failing:
             tested = results.get(node.test.id) if isinstance(node.test, ast.Name) else node.test
             target = flow.seen.get(tested.func if isinstance(tested, ast.Call) else node.test)
             symbol = target.symbol if isinstance(target, Named) else None
-            if is_vacuous(node.test):
-                yield node, f"`assert {ast.unparse(node.test)}` always passes"
-            elif not isinstance(tested, ast.Call):
+            if not isinstance(tested, ast.Call):
                 if symbol and symbol.kind == "function":
-                    yield node, f"`assert {ast.unparse(node.test)}` always passes: it is not called"
+                    why = f"`assert {ast.unparse(node.test)}` always passes: it is not called"
+                    yield node, Problem("cannot-fail", why, not decorators_of(symbol.node))
             elif self._returns_verdict(tested, symbol):
                 name = last_name(tested)
-                yield node, f"{name}() returns True or a message, and both pass; test it `is True`"
+                why = f"{name}() returns True or a message, and both pass; test it `is True`"
+                yield node, Problem("cannot-fail", why, blocking=symbol is not None)
 
     def _returns_verdict(self, call: ast.Call, symbol: Symbol | None) -> bool:
         if symbol and isinstance(symbol.node, Function):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from stepsmith import pycode
-from stepsmith.checks.problems import Hazard
+from stepsmith.checks.problems import Problem
 from stepsmith.english.wording import pieces
 from stepsmith.pycode import callee
 
@@ -25,6 +25,8 @@ _HAZARDS = {
         "delete remove erase wipe",
     ),
 }
+# These can do harm far outside a test, so they wait for a person. The others are only doubts.
+_FAR_REACHING = re.compile(rf"{_HAZARDS['runs a shell command or other code'][0]}|.*\.rmtree")
 _ENDS_THE_TEST = re.compile(
     r"(pytest\.)(skip|xfail|exit|importorskip)|self\.skipTest|sys\.exit|os\._exit|exit|quit"
 )
@@ -52,7 +54,7 @@ def _calls(code: str, imports: Mapping[str, str]) -> Iterator[str]:
 
 def hazards(
     text: str, code: str, imports: Mapping[str, str], examples: Iterable[str]
-) -> Iterator[str]:
+) -> Iterator[Problem]:
     calls = list(dict.fromkeys(_calls(code, imports)))
     found = [
         (call, what)
@@ -66,4 +68,10 @@ def hazards(
         shown = {call for example in examples for call in _calls(example, imports)}
         for call, what in found:
             if call not in shown:
-                yield Hazard.of(call.removeprefix("_."), what)
+                name, ends = call.removeprefix("_."), bool(_ENDS_THE_TEST.fullmatch(call))
+                yield Problem(
+                    "skip" if ends else "hazard",
+                    f"`{name}` {what}, which no example and no step calls for",
+                    blocking=ends or bool(_FAR_REACHING.fullmatch(call)),
+                    name=name,
+                )

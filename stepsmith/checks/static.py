@@ -3,22 +3,24 @@
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from stepsmith import pycode
 from stepsmith.checks import Checker
-from stepsmith.checks.problems import Hazard
+from stepsmith.checks.problems import Problem
 from stepsmith.codebase.scope import Scope
 from stepsmith.codebase.surroundings import Surroundings
 from stepsmith.kb.mining.outline import Outline, Section
 from stepsmith.kb.symbols import Module
-from stepsmith.marks import is_unresolved
+from stepsmith.marks import is_unresolved, met_by
 from stepsmith.pycode import Definition, Function
 from stepsmith.records import Pair
 
 IGNORE = "stepsmith-ignore"
 _MOST_EXAMPLES = 20
+# The kinds of problem that go away if a step, or the team's other tests, call for the thing.
+_ASKED_FOR = ("hazard", "skip")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Claim:
 
 def code_problems(
     outline: Outline, module: Module, checker: Checker, claims: Mapping[int, Claim] | None = None
-) -> Iterator[tuple[int, str]]:
+) -> Iterator[Problem]:
     """Each problem of a function, with the line of its step's marker or of its own statement.
 
     `claims` are keyed by a marker's line.
@@ -53,7 +55,7 @@ def code_problems(
             unbound = dict.fromkeys((name for name in later if name not in scope), "")
             scope = Scope({**unbound, **scope.variables}, scope.needs, scope.marks, scope.code)
         for problem in _check(checker, claim, code, scope, module):
-            yield line, problem
+            yield replace(problem, line=line)
 
 
 def _top_level(block: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
@@ -70,7 +72,7 @@ def _pieces(
     """The innermost steps, and each statement that is in none of them."""
     covered: set[ast.stmt] = set()
     for section in outline.sections:
-        if section.innermost and not section.is_empty:
+        if section.innermost and (not section.is_empty or met_by(section.code(module))):
             covered.update(section.body)
             line = section.markers[-1].line
             yield line, section.body, section.code(module), claims.get(line) or _claim(section)
@@ -89,8 +91,10 @@ def _acts(statement: ast.stmt) -> bool:
     return not isinstance(statement, Definition | ast.Pass | ast.Import | ast.ImportFrom)
 
 
-def _check(checker: Checker, claim: Claim, code: str, scope: Scope, module: Module) -> list[str]:
-    def check(examples: Sequence[Pair]) -> list[str]:
+def _check(
+    checker: Checker, claim: Claim, code: str, scope: Scope, module: Module
+) -> list[Problem]:
+    def check(examples: Sequence[Pair]) -> list[Problem]:
         return checker.check(
             claim.text, code, scope, examples=examples, verifies=claim.verifies, near=module.path
         )
@@ -98,9 +102,9 @@ def _check(checker: Checker, claim: Claim, code: str, scope: Scope, module: Modu
     problems = check(())
     if not claim.text:
         # Outside a step there is no English that could ask for a shell call or a skip.
-        return [problem for problem in problems if not isinstance(problem, Hazard)]
+        return [problem for problem in problems if problem.kind not in _ASKED_FOR]
     # A call that the team's other steps make is accounted for.
-    calls = [f"{p.call.rpartition('.')[2]}(" for p in problems if isinstance(p, Hazard)]
+    calls = [f"{p.name.rpartition('.')[2]}(" for p in problems if p.kind in _ASKED_FOR]
     examples = [
         pair
         for call in calls
@@ -127,7 +131,7 @@ class _Leaving(ast.NodeTransformer):
 
 
 def _standing_alone(code: str, *, may_leave: bool) -> str:
-    if not re.search(r"\b(return|yield|break|continue|global|nonlocal)\b", code):
+    if met_by(code) or not re.search(r"\b(return|yield|break|continue|global|nonlocal)\b", code):
         return code
     if pycode.parse(code) is None:
         return code

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 
 from stepsmith import pycode
+from stepsmith.checks.problems import Problem
 from stepsmith.codebase.sites import counts_in, only_reports
 from stepsmith.english import wording
 from stepsmith.english.wording import PARAMETER, Term, squeeze
@@ -68,14 +69,15 @@ class Values:
         self.pairs = pairs
         self._describes = cache(self._is_left_out_by_custom)
 
-    def problems(self, text: str, code: str, definitions: Mapping[str, str]) -> Iterator[str]:
+    def problems(self, text: str, code: str, definitions: Mapping[str, str]) -> Iterator[Problem]:
         terms = wording.read(text).terms
         for place in dropped_values(text, code, definitions):
             term = terms[place]
             is_bound = term.is_parameter or PARAMETER.search(term.text)
             if is_bound or not any(map(self._describes, _settings(terms, place))):
                 shown = f"${{{term.text}}}" if term.kind == "hole" else term.text
-                yield f'the step says "{shown}", which the code does not use'
+                message = f'the step says "{shown}", which the code does not use'
+                yield Problem("value", message, blocking=False)
 
     def _is_left_out_by_custom(self, setting: tuple[str, ...]) -> bool:
         uses = list(self._uses.get(setting, {}).values())

@@ -54,13 +54,16 @@ def check(
     if base is None:
         say(f"There is no knowledge base at {settings.kb}, so your suite's own idioms are unknown.")
     findings = [(test, finding) for test in report.tests for finding in test.findings]
+    doubts = [(test, doubt) for test in report.tests for doubt in test.doubts]
     if as_json:
         show_json(report.to_json())
     else:
-        for test, finding in findings:
+        for test, finding in (*findings, *doubts):
             show(test.describe(finding))
     checked = f"{counted(len(report.tests), 'test')} in {counted(report.files, 'file')}"
     outcome = counted(len(findings), "problem") if findings else "no problems"
+    if doubts:
+        outcome += f", and {counted(len(doubts), 'doubt')} for you to judge"
     (say if as_json else show)(f"Checked {checked}: {outcome}.")
     if any(finding.kind == "drift" for _, finding in findings):
         say("To follow a changed procedure, run `stepsmith generate` again. It keeps hand edits.")

@@ -116,6 +116,7 @@ class Tools:
         """Check the code for one English step against the framework's source, without running it.
 
         Finds unknown names, wrong arguments, missing values and checks that cannot fail.
+        `problems` are certain; `doubts` are guesses, which you should judge.
         `earlier_code` is what the test has done so far. `needs` lists what the test must bring in.
         """
         _check_query(step, 1)
@@ -127,7 +128,14 @@ class Tools:
         scope = Scope().after(earlier_code, [*given, *drawn], trusted=True)
         needs = checker.dependencies.resolve(code, scope, examples).needs
         problems = checker.check(step, code, scope, needs, examples=examples)
-        return {"passed": not problems, "problems": problems, "needs": _needs(needs)}
+        certain = [problem.message for problem in problems if problem.blocking]
+        doubts = [problem.message for problem in problems if not problem.blocking]
+        return {
+            "passed": not certain,
+            "problems": certain,
+            "doubts": doubts,
+            "needs": _needs(needs),
+        }
 
     def check_test(self, path: str, source: str | None = None) -> dict[str, Any]:
         """Check a whole test file as `stepsmith check` does, without running it.

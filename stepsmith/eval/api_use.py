@@ -68,7 +68,7 @@ class _Survey:
         for node in ast.walk(tree):
             self._note(node, flow, pair)
         misuses = api_problems(tree, flow, self.checker.may_be_extra)
-        problems = [*self._lost_imports(pair, near), *misuses]
+        problems = [*self._lost_imports(pair, near), *map(str, misuses)]
         self.problems[pair].update(dict.fromkeys(problems))
 
     def _note(self, node: ast.AST, flow: Flow, pair: Pair) -> None:

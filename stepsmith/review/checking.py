@@ -9,7 +9,6 @@ from pathlib import Path
 
 from stepsmith import pycode
 from stepsmith.checks import Checker
-from stepsmith.checks.problems import CannotFail
 from stepsmith.checks.static import Claim, code_problems
 from stepsmith.errors import InputError
 from stepsmith.files import check_exists
@@ -55,10 +54,10 @@ def check_tests(
 def faults_in(kb: KnowledgeBase, files: Sequence[Path]) -> list[Fault]:
     """The static checks alone, for `kb learn`."""
     return [
-        Fault(test.path, found.line, found.message, isinstance(found.message, CannotFail))
+        Fault(test.path, found.line, found.message, found.cause == "cannot-fail")
         for test in check_tests(files, kb).tests
-        for found in test.findings
-        if found.kind == "code"
+        for found in (*test.findings, *test.doubts)
+        if found.cause
     ]
 
 
@@ -171,7 +170,12 @@ class FileChecker:
 
     def _static(self, outline: Outline, module: Module, claims: dict[int, Claim]) -> list[Finding]:
         problems = code_problems(outline, module, self.checker, claims)
-        return [Finding(kind="code", line=line, message=problem) for line, problem in problems]
+        return [
+            Finding(
+                kind="code" if p.blocking else "doubt", line=p.line, message=p.message, cause=p.kind
+            )
+            for p in problems
+        ]
 
 
 def claims_of(comparison: Comparison) -> dict[int, Claim]:
@@ -210,12 +214,10 @@ def _as_marked(test: CheckedTest, outline: Outline, findings: list[Finding]) -> 
     for section in outline.sections:
         last = section.body[-1].end_lineno or 0 if section.body else 0
         for marker in (marker for marker in section.markers if marker.label.text):
-            kinds = (f.kind for f in findings if marker.line <= f.line <= max(last, marker.line))
+            own = [f for f in findings if marker.line <= f.line <= max(last, marker.line)]
             label, text = str(len(steps) + 1), marker.label.text
-            steps.append(
-                TracedStep(label=label, text=text, line=marker.line, status=next(kinds, "ok"))
-            )
-    return replace(test, steps=tuple(steps), findings=_in_order(findings))
+            steps.append(TracedStep(label=label, text=text, line=marker.line, status=_status(own)))
+    return _with_findings(replace(test, steps=tuple(steps)), findings)
 
 
 def _as_compared(test: CheckedTest, comparison: Comparison, findings: list[Finding]) -> CheckedTest:
@@ -238,15 +240,24 @@ def _as_compared(test: CheckedTest, comparison: Comparison, findings: list[Findi
             label=match.step.label,
             text=" ".join(step_text(match.step).split()),
             line=match.placed.line if match.placed else None,
-            status=next((finding.kind for finding in own[id(match)]), "ok"),
+            status=_status(own[id(match)]),
         )
         for match in comparison.matches
     ]
     requirements = comparison.procedure.requirements
+    return _with_findings(replace(test, requirements=requirements, steps=tuple(steps)), labelled)
+
+
+def _status(findings: Sequence[Finding]) -> str:
+    """The kind of a step's first finding. A doubt counts only if there is nothing else."""
+    kinds = (finding.kind for finding in findings if finding.kind != "doubt")
+    return next(kinds, "doubt" if findings else "ok")
+
+
+def _with_findings(test: CheckedTest, findings: Iterable[Finding]) -> CheckedTest:
+    in_order = sorted(dict.fromkeys(findings), key=lambda finding: finding.line)
     return replace(
-        test, requirements=requirements, steps=tuple(steps), findings=_in_order(labelled)
+        test,
+        findings=tuple(finding for finding in in_order if finding.kind != "doubt"),
+        doubts=tuple(finding for finding in in_order if finding.kind == "doubt"),
     )
-
-
-def _in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    return tuple(sorted(dict.fromkeys(findings), key=lambda finding: finding.line))

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from stepsmith.files import spreadsheet_cell
 
-Kind = Literal["unreadable", "drift", "unresolved", "conflict", "code"]
+Kind = Literal["unreadable", "drift", "unresolved", "conflict", "code", "doubt"]
 
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _TRACE_COLUMNS = ("requirement", "case", "step", "test", "line", "file", "text", "status")
@@ -23,6 +23,8 @@ class Finding:
     message: str
     step: str = ""
     """The step's label in the procedure."""
+    cause: str = ""
+    """For `code` and `doubt`, the kind of problem that the static checks found."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +48,8 @@ class CheckedTest:
     requirements: tuple[str, ...] = ()
     steps: tuple[TracedStep, ...] = ()
     findings: tuple[Finding, ...] = ()
+    doubts: tuple[Finding, ...] = ()
+    """What may be wrong. These are for a reviewer to judge, and do not fail the check."""
 
     def describe(self, finding: Finding) -> str:
         step = f"step {finding.step}: " if finding.step else ""
@@ -60,6 +64,7 @@ class CheckedTest:
             "requirements": list(self.requirements),
             "steps": [asdict(step) for step in self.steps],
             "findings": [asdict(finding) for finding in self.findings],
+            "doubts": [asdict(doubt) for doubt in self.doubts],
         }
 
 
@@ -94,6 +99,9 @@ class CheckReport:
                     case, "failure", type=first.kind, message=first.message
                 )
                 failure.text = "\n".join(map(test.describe, test.findings))
+            if test.doubts:
+                doubts = "\n".join(map(test.describe, test.doubts))
+                ElementTree.SubElement(case, "system-out").text = doubts
         ElementTree.indent(root)
         written = _NOT_IN_XML.sub("?", ElementTree.tostring(root, encoding="unicode"))
         return f'<?xml version="1.0" encoding="utf-8"?>\n{written}\n'

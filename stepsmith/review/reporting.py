@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from stepsmith import pycode
-from stepsmith.checks import Checker
-from stepsmith.checks.problems import Undefined
+from stepsmith.checks import Checker, Problem
 from stepsmith.checks.static import code_problems
 from stepsmith.generation.planning.outline import Draft
 from stepsmith.generation.results import GeneratedStep
@@ -49,23 +48,25 @@ def revised_steps(
     is_edited = any(outcome.standing.edited for outcome in outcomes)
     lacks_names = any(n not in module.bindings for n in pycode.names_in([test.outline.node]).free)
     is_touched = is_edited or lacks_names or any(outcome.fresh for outcome in outcomes)
-    found: dict[int, list[str]] = {}
+    found: dict[int, list[Problem]] = {}
     if checker and (is_touched or revision.comparison.removed or revision.comparison.reordered):
         claims = claims_of(compare(test, revision.comparison.procedure))
-        for line, problem in code_problems(test.outline, module, checker, claims):
-            found.setdefault(line, []).append(problem)
+        for problem in code_problems(test.outline, module, checker, claims):
+            found.setdefault(problem.line, []).append(problem)
     was_bound = pycode.names_in(revision.comparison.test.outline.node.body).bound
     for place, outcome in enumerate(outcomes):
         placed, edited = test.of_entry.get(place), outcome.standing.edited
         step = _step(outcome.match.step, outcome.draft, test, place)
         problems = found.get(placed.marker.line, []) if placed else []
-        undefined = (problem for problem in problems if isinstance(problem, Undefined))
+        undefined = (problem for problem in problems if problem.kind == "undefined")
         lost = [problem for problem in undefined if problem.name in was_bound or not edited]
         in_conflict = any(n.startswith(CONFLICT) for n in notices(placed.code if placed else ""))
         yield replace(
             step,
             status="unresolved" if lost else step.status,
-            problems=tuple(dict.fromkeys([*step.problems, *(problems if edited else lost)])),
+            problems=tuple(
+                dict.fromkeys([*step.problems, *map(str, problems if edited else lost)])
+            ),
             kept=placed is not None and not outcome.fresh,
             edited=edited,
             accepted=outcome.entry.accepted,

@@ -149,7 +149,7 @@ def check(tmp_path_factory):
     ],
 )
 def test_faults_are_named(check, text, code, says):
-    assert says in " ".join(check(text, code))
+    assert says in " ".join(map(str, check(text, code)))
 
 
 @pytest.mark.parametrize(
@@ -164,6 +164,7 @@ def test_faults_are_named(check, text, code, says):
         ("Verify it", "assert route_is_there('a', patience=3) is True"),
         ("Verify it fails", "with pytest.raises(ValueError):\n    psu.set(-1)"),
         ("Verify again with 'show route'", "assert route_is_there('b') is True"),
+        ("The supply is connected", "pass  # Met by: psu"),
         ("Delete the folder", "shutil.rmtree('x')"),
     ],
 )
@@ -171,8 +172,32 @@ def test_sound_code_is_not_flagged(check, text, code):
     assert check(text, code) == []
 
 
+@pytest.mark.parametrize(
+    ("text", "code", "blocks"),
+    [
+        ("Verify it is on", "psu.is_on()", True),
+        ("Verify it is on", "print(psu.main.read())", True),
+        ("Verify it", "try:\n    assert psu.is_on()\nexcept Exception:\n    pass", True),
+        ("Verify it", "self.assertTrue(True)", True),
+        ("Verify it", "volts = psu.main.read()\nself.assertEqual(volts, volts)", True),
+        ("Verify it", "from playwright.sync_api import expect\nexpect(psu.main)", True),
+        ("Verify it", "outside.mock.assert_called_once", True),
+        ("Verify it is on", "pass  # Met by: psu", True),
+        ("Verify it is on", "outside.wait_until_on()", False),
+        ("Verify it is steady", "assert psu.main.read() == psu.main.read()", False),
+        ("Check the supply", "psu.is_on()", False),
+        ("Set 9 V", "psu.set(5)", False),
+        ("Lose the file", "outside.path.unlink()", False),
+    ],
+)
+def test_only_what_is_certain_blocks(check, text, code, blocks):
+    problems = check(text, code)
+    assert problems and any(problem.blocking for problem in problems) is blocks
+
+
 def test_types_come_from_earlier_steps(check):
-    assert check("Go", "spare.off()", earlier="spare = connect()") == ["Supply has no `off`"]
+    (problem,) = check("Go", "spare.off()", earlier="spare = connect()")
+    assert problem.message == "Supply has no `off`"
 
 
 @pytest.mark.parametrize(

@@ -82,9 +82,9 @@ def test_a_repair_cannot_drop_an_assertion(ask):
     assert "assert" in step["code"]
 
 
-def test_the_code_of_the_opposite_step_is_rejected(ask):
+def test_the_code_of_the_opposite_step_is_doubted(ask):
     (step,) = ask(["Verify that the stash is not empty"], ["assert repo.stash.count() == 0"])
-    assert step["status"] == "unresolved"
+    assert step["status"] == "generated" and "this is the code of" in step["problems"][0]
 
 
 @pytest.mark.parametrize(

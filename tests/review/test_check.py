@@ -29,7 +29,8 @@ def test_by_hand(bench):
 
 
 def messages(path, kb=None):
-    return [f"{f.line}: {f.message}" for t in check_tests([path], kb).tests for f in t.findings]
+    tests = check_tests([path], kb).tests
+    return [f"{f.line}: {f.message}" for test in tests for f in (*test.findings, *test.doubts)]
 
 
 def test_a_suite_in_any_style_passes(styled):
@@ -111,6 +112,21 @@ def test_the_command_refuses_bad_input(project, cli):
     for arguments in (["absent.py"], [project.document], [project.path, "--junit", project.path]):
         assert cli("check", *arguments).code == 2
     assert cli("check", project.path, "--kb", "absent").code == 2
+
+
+def test_a_doubt_is_shown_and_does_not_fail_the_command(project, cli):
+    project.generate(OPEN, PUMP)
+    project.edit("bench.pump(7)", "bench.pump(8)")
+    done = cli("check", project.path)
+    assert done.code == 0 and 'doubt: step 2: the step says "7"' in done.out
+    (test,) = cli("check", project.path, "--json").json["tests"]
+    assert (test["findings"], test["steps"][1]["status"]) == ([], "doubt")
+
+
+def test_a_step_that_set_up_meets_needs_no_code(styled):
+    styled.generate(OPEN, PUMP, READ)
+    styled.edit("bench.pump(7)", "pass  # Met by: bench")
+    assert styled.problems() == []
 
 
 def test_a_return_between_steps_is_found(project):

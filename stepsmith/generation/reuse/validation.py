@@ -32,15 +32,22 @@ class Validator:
         examples: tuple[Pair, ...],
         problems: Sequence[str] = (),
         enclosing: tuple[str, ...] = (),
+        *,
+        doubts: Sequence[str] = (),
+        trusted: bool = False,
     ) -> Draft:
+        """Doubts leave a step unresolved, unless its code is from a `trusted` model."""
+        doubts = list(doubts)
         task, scope, whole = situation.task, situation.scope, pycode.enclosed(code, enclosing)
         is_copy = status != "generated"
         needs = self.checker.dependencies.resolve(whole, scope, examples, copied=is_copy).needs
         if self.recipe.checks:
-            found = self.checker.check(
+            checked = self.checker.check(
                 task.text, whole, scope, needs, examples=examples, verifies=task.verifies
             )
-            found += self.readings.problems(situation, whole, examples[0] if is_copy else None)
+            found = [problem.message for problem in checked if problem.blocking]
+            doubts += (problem.message for problem in checked if not problem.blocking)
+            doubts += self.readings.problems(situation, whole, examples[0] if is_copy else None)
             found += (
                 f"the code overwrites the parameter `{name}`"
                 for name in pycode.names(whole).bound
@@ -53,14 +60,14 @@ class Validator:
                 found.append(error)
             elif self.weakens(broken, code, situation, examples):
                 found.append(WEAKENED)
-        problems = tuple(dict.fromkeys([*problems, *found]))
+        problems = tuple(dict.fromkeys([*problems, *found, *(() if trusted else doubts)]))
         if not problems and confidence < self.recipe.min_confidence:
             problems = (f"its confidence, {confidence:.2f}, is below --min-confidence",)
         return Draft(
             code=code,
             status="unresolved" if problems else status,
             confidence=round(confidence, 4),
-            problems=tuple(problems),
+            problems=tuple(dict.fromkeys([*problems, *doubts])),
             needs=needs,
             enclosing=enclosing,
             examples=examples,

@@ -109,18 +109,25 @@ class StepAttempts:
         problems = list(written.problems)
         code = comparable(pycode.normalise(written.code))
         twin = next((candidate for candidate in ranked if candidate.code == code), None)
-        if self.recipe.checks:
-            problems += misreadings(code, ranked)
-            if model.continues and not problems:
-                names = self.drafter.signatures.names
-                problems += unsupported(situation.task.text, code, ranked, names)
-                problems += small_models.unsure(written)
+        doubts = misreadings(code, ranked) if self.recipe.checks else []
+        if self.recipe.checks and model.continues and not problems and not doubts:
+            names = self.drafter.signatures.names
+            problems += unsupported(situation.task.text, code, ranked, names)
+            problems += small_models.unsure(written)
         earlier = (attempt.code for attempt in self._attempts)
         if any(validator.weakens(old, written.code, situation, self.examples) for old in earlier):
             problems.append(WEAKENED)
         confidence = _confidence(written, twin, ranked)
         return validator.finish(
-            situation, written.code, "generated", confidence, self.examples, problems
+            situation,
+            written.code,
+            "generated",
+            confidence,
+            self.examples,
+            problems,
+            doubts=doubts,
+            # A model that only continues text copies the nearest code, so it counts as a copy.
+            trusted=not model.continues,
         )
 
     def _beside_a_small_model(self, reply: Written, its: Draft) -> Draft:

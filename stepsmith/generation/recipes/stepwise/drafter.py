@@ -9,7 +9,7 @@ import numpy as np
 
 from stepsmith import pycode
 from stepsmith.checks import Checker
-from stepsmith.checks.problems import Undefined
+from stepsmith.checks.problems import undefined
 from stepsmith.errors import InputError
 from stepsmith.generation.options import Options
 from stepsmith.generation.planning.outline import Draft, Situation, Status
@@ -202,7 +202,7 @@ class Drafter:
         if pair.origin in ("mined", "learned") and self.recipe.checks:
             # These were variables in the pair's own test, whatever else has the same name.
             lacking = set(pycode.names(pycode.enclosed(found.code, enclosing)).free)
-            problems += [Undefined.of(n) for n in found.renaming.missing if n in lacking]
+            problems += [undefined(n).message for n in found.renaming.missing if n in lacking]
             problems += self.checker.rival_imports(pair, lacking, situation.scope)
         return self.validator.finish(
             situation, found.code, status, ranked.confidence, examples, problems, enclosing
