@@ -106,25 +106,43 @@ def _download(repository: str, needs: Needs, revision: str | None) -> Snapshot:
 def fetch_intact(repository: str, needs: Needs, revision: str | None = None) -> Snapshot:
     """Slower than `fetch`: it reads every file, and downloads again any that is damaged."""
     snapshot = fetch(repository, needs, revision)
-    if damaged := _damaged(snapshot, needs):
+    try:
+        damaged = _damaged(repository, snapshot, needs)
+    except (OutOfReachError, NotOnHubError):
+        # What cannot be downloaded again is never deleted.
+        for name in needs.files(snapshot.folder):
+            if not _seems_intact(snapshot.folder / name):
+                log.warning("%s is damaged, and only the hub can mend it.", snapshot.folder / name)
+                raise
+        return snapshot
+    if damaged:
         for path in damaged:
             log.warning("%s is damaged, so it is downloaded again.", path)
-            path.resolve().unlink()
+            path.resolve().unlink(missing_ok=True)
             path.unlink(missing_ok=True)
         snapshot = _download(repository, needs, snapshot.revision)
-        if damaged := _damaged(snapshot, needs):
+        if damaged := _damaged(repository, snapshot, needs):
             raise UnfinishedError(f"{damaged[0]} arrived damaged. Run this again.")
     return snapshot
 
 
-def _damaged(snapshot: Snapshot, needs: Needs) -> list[Path]:
-    paths = (snapshot.folder / name for name in needs.files(snapshot.folder))
-    return [path for path in paths if not _is_intact(path)]
+def _damaged(repository: str, snapshot: Snapshot, needs: Needs) -> list[Path]:
+    """The hub's client compares its own cache with the hub's checksums."""
+    from huggingface_hub import HfApi
+
+    with _hub_errors(repository):
+        HfApi().model_info(repository, revision=snapshot.revision, timeout=_SECONDS_TO_ANSWER)
+        found = HfApi().verify_repo_checksums(repository, revision=snapshot.revision)
+    differing = {mismatch["path"] for mismatch in found.mismatches}
+    return [snapshot.folder / name for name in needs.files(snapshot.folder) if name in differing]
 
 
-def _is_intact(path: Path) -> bool:
-    """The cache names a file by its hash: SHA-256 if it is large, and otherwise git's."""
-    name = path.resolve().name
+def _seems_intact(path: Path) -> bool:
+    """Without the hub, a file's link gives its hash: SHA-256 if it is large, and otherwise git's.
+
+    Only the first link counts. It may lead on to a file that is named by its Xet hash.
+    """
+    name = path.readlink().name if path.is_symlink() else ""
     if re.fullmatch("[0-9a-f]{64}", name):
         return file_hash(path) == name
     if re.fullmatch("[0-9a-f]{40}", name):

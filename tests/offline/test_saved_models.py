@@ -83,6 +83,28 @@ def test_a_damaged_download_is_never_saved(cli, closed, tmp_path, links):
     assert outcome.code == 3
     assert "model.safetensors is damaged" in outcome.err
     assert not Path("models").exists()
+    assert (cache / "snapshots" / real.name / "model.safetensors").exists()
+
+
+@pytest.mark.parametrize("hub_answers", [True, False])
+def test_weights_stored_by_their_xet_hash_are_saved_and_kept(
+    cli, tmp_path, monkeypatch, hub_answers
+):
+    cli("models", "save", "first", "--model", "none")
+    real = hub.fetch(DEFAULT_EMBEDDER, SENTENCE_MODEL).folder
+    cache = tmp_path / "hub" / real.parents[1].name
+    shutil.copytree(real.parents[1], cache, symlinks=True)
+    blob = cache / "blobs" / (real / "model.safetensors").readlink().name
+    shared = tmp_path / "hub" / "blobs" / "ab" / ("ab" * 32)
+    shared.parent.mkdir(parents=True)
+    shutil.copyfile(real / "model.safetensors", shared)
+    blob.unlink()
+    blob.symlink_to(os.path.relpath(shared, blob.parent))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", not hub_answers)
+    outcome = cli("models", "save", "models", "--model", "none")
+    assert (outcome.code, "damaged" in outcome.err) == (0, False)
+    assert shared.stat().st_size == WEIGHTS.stat().st_size
 
 
 @pytest.mark.parametrize(
