@@ -46,6 +46,7 @@ class Probe:
         self._result: dict[str, Any] = {}
         self._raised: BaseException | None = None
         self._out_of_time = False
+        self._subtest_passed = False
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any, args: list[str]) -> Wrapper:
@@ -115,6 +116,7 @@ class Probe:
         self._channel.send("start", id=item.nodeid)
         self._result = {"outcome": "passed"}
         self._out_of_time = False
+        self._subtest_passed = False
         if self._measurement:
             self._measurement.enter(item.nodeid)
         self._start_timer(item.nodeid)
@@ -144,6 +146,12 @@ class Probe:
         raised, self._raised = self._raised, None
         if self._result.get("outcome") in ("failed", "error"):
             return
+        # Only a subtest's report has a context. Skipped subtests count only if none has passed.
+        if hasattr(report, "context") and not report.failed:
+            self._subtest_passed = self._subtest_passed or report.passed
+            if self._subtest_passed:
+                self._result = {"outcome": "passed"}
+                return
         expected_to_fail = hasattr(report, "wasxfail")
         if report.failed:
             outcome = "failed" if report.when == "call" else "error"
