@@ -8,6 +8,7 @@ from typing import Any
 
 from stepsmith.errors import InputError, import_extra
 from stepsmith.files import write_atomic
+from stepsmith.outputs import Kind, marked_by
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers. Markers do so in print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -35,11 +36,14 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "stepsmith",
 }
-_UNDATED: dict[str, dict[str, None]] = {
-    "svg": {"Date": None},
-    "pdf": {"CreationDate": None},
-    "png": {},
+_CREATOR = "Stepsmith plot"
+# With no date in it, the same plot is the same file.
+_METADATA: dict[str, dict[str, str | None]] = {
+    "svg": {"Creator": _CREATOR, "Date": None},
+    "pdf": {"Creator": _CREATOR, "CreationDate": None},
+    "png": {"Software": _CREATOR},
 }
+PLOT = Kind("a plot of Stepsmith's", marked_by(_CREATOR.encode()))
 
 
 @contextmanager
@@ -62,8 +66,8 @@ def figure(
 def save(drawn: Any, path: Path) -> None:
     """Write a figure in the format that the file's name ends in."""
     kind = path.suffix.lower().removeprefix(".")
-    if kind not in _UNDATED:
+    if kind not in _METADATA:
         raise InputError(f"cannot draw {path}. End its name in .png, .svg or .pdf.")
     content = io.BytesIO()
-    drawn.savefig(content, format=kind, dpi=130, metadata=_UNDATED[kind])
+    drawn.savefig(content, format=kind, dpi=130, metadata=_METADATA[kind])
     write_atomic(path, content.getvalue())

@@ -9,11 +9,27 @@ from pathlib import Path
 
 from stepsmith.errors import InputError, write_error
 from stepsmith.files import FORMAT, check_format, file_hash, read_text, write_atomic
+from stepsmith.outputs import Kind, Output, marked_by
 
 log = logging.getLogger(__name__)
 
 MANIFEST = "models.json"
 _CURE = "Copy the folder again, or run `stepsmith models save` where there is a network."
+
+
+def outputs_in(folder: Path) -> list[Output]:
+    """The files that saving writes beside the models' own folders."""
+    attributes = Kind("the one that goes with saved models", marked_by(rb"\A\* -text\s*\Z"))
+    # A damaged list is mended, where the file beside it shows that the folder is ours.
+    is_whole, beside = marked_by(rb'"format": \d+,\s*"models":'), folder / ".gitattributes"
+    manifest = Kind(
+        "a list of saved models",
+        lambda path: is_whole(path) or (beside.is_file() and attributes.recognises(beside)),
+    )
+    return [
+        Output(folder / MANIFEST, "models save", manifest),
+        Output(beside, "models save", attributes),
+    ]
 
 
 @dataclass(frozen=True)

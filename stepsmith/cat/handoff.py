@@ -8,6 +8,7 @@ from stepsmith.cat.results import covered_by
 from stepsmith.cat.study import Study
 from stepsmith.errors import InputError
 from stepsmith.files import FORMAT, digest, read_text, write_atomic
+from stepsmith.outputs import Kind, Output, check_outputs
 
 
 def handoff_record(study: Study) -> dict[str, Any]:
@@ -35,21 +36,15 @@ def handoff_record(study: Study) -> dict[str, Any]:
     return {**record, "fingerprint": _fingerprint(record)}
 
 
-def refuse_to_overwrite(path: Path, *, force: bool) -> None:
-    """Only a handoff that is still as the search wrote it is replaced unasked."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file with --out.")
-    if force or not path.exists() or not (text := read_text(path)).strip():
-        return
+def _is_unedited(path: Path) -> bool:
     try:
-        record = json.loads(text)
-        if record.pop("fingerprint") == _fingerprint(record):
-            return
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        pass
-    raise InputError(
-        f"{path} was written or edited by hand. Choose another --out, or replace it with --force."
-    )
+        record = json.loads(read_text(path))
+        return bool(record.pop("fingerprint") == _fingerprint(record))
+    except (InputError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return False
+
+
+HANDOFF = Kind("a handoff as the search wrote it, but written or edited by hand", _is_unedited)
 
 
 def write_handoff(study: Study, path: Path, *, force: bool = False) -> None:
@@ -60,7 +55,8 @@ def write_handoff(study: Study, path: Path, *, force: bool = False) -> None:
             f"no input was both {study.config.expected_behavior} and given a category ({counts}). "
             "Check that the judge answers with the taxonomy's names."
         )
-    refuse_to_overwrite(path, force=force)
+    # Someone may have edited it while the search ran.
+    check_outputs(Output(path, "--out", HANDOFF), force=force)
     # Escapes keep invisible characters visible, and safe from editors.
     write_atomic(path, json.dumps(handoff_record(study), indent=2) + "\n")
 

@@ -12,6 +12,20 @@ from stepsmith.cat.handoff import handoff_record
 from stepsmith.cat.results import Candidate, Method, Run
 from stepsmith.cat.study import Study
 from stepsmith.files import spreadsheet_cell, write_atomic
+from stepsmith.outputs import Kind, marked_by
+
+_FILES = ("report.json", "categories.csv", "coverage.png")
+_is_summary = marked_by(rb'\A\{\s+"format": 1,\s+"generator":')
+
+
+def _takes_a_report(folder: Path) -> bool:
+    """Other files may lie beside ours. The summary is written first, and vouches for the rest."""
+    if (folder / _FILES[0]).exists():
+        return _is_summary(folder / _FILES[0])
+    return not any((folder / name).exists() for name in _FILES)
+
+
+REPORT = Kind(f"free to take {', '.join(_FILES)}", _takes_a_report, is_folder=True)
 
 
 def category_table(study: Study) -> list[list[str]]:

@@ -12,7 +12,8 @@ from typer import Argument, Option
 from stepsmith.cat.results import Method
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
-from stepsmith.errors import InputError, import_extra
+from stepsmith.errors import import_extra
+from stepsmith.outputs import Output, check_outputs
 from stepsmith.settings import load_settings
 
 
@@ -54,7 +55,9 @@ def cat(
         Path | None,
         Option("--cache", help="Where replies are kept.", show_default="beside --out"),
     ] = None,
-    force: Annotated[bool, Option("--force", help="Replace a hand-edited handoff.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Replace a hand-edited handoff, or other files.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Search for a few inputs that cover a taxonomy, and hand them over for `generate`.
@@ -62,9 +65,9 @@ def cat(
     Example: stepsmith cat cat.toml --out handoff.json
     """
     from stepsmith.cat.config import load_config
-    from stepsmith.cat.handoff import refuse_to_overwrite, write_handoff
+    from stepsmith.cat.handoff import HANDOFF, write_handoff
     from stepsmith.cat.measures import summary
-    from stepsmith.cat.report import category_table, write_report
+    from stepsmith.cat.report import REPORT, category_table, write_report
     from stepsmith.cat.study import run_study
 
     settings = load_settings(jobs=jobs)
@@ -77,11 +80,10 @@ def cat(
         budget=budget,
         max_rounds=max_rounds,
     )
-    refuse_to_overwrite(out, force=force)
+    outputs = Output(out, "--out", HANDOFF), Output(report, "--report", REPORT)
+    check_outputs(*outputs, inputs=[config_file, taxonomy], force=force)
     if report:
         import_extra("matplotlib", "plots")
-        if report.is_file():
-            raise InputError(f"--report {report} is a file. Name a folder.")
     # What the user's own functions print must not land among the results.
     with progress_display() as progress, redirect_stdout(sys.stderr):
         study = run_study(

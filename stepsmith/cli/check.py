@@ -9,6 +9,7 @@ from typer import Argument, Option
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json
 from stepsmith.files import write_atomic
+from stepsmith.outputs import Output, check_outputs
 from stepsmith.settings import load_settings
 
 
@@ -27,6 +28,7 @@ def check(
     trace: Annotated[
         Path | None, Option("--trace", metavar="FILE.csv", help="Write a traceability table.")
     ] = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Find drift from the procedure, unresolved steps and faults in the code. Runs nothing.
@@ -35,11 +37,11 @@ def check(
     """
     from stepsmith.kb import KnowledgeBase
     from stepsmith.review.checking import check_tests
-    from stepsmith.review.outputs import check_output
+    from stepsmith.review.outputs import JUNIT, TRACE
 
     settings = load_settings(kb=kb)
-    check_output(junit, "--junit", ".xml")
-    check_output(trace, "--trace", ".csv")
+    reports = Output(junit, "--junit", JUNIT), Output(trace, "--trace", TRACE)
+    check_outputs(*reports, inputs=tests, force=force)
     base = KnowledgeBase.open(settings.kb) if kb or settings.kb.exists() else None
     with progress_display() as progress:
         report = check_tests(

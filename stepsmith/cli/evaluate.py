@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
+from stepsmith.outputs import Output, check_outputs
 from stepsmith.settings import load_settings
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ def evaluate(
     against: Annotated[
         Path | None, Option("--against", help="A saved run to compare with, step by step.")
     ] = None,
+    force: options.Force = False,
     dry_run: DryRun = False,
     as_json: options.Json = False,
 ) -> None:
@@ -90,7 +92,7 @@ def evaluate(
     """
     from stepsmith.eval.cells import Bench, Cell, run_cell
     from stepsmith.eval.costs import cost_of
-    from stepsmith.eval.runs import check_replaceable, compare, read_run
+    from stepsmith.eval.runs import SAVED_RUN, compare, read_run
     from stepsmith.files import digest
 
     settings = load_settings(
@@ -107,8 +109,7 @@ def evaluate(
         max_lines=max_lines,
     )
     baseline = read_run(against) if against else None
-    if out:
-        check_replaceable(out)
+    check_outputs(Output(out, "--out", SAVED_RUN), inputs=[against], force=force)
     with progress_display() as progress:
         bench = Bench(progress)
         if dry_run:
@@ -153,6 +154,7 @@ def ablate(
         Option("--out", help="A folder for tables, plots and runs.", show_default="the cache"),
     ] = None,
     scheduler: options.Scheduler = None,
+    force: options.Force = False,
     dry_run: DryRun = False,
     as_json: options.Json = False,
 ) -> None:
@@ -163,7 +165,7 @@ def ablate(
     Example: stepsmith ablate --preset k --limit 50 --out results/k
     """
     from stepsmith.eval import reports
-    from stepsmith.eval.ablation import check_folder, run_grid
+    from stepsmith.eval.ablation import ABLATION, run_grid
     from stepsmith.eval.cells import Bench, Cell
     from stepsmith.eval.costs import cost_of
     from stepsmith.eval.grid import make_grid, preset_named, with_defaults_of
@@ -184,8 +186,7 @@ def ablate(
     )
     if chosen := None if preset is None else preset_named(preset):
         base = with_defaults_of(chosen, base, has_recipe=recipe is not None, has_k=k is not None)
-    if out:
-        check_folder(out)
+    check_outputs(Output(out, "--out", ABLATION), force=force)
     with progress_display() as progress:
         bench = Bench(progress)
         grid = make_grid(base, chosen, vary or (), bench)

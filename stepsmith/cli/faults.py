@@ -12,6 +12,7 @@ from typer import Argument, Option
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
 from stepsmith.errors import UnfinishedError
+from stepsmith.outputs import Output, check_outputs
 
 if TYPE_CHECKING:
     from stepsmith.faults.run import MatrixRun
@@ -52,6 +53,7 @@ def run(
     memory: options.Memory = 4096,
     pass_env: options.PassEnv = None,
     scheduler: options.Scheduler = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Record which tests kill which mutants. A rerun does only what changed."""
@@ -78,6 +80,7 @@ def run(
                 sample=sample,
                 fork=fork,
                 fresh=fresh,
+                force=force,
                 scheduler=scheduler,
                 progress=progress,
             )
@@ -165,12 +168,16 @@ def select(
         Path | None, Option("--plot", help="Draw kills by budget, as .png, .svg or .pdf.")
     ] = None,
     seed: options.Seed = 0,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Pick the tests that catch the most faults within a budget, and say what they miss."""
-    from stepsmith.faults.selection import Budget, load_study, write_selection
+    from stepsmith.faults.selection import Budget, load_study, selection_outputs, write_selection
+    from stepsmith.plotting import PLOT
 
     limit = Budget.parse(budget)
+    outputs = *selection_outputs(out), Output(plot, "--plot", PLOT)
+    check_outputs(*outputs, inputs=[*matrices, *(score_on or ())], force=force)
     study = load_study(matrices, score_on or (), withhold or ())
     selection = study.select(strategy, limit, seed)
     if plot:

@@ -9,6 +9,7 @@ from typer import Argument
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, say, show, show_json, show_table
 from stepsmith.errors import InputError
+from stepsmith.outputs import check_outputs
 from stepsmith.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def save(
     model: options.ModelSpec = None,
     embedder: options.Embedder = None,
     kb: options.Kb = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Save the embedder and the local model, at fixed revisions, to a folder that can be carried.
@@ -35,8 +37,9 @@ def save(
     Example: stepsmith models save models/
     """
     from stepsmith import hub
-    from stepsmith.saved_models import SavedModels
+    from stepsmith.saved_models import SavedModels, outputs_in
 
+    check_outputs(*outputs_in(folder), force=force)
     wanted = _downloads(load_settings(model=model, embedder=embedder, kb=kb))
     if not wanted:
         raise InputError("these settings need no model from the hub. Name one with --model.")

@@ -9,6 +9,9 @@ Kb = Annotated[
     Path | None, Option("--kb", help="The knowledge base's folder.", show_default=".stepsmith")
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Force = Annotated[
+    bool, Option("--force", help="Let an output replace an input, or a file of another kind.")
+]
 ModelSpec = Annotated[
     str | None,
     Option("--model", help="local:ID, bedrock:ID, openai:MODEL, batch:DIR or none."),

@@ -17,6 +17,7 @@ from stepsmith.eval.grid import REPEATS, Grid, value_of
 from stepsmith.eval.runs import Json, Run, estimate, paired
 from stepsmith.eval.statistics import Floats
 from stepsmith.files import check_format, read_text
+from stepsmith.outputs import Kind
 from stepsmith.records import Progress
 from stepsmith.retrieval import NO_EMBEDDER, embedder_name
 
@@ -144,14 +145,15 @@ def _headed(progress: Progress, heading: str) -> Progress:
     return lambda what, done, total: progress(f"{heading}. {what}", done, total)
 
 
-def check_folder(folder: Path) -> None:
-    """The results of an earlier grid may be written over, and nothing else."""
+def _holds_an_ablation(folder: Path) -> bool:
     # A hidden file may be what a killed write left.
     names = {path.name for path in folder.glob("[!.]*")}
-    # The runs are written first, and stand alone if that was interrupted.
-    if folder.is_file() or not (names <= {"runs"} or names >= {"runs", RESULTS}):
-        raise InputError(f"{folder} holds something other than an ablation. Name a new folder.")
     if RESULTS in names:
         # A damaged one is written anew.
         with suppress(ValueError, TypeError):
             check_format(dict(json.loads(read_text(folder / RESULTS))), folder / RESULTS)
+    # The runs are written first, and stand alone if that was interrupted.
+    return names <= {"runs"} or names >= {"runs", RESULTS}
+
+
+ABLATION = Kind("the folder of an ablation", _holds_an_ablation, is_folder=True)

@@ -15,8 +15,11 @@ from stepsmith.errors import InputError
 from stepsmith.eval.statistics import Floats, Units, auroc, calibration_error, intervals, units_of
 from stepsmith.files import FORMAT, check_format, read_text, write_atomic
 from stepsmith.metrics import METRICS, score
+from stepsmith.outputs import Kind, marked_by
 
 log = logging.getLogger(__name__)
+
+SAVED_RUN = Kind("a saved run", marked_by(rb'\A(\xef\xbb\xbf)?\{"format": 1, "settings":'))
 
 Json = dict[str, Any]
 
@@ -113,12 +116,6 @@ def compare(run: Run, baseline: Run) -> Json:
     units = Run([run.predictions[place] for place in ours]).units
     differences = run.scores[ours] - baseline.scores[theirs]
     return {"n": len(ours), **estimate(differences, units), "resampled": units.name}
-
-
-def check_replaceable(path: Path) -> None:
-    """An earlier run may be written over, and nothing else."""
-    if path.exists() and not read_text(path).startswith(('{"format": 1, "settings":',)):
-        raise InputError(f"{path} exists and is not a saved run. Name another file.")
 
 
 def read_run(path: Path) -> Run:

@@ -14,13 +14,14 @@ from stepsmith.faults.matrix import Matrix, TriedMutant, TrustedTest, read_matri
 from stepsmith.faults.mutants import Mutant, mutants_of
 from stepsmith.faults.operators import CONTROL
 from stepsmith.faults.project import Layout, read_sources
-from stepsmith.faults.stored import DamagedError
+from stepsmith.faults.stored import MATRIX, DamagedError, file_kind
 from stepsmith.faults.survey import Survey
 from stepsmith.faults.syntax import SourceFile
 from stepsmith.faults.threads import OnThisMachine
 from stepsmith.faults.trials import Rig, Trial, Verdict
 from stepsmith.faults.workers import on_cluster
 from stepsmith.files import digest
+from stepsmith.outputs import Output, check_outputs
 from stepsmith.records import Progress, no_progress
 from stepsmith.runner import RunOptions, copy_project
 
@@ -50,12 +51,14 @@ def run_matrix(
     sample: int | None = None,
     fork: bool = True,
     fresh: bool = False,
+    force: bool = False,
     scheduler: str | None = None,
     progress: Progress = no_progress,
 ) -> MatrixRun:
     """Until it is whole, the work is kept beside `out`, which stays as it was."""
     partial = out.with_name(f"{out.name}.partial")
-    earlier = _earlier_matrices(out, partial)
+    check_outputs(Output(out, "--out", file_kind(MATRIX)), force=force)
+    earlier = _earlier_matrices(out, partial, force)
     # One copy that nothing runs in, so that edits made meanwhile cannot reach the run.
     with copy_project(root) as master, ExitStack() as stack:
         sources = _sources(master.root, layout)
@@ -127,10 +130,16 @@ def _sources(root: Path, layout: Layout) -> dict[str, SourceFile]:
     return sources
 
 
-def _earlier_matrices(out: Path, partial: Path) -> list[Matrix]:
+def _earlier_matrices(out: Path, partial: Path, force: bool) -> list[Matrix]:
     found = []
-    if out.is_dir() or (out.exists() and out.stat().st_size):
-        found.append(read_matrix(out, "It is left as it is: move it away, or name another --out."))
+    if out.exists() and out.stat().st_size:
+        try:
+            found.append(
+                read_matrix(out, "It is left as it is: name another --out, or add --force.")
+            )
+        except DamagedError:
+            if not force:
+                raise
     if partial.exists():
         try:
             found.append(read_matrix(partial, "Its work is done again."))

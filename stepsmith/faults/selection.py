@@ -16,9 +16,10 @@ from stepsmith.errors import InputError
 from stepsmith.faults.changes import baseline_of
 from stepsmith.faults.evidence import Evidence, Probe, read_evidence
 from stepsmith.faults.relation import Relation
-from stepsmith.faults.stored import SELECTION, is_of_kind, write_record
+from stepsmith.faults.stored import SELECTION, file_kind, write_record
 from stepsmith.faults.strategies import STRATEGIES, Chooser, Cover, Diversity, Scores, ordering
 from stepsmith.files import file_hash, write_atomic
+from stepsmith.outputs import Kind, Output
 
 # A test that is timed at nothing would otherwise be worth infinitely much a second.
 _LEAST_SECONDS = 1e-4
@@ -298,12 +299,24 @@ def _program(evidence: Sequence[Evidence], selected: Sequence[str]) -> dict[str,
     }
 
 
-def write_selection(path: Path, selection: Selection) -> Path:
-    """Returns the file of arguments, one test a line, that `pytest @FILE` runs."""
+def selection_outputs(path: Path | None) -> list[Output]:
+    """The two files that `write_selection` writes."""
+    if path is None:
+        return []
     if path.suffix == ".args":
         raise InputError(f"{path} is the name that the list for pytest gets. End --out in .json.")
-    if path.is_file() and path.stat().st_size and not is_of_kind(path, SELECTION):
-        raise InputError(f"{path} exists and is not a selection. Name another --out.")
+    kind = file_kind(SELECTION)
+    listing = Kind(
+        f"the list that goes with {path}", lambda _: path.is_file() and kind.recognises(path)
+    )
+    return [
+        Output(path, "--out", kind),
+        Output(path.parent / f"{path.stem}.args", "--out", listing),
+    ]
+
+
+def write_selection(path: Path, selection: Selection) -> Path:
+    """Returns the file of arguments, one test a line, that `pytest @FILE` runs."""
     write_record(path, SELECTION, {**selection.to_json(), "program": selection.program})
     arguments = path.with_suffix(".args")
     write_atomic(arguments, "".join(f"{test}\n" for test in selection.selected))

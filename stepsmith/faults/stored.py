@@ -9,6 +9,7 @@ from typing import Any
 
 from stepsmith.errors import InputError
 from stepsmith.files import FORMAT, check_format, decode, read_bytes, write_atomic
+from stepsmith.outputs import Kind, marked_by
 
 MATRIX, SELECTION = "kill matrix", "selection"
 
@@ -56,7 +57,6 @@ def read_record(
     return record
 
 
-def is_of_kind(path: Path, kind: str) -> bool:
-    """By its first lines, so that a damaged file is still known as ours."""
-    with path.open("rb") as stream:
-        return f'"kind": "{kind}"'.encode() in stream.read(200)
+def file_kind(kind: str) -> Kind:
+    """It goes by the first lines, so that a damaged file is still known as ours."""
+    return Kind(f"a {kind}", marked_by(rb'(?s)\A.{0,100}"kind":\s*"%s"' % kind.encode()))

@@ -22,10 +22,11 @@ from stepsmith.kb.symbols.module import parse_module, saved_like
 from stepsmith.kb.symbols.paths import absolute
 from stepsmith.llm import Request, Usage, open_model
 from stepsmith.marks import Reading
+from stepsmith.outputs import Output, check_outputs
 from stepsmith.records import Progress, Shape, no_progress, texts_of
 from stepsmith.review.existing import content_of
 from stepsmith.review.merging import Merger
-from stepsmith.review.outputs import check_output
+from stepsmith.review.outputs import PAGE
 from stepsmith.review.reporting import new_steps, other_conflicts, revised_steps
 from stepsmith.runner import RunOptions
 from stepsmith.settings import Settings, load_settings
@@ -66,7 +67,9 @@ def generate(
     settings = settings or load_settings()
     settings = replace(settings, model=model or settings.model)
     page = Path(report) if report else None
-    check_output(page, "--report", ".html", ".htm")
+    if page and page.resolve() == Path(out).resolve():
+        raise InputError(f"--out and --report both write {page}. Name two places.")
+    check_outputs(Output(page, "--report", PAGE), force=force)
     recipe = choose_options(settings, texts_of(without))
     recipe = replace(recipe, min_confidence=min_confidence, stepwise=stepwise, seed=seed)
     if not isinstance(kb, KnowledgeBase):

@@ -12,6 +12,7 @@ from stepsmith.errors import InputError, write_error
 from stepsmith.files import FORMAT, check_format, ignored_folder, read_text, write_atomic
 from stepsmith.kb.codec import Record
 from stepsmith.kb.rows import Row, absolute, in_stored_order, read_rows, relative
+from stepsmith.outputs import Kind, Output, check_outputs, marked_by
 from stepsmith.records import Pair, Shape
 
 log = logging.getLogger(__name__)
@@ -254,6 +255,10 @@ def check_replaceable(folder: Path, force: bool) -> None:
             f"{folder} already holds a knowledge base. "
             "Add to it with `stepsmith kb add`, or replace it with --force."
         )
+    # With no pairs beside them, these are what a killed build left, or somebody else's files.
+    kind = Kind("a part of a knowledge base", marked_by(rb'\A\{\s*"(format|root)":'))
+    parts = (Output(folder / name, "a knowledge base", kind) for name in (MANIFEST, SHAPES))
+    check_outputs(*parts, force=force)
 
 
 @contextmanager

@@ -1,13 +1,13 @@
-"""The files that a command writes besides its main result."""
+"""How the reports on a review are recognised, so that only an earlier one is written over."""
 
-from pathlib import Path
+from stepsmith.outputs import Kind, marked_by
 
-from stepsmith.errors import InputError
-
-
-def check_output(path: Path | None, flag: str, *suffixes: str) -> None:
-    """Refuse, before any work is done, a path that would replace something else by a slip."""
-    if path and path.is_dir():
-        raise InputError(f"{flag} {path} is a folder. Name a {suffixes[0]} file.")
-    if path and path.is_file() and path.suffix.lower() not in (*suffixes, ""):
-        raise InputError(f"{flag} would replace {path}. Name a {suffixes[0]} file.")
+PAGE = Kind(
+    "a review page of Stepsmith's",
+    marked_by(rb'<h1>Stepsmith review</h1>|<meta name="generator" content="Stepsmith'),
+)
+JUNIT = Kind("a JUnit report of Stepsmith's", marked_by(rb'<testsuite [^>]*name="stepsmith '))
+TRACE = Kind(
+    "a traceability table of Stepsmith's",
+    marked_by(rb"\A(\xef\xbb\xbf)?requirement,case,step,test,line,file,"),
+)

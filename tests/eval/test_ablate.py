@@ -141,7 +141,7 @@ def test_parts_are_switched_off_in_turn(cli, kb):
         (("--vary", "without=luck"), "no part 'luck'"),
         (("--vary", "size=10,5000"), "the size is 5,000"),
         (("--vary", "selection=random"), "needs a size"),
-        (("--vary", "k=1", "--out", "suite"), "something other than an ablation"),
+        (("--vary", "k=1", "--out", "suite"), "not the folder of an ablation"),
     ],
 )
 def test_bad_grids_ask_nothing(cli, kb, tmp_path, flags, message):

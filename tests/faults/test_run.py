@@ -247,3 +247,39 @@ def test_a_suite_that_cannot_kill_anything_is_refused(cli, tmp_path_factory, tes
     assert result.code == 2
     assert said in result.err
     assert sorted(project_files(Path())) == ["m.py", "test_m.py"]
+
+
+def test_a_skipped_subtest_does_not_leave_its_test_out(cli):
+    suite = """
+        import unittest
+        from shop import area
+
+        class Sides(unittest.TestCase):
+            def try_sides(self, *sides):
+                for side in sides:
+                    with self.subTest(side=side):
+                        if side < 0:
+                            self.skipTest("this rig has no mirror")
+                        self.assertEqual(area(side), side * side)
+
+            def test_first(self):
+                self.try_sides(-1, 3)
+
+            def test_last(self):
+                self.try_sides(3, -1)
+
+            def test_all(self):
+                self.try_sides(-1, -2)
+    """
+    files = {"src/shop/__init__.py": "def area(side):\n    return side * side\n"}
+    files["pytest.ini"] = "[pytest]\npythonpath = src\n"
+    write_project(Path(), files | {"tests/test_sides.py": suite})
+    found = cli(*RUN).json
+    assert [test["id"].rpartition("::")[2] for test in found["left_out"]] == ["test_all"]
+    assert ("killed", "first", "last") in verdicts().values()
+
+
+def test_force_replaces_a_damaged_matrix(cli, shop):
+    edit("matrix.json", '"killed"', '"survived"')
+    assert cli(*RUN).code == 2
+    assert cli(*RUN, "--force", "--sample", "1").code == 0

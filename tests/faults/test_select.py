@@ -98,7 +98,7 @@ def test_a_row_that_says_it_is_no_kill_is_none(select):
         (["--strategy", "coverage"], KILLS, "no coverage"),
         (["--withhold", "typo"], KILLS, "It has: boundary, constant, exception"),
         (["--score-on", "kills.csv"], KILLS, "both learned from and scored on"),
-        (["--out", "kills.csv"], KILLS, "is not a selection"),
+        (["--out", "kills.csv"], KILLS, "this command reads"),
         ([], "a,b\n1,2\n", "columns test and fault"),
         ([], "test,fault\n", "no rows"),
         ([], "test,fault\n--collect-only,f1\n", "no test's name"),
