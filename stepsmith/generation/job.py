@@ -1,6 +1,6 @@
 """The main job: procedures in, test files out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.mining.generated import find_tests
 from stepsmith.kb.symbols.module import parse_module, saved_like
 from stepsmith.kb.symbols.paths import absolute
-from stepsmith.llm import Request, Usage, open_model
+from stepsmith.llm import Model, Request, Usage, open_model
 from stepsmith.marks import Reading
 from stepsmith.outputs import Output, check_outputs
 from stepsmith.records import Progress, Shape, no_progress, texts_of
@@ -39,7 +39,8 @@ def generate(
     out: PathLike = "generated",
     *,
     kb: KnowledgeBase | PathLike | None = None,
-    model: str | None = None,
+    model: str | Model | None = None,
+    places: Mapping[str, PathLike] | None = None,
     like: str = "",
     force: bool = False,
     report: PathLike | None = None,
@@ -61,11 +62,14 @@ def generate(
 ) -> Generation:
     """Write a test for each procedure in some documents or folders, or update the one it has.
 
-    `out` is a .py file or a folder. The other arguments are the command's flags; whatever is not
-    given comes from `settings`, and those from the environment and pyproject.toml.
+    `out` is a .py file or a folder. `places` gives some procedures, by id, a file or folder of
+    their own. The other arguments are the command's flags; whatever is not given comes from
+    `settings`, and those from the environment and pyproject.toml. Several calls can share one
+    open `model`, and with it each round of a batch.
     """
     settings = settings or load_settings()
-    settings = replace(settings, model=model or settings.model)
+    if model:
+        settings = replace(settings, model=model if isinstance(model, str) else model.spec)
     page = Path(report) if report else None
     if page and page.resolve() == Path(out).resolve():
         raise InputError(f"--out and --report both write {page}. Name two places.")
@@ -76,10 +80,21 @@ def generate(
         kb = KnowledgeBase.open(
             kb or settings.kb, embedder=settings.embedder, models=settings.models
         )
-    drafter = Drafter(kb, recipe, open_model(settings, kb.cache / "replies"), progress=progress)
+    if model is None or isinstance(model, str):
+        model = open_model(settings, kb.cache / "replies")
+    drafter = Drafter(kb, recipe, model, progress=progress)
     paths = [documents] if isinstance(documents, str | Path) else documents
     reading = Reading(encoding=encoding, columns=texts_of(columns), unvalidated=unvalidated)
-    job = Job(list(map(Path, paths)), Path(out), drafter, like=like, force=force, reading=reading)
+    own = {case: Path(place) for case, place in (places or {}).items()}
+    job = Job(
+        list(map(Path, paths)),
+        Path(out),
+        drafter,
+        places=own,
+        like=like,
+        force=force,
+        reading=reading,
+    )
     if dry_run:
         return job.estimate()
     trial = None
@@ -88,7 +103,7 @@ def generate(
             python=python, timeout=test_timeout, memory_mb=memory, pass_env=texts_of(pass_env)
         )
         homes = {Path(pair.root) for pair in kb.pairs if pair.root and pair.test}
-        trial = Trial([home for home in homes if home.exists()], [Path(out)], limits)
+        trial = Trial([home for home in homes if home.exists()], [Path(out), *own.values()], limits)
     result = job.run(trial)
     if page:
         from stepsmith.review.report import render_report
@@ -118,6 +133,7 @@ class Job:
         out: Path,
         drafter: Drafter,
         *,
+        places: Mapping[str, Path] | None = None,
         like: str = "",
         force: bool = False,
         reading: Reading | None = None,
@@ -125,7 +141,7 @@ class Job:
         self.drafter = drafter
         self.reading = reading or Reading()
         planner = Planner(drafter, self.reading, like=like, force=force)
-        self.targets = planner.targets(documents, out)
+        self.targets = planner.targets(documents, out, places or {})
         self.failures, self.notes = planner.failures, planner.notes
 
     @property

@@ -66,9 +66,11 @@ class Planner:
         self.failures: list[str] = []
         self.notes: list[str] = []
 
-    def targets(self, documents: Sequence[Path], out: Path) -> list[Target]:
+    def targets(
+        self, documents: Sequence[Path], out: Path, places: Mapping[str, Path]
+    ) -> list[Target]:
         drafter = self.drafter
-        files = _assign_files(self._read(documents), out)
+        files = _assign_files(self._read(documents), out, places)
         donors = Donors(drafter.catalogue, drafter.checker.dependencies.shapes)
         chosen = donors.named(self.like) if self.like else None
 
@@ -213,7 +215,9 @@ def name_of(procedure: Procedure) -> str:
     return f"{name[: _LONGEST_NAME - 10].rstrip('_')}_{digest(label)[:6]}"
 
 
-def _assign_files(procedures: Sequence[Procedure], out: Path) -> dict[Path, list[Procedure]]:
+def _assign_files(
+    procedures: Sequence[Procedure], out: Path, places: Mapping[str, Path]
+) -> dict[Path, list[Procedure]]:
     if out.suffix != ".py" and out.is_file():
         raise InputError(f"--out {out} is neither a .py file nor a folder.")
     named: dict[str, Procedure] = {}
@@ -225,6 +229,9 @@ def _assign_files(procedures: Sequence[Procedure], out: Path) -> dict[Path, list
             collisions.append(f"{both} would both become {name_of(procedure)}.")
     if collisions:
         raise InputError("\n".join(collisions) + " Give them different ids.")
-    if out.suffix == ".py":
-        return {out: list(procedures)}
-    return {out / f"{name}.py": [procedure] for name, procedure in named.items()}
+    files: dict[Path, list[Procedure]] = {}
+    for name, procedure in named.items():
+        place = places.get(case_of(procedure), out)
+        path = place if place.suffix == ".py" else place / f"{name}.py"
+        files.setdefault(path, []).append(procedure)
+    return files
