@@ -105,7 +105,8 @@ class Bench:
         spec = "none" if cell.settings.recipe == "nearest" else cell.settings.model
         if spec not in self._models:
             replies = self.kb(cell).cache / "replies"
-            self._models[spec] = open_model(replace(cell.settings, model=spec), replies)
+            settings = replace(cell.settings, model=spec)
+            self._models[spec] = open_model(settings, replies, self.kb(cell).masker)
         return self._models[spec]
 
     def is_batch(self, cell: Cell) -> bool:

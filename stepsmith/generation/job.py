@@ -20,7 +20,7 @@ from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.mining.generated import find_tests
 from stepsmith.kb.symbols.module import parse_module, saved_like
 from stepsmith.kb.symbols.paths import absolute
-from stepsmith.llm import Model, Request, Usage, open_model
+from stepsmith.llm import MaskedModel, Model, Request, Usage, open_model
 from stepsmith.marks import Reading
 from stepsmith.outputs import Output, check_outputs
 from stepsmith.records import Progress, Shape, no_progress, texts_of
@@ -82,6 +82,7 @@ def generate(
         )
     if model is None or isinstance(model, str):
         model = open_model(settings, kb.cache / "replies")
+    model = MaskedModel(model, kb.masker) if model else None
     drafter = Drafter(kb, recipe, model, progress=progress)
     paths = [documents] if isinstance(documents, str | Path) else documents
     reading = Reading(encoding=encoding, columns=texts_of(columns), unvalidated=unvalidated)
@@ -143,6 +144,7 @@ class Job:
         planner = Planner(drafter, self.reading, like=like, force=force)
         self.targets = planner.targets(documents, out, places or {})
         self.failures, self.notes = planner.failures, planner.notes
+        drafter.kb.masker.keep(case.plan.procedure for t in self.targets for case in t.cases)
 
     @property
     def _outlines(self) -> list[Outline]:

@@ -13,8 +13,10 @@ from stepsmith.files import ignored_folder
 from stepsmith.kb import store
 from stepsmith.kb.exclusions import files_to_mine
 from stepsmith.kb.rows import Row
+from stepsmith.kb.secrets import masker_for
 from stepsmith.kb.sources import Change, add_sources, remove_sources
 from stepsmith.kb.store import Contents, Manifest
+from stepsmith.masking import Masker
 from stepsmith.records import Pair, Progress, Shape, no_progress, texts_of
 from stepsmith.retrieval import (
     CachedEmbedder,
@@ -247,6 +249,11 @@ class KnowledgeBase:
     @property
     def markers(self) -> tuple[str, ...]:
         return self._manifest.markers
+
+    @cached_property
+    def masker(self) -> Masker:
+        """It knows the secrets in the tests, the framework and the program."""
+        return masker_for(self._manifest) if self._whole is None else self._whole.masker
 
     @property
     def cache(self) -> Path:

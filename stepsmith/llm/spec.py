@@ -9,15 +9,19 @@ from stepsmith.llm.bedrock import BedrockProvider
 from stepsmith.llm.cache import CachedModel, Provider
 from stepsmith.llm.local.provider import LocalProvider
 from stepsmith.llm.local.source import LANGUAGE_MODEL, own_folder
+from stepsmith.llm.masked import MaskedModel
 from stepsmith.llm.openai import OpenAIProvider
 from stepsmith.llm.protocol import Model
+from stepsmith.masking import Masker
 from stepsmith.settings import Settings
 
 
-def open_model(settings: Settings, cache: Path) -> Model | None:
+def open_model(settings: Settings, cache: Path, masker: Masker | None = None) -> Model | None:
     """The model that the settings name. Nothing is loaded until a request misses the cache."""
     provider = open_provider(settings, cache)
-    return CachedModel(settings.model.strip(), provider, cache) if provider else None
+    if provider is None:
+        return None
+    return MaskedModel(CachedModel(settings.model.strip(), provider, cache), masker or Masker())
 
 
 def open_provider(settings: Settings, cache: Path) -> Provider | None:

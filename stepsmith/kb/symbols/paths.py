@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from stepsmith.kb.symbols.ignored import ignored_by_git
+
 _NEVER_SOURCE = frozenset({"__pycache__", "node_modules", "site-packages"})
 _BUILD_OUTPUT = frozenset({"build", "dist", "_build"})
 
@@ -15,6 +17,16 @@ def absolute(path: Path) -> Path:
 
 
 def python_files(path: Path) -> list[Path]:
+    """The Python files under a folder that are the team's source.
+
+    Files that git ignores are left out, unless it ignores the very path that was named.
+    """
+    found = all_python_files(path)
+    ignored = ignored_by_git([absolute(path), *found]) if path.is_dir() else set()
+    return found if absolute(path) in ignored else [f for f in found if f not in ignored]
+
+
+def all_python_files(path: Path) -> list[Path]:
     """The Python files under a folder, without hidden folders, environments or build output."""
     if not path.is_dir():
         return [path] if path.suffix == ".py" else []

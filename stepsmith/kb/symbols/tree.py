@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from stepsmith.errors import InputError
+from stepsmith.kb.symbols.ignored import ignored_by_git
 from stepsmith.kb.symbols.module import Module, Symbol, alias_of, parse_module, read_module
 from stepsmith.kb.symbols.paths import (
     absolute,
@@ -28,6 +29,8 @@ log = logging.getLogger(__name__)
 _STANDARD = sys.stdlib_module_names - {"test"}
 _PATH_SETTINGS = ("conftest.py", "pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
 _PATH_EDIT = re.compile(r"(?:sys\.path|pythonpath).*(?:\n[ \t]+.*){0,3}")
+# A module that git ignores is not read. This text says that it exists and may hold any name.
+_UNREAD = "from _ignored_by_git import *\n"
 
 _Seen = set[tuple[Path, str]]
 
@@ -43,6 +46,7 @@ class SourceTree:
         self._fixtures: dict[Path, dict[str, Symbol]] = {}
         self._lookups: dict[tuple[Path, str], Symbol | None] = {}
         self._entries: dict[Path, frozenset[str]] = {}
+        self._ignored: dict[Path, set[Path]] = {}
 
     def module_at(self, path: Path) -> Module | None:
         """The module in a file, or None if it is hidden, missing or does not parse."""
@@ -152,11 +156,23 @@ class SourceTree:
         if not is_file(path):
             is_namespace = path.name == "__init__.py" and path.parent.is_dir()
             return parse_module("", path, self.name_of(path)) if is_namespace else None
+        if self._is_ignored(path):
+            return parse_module(_UNREAD, path, self.name_of(path))
         try:
             return read_module(path, self.name_of(path))
         except (InputError, SyntaxError) as error:
             log.debug("cannot follow imports into %s: %s", path, error)
             return None
+
+    def _is_ignored(self, path: Path) -> bool:
+        """Whether git ignores a file, and neither it nor an ignored folder above it was named."""
+        folder = path.parent
+        if folder not in self._ignored:
+            files = (folder / name for name in sorted(self._listing(folder)) if name[-3:] == ".py")
+            self._ignored[folder] = ignored_by_git(files)
+        return path in self._ignored[folder] and not ignored_by_git(
+            root for root in self.roots if path.is_relative_to(root)
+        )
 
     def _locate(self, parts: list[str], near: Path | None, level: int) -> Path | None:
         if level:
