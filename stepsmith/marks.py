@@ -265,7 +265,7 @@ class Ledger:
         fields = head | {key: value for key, value in optional.items() if value}
         lines: list[str] = []
         for key, value in fields.items():
-            item = f'"{key}": {json.dumps(value)},'
+            item = f'"{key}": {_no_coding_line(json.dumps(value))},'
             if lines and len(lines[-1]) + len(item) < _LEDGER_WIDTH:
                 lines[-1] += f" {item}"
             else:
@@ -274,6 +274,16 @@ class Ledger:
         steps = " ".join(entry.render() for entry in self.entries)
         lines += textwrap.wrap(steps, _LEDGER_WIDTH, break_long_words=False)
         return "".join(f"{_PREFIX}{line}\n" for line in lines)
+
+
+def _no_coding_line(written: str) -> str:
+    """Python reads `coding:` or `coding=` in a file's first two comments as the file's encoding."""
+    return re.sub("(?<=coding)[:=]", lambda sign: f"\\u{ord(sign[0]):04x}", written)
+
+
+def declares_encoding(source: str) -> bool:
+    """Whether a ledger has a title that Python may take for the file's encoding."""
+    return any(line != _no_coding_line(line) for line in _LEDGER_LINE.findall(source))
 
 
 def read_ledgers(source: str, name: str) -> list[Ledger]:

@@ -14,6 +14,7 @@ from stepsmith.generation.recipes.stepwise.prompts import prompt_tokens
 from stepsmith.generation.results import Estimate, GeneratedTest, Generation
 from stepsmith.generation.scheduler import Drafts, draft_all, first_requests
 from stepsmith.generation.trial import Trial, with_rejection
+from stepsmith.generation.writing.discovery import make_discoverable
 from stepsmith.generation.writing.function import Drafted
 from stepsmith.generation.writing.module import write_module
 from stepsmith.kb import KnowledgeBase
@@ -176,7 +177,9 @@ class Job:
                 if trial:
                     composed = self._tried(composed, trial)
                 self.write(composed)
-                tests += composed.tests
+                homes = [Path.cwd(), *drafter.kb.roots]
+                notes = make_discoverable(target.path, composed.source, homes)
+                tests += (replace(test, notes=(*test.notes, *notes)) for test in composed.tests)
             except InputError as error:
                 is_named = str(target.path) in str(error)
                 self.failures.append(str(error) if is_named else f"{target.path}: {error}")

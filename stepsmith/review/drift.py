@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from rapidfuzz import fuzz
 
 from stepsmith.generation.planning.plan import steps_to_write
-from stepsmith.generation.writing.ledger import about_print, blank_entries, case_of, rows_print
+from stepsmith.generation.writing.ledger import (
+    about_print,
+    blank_entries,
+    case_of,
+    rows_print,
+    shares_set_up,
+)
 from stepsmith.kb.mining.generated import FoundTest, Placed
 from stepsmith.marks import Entry, Ledger, fill_gaps, pair_up, step_text, text_print
 from stepsmith.records import Procedure, Step
@@ -56,7 +62,11 @@ class Comparison:
 
     @property
     def rows_changed(self) -> bool:
-        return self.test.ledger.rows.text != rows_print(self.procedure)
+        return self.test.ledger.rows.text != rows_print(self.procedure) or self._rows_share_set_up
+
+    @property
+    def _rows_share_set_up(self) -> bool:
+        return shares_set_up(self.test.outline.node, self.test.ledger)
 
     @property
     def out_of_order(self) -> list[int]:
@@ -77,7 +87,9 @@ class Comparison:
                 yield match, match.placed, why
         for _, placed in self.removed:
             yield None, placed, f'"{placed.text}" is no longer a step of the procedure'
-        if self.rows_changed:
+        if self._rows_share_set_up:
+            yield None, None, "its parameter rows share one setUp, so one can satisfy the next"
+        elif self.rows_changed:
             yield None, None, "the procedure's parameter rows have changed"
         if self.about_changed:
             what = "title, description, preconditions or requirements"

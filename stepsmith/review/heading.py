@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from stepsmith import pycode
 from stepsmith.codebase.sites import literal
 from stepsmith.generation.writing.frame import is_title
-from stepsmith.generation.writing.ledger import rows_lines, rows_of
+from stepsmith.generation.writing.ledger import rows_lines, rows_of, shares_set_up
 from stepsmith.kb.mining.decorators import decorator_text
 from stepsmith.kb.mining.generated import FoundTest
 from stepsmith.kb.mining.outline import body_of
@@ -38,6 +38,7 @@ class Header:
         self.rows = rows_of(self.node, test.ledger.parameters)
         self.new_rows = rows_of(new.outline.node, new.ledger.parameters)
         changed = test.ledger.rows.text != new.ledger.rows.text
+        changed |= shares_set_up(self.node, test.ledger)
         self.rows_differ = changed and rows_lines(self.rows) != new.ledger.rows.lines
         self.rows_clash = self.rows_differ and rows_lines(self.rows) != test.ledger.rows.lines
 
@@ -81,7 +82,7 @@ class Header:
         if isinstance(self.rows, ast.Call):
             yield replacing_lines(self.rows.lineno, self.rows.end_lineno or 0, written)
         elif decorator:
-            yield inserting((self.node.lineno, 0), f"{written}\n")
+            yield inserting((pycode.first_line(self.node), 0), f"{written}\n")
         if isinstance(self.rows, ast.For):
             lines = [self.rows.lineno, self.rows.body[0].lineno][: len(_loop_headers(self.rows))]
             old = [layout.at_line[line] for line in lines]

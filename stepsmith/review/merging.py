@@ -13,7 +13,7 @@ from stepsmith.generation.writing.ledger import case_of, document_of
 from stepsmith.generation.writing.module import TestFile, write_module
 from stepsmith.kb.mining.generated import FoundTest, find_tests
 from stepsmith.kb.symbols.module import Module, parse_module
-from stepsmith.marks import COMMENT_MARKER, Ledger, Reading, with_ledgers
+from stepsmith.marks import COMMENT_MARKER, Ledger, Reading, declares_encoding, with_ledgers
 from stepsmith.pycode import parameter_names
 from stepsmith.records import Need
 from stepsmith.review.existing import ExistingFile
@@ -108,6 +108,7 @@ class Merger:
         before = self.file.module
         if not (self._revised or self._added):
             is_same = self.ledgers == list(self.file.ledgers)
+            is_same &= not declares_encoding(before.source)
             return before.source if is_same else with_ledgers(before.source, self.ledgers)
         try:
             source = self._edited()

@@ -14,6 +14,7 @@ from stepsmith.generation.planning.handoffs import rewordings
 from stepsmith.generation.planning.outline import Draft, Outline, Task
 from stepsmith.generation.planning.plan import Plan, plan, steps_to_write
 from stepsmith.generation.recipes.stepwise.drafter import Drafter
+from stepsmith.generation.writing.discovery import file_for
 from stepsmith.generation.writing.donors import Donors
 from stepsmith.generation.writing.frame import Frame
 from stepsmith.generation.writing.ledger import case_of
@@ -232,6 +233,6 @@ def _assign_files(
     files: dict[Path, list[Procedure]] = {}
     for name, procedure in named.items():
         place = places.get(case_of(procedure), out)
-        path = place if place.suffix == ".py" else place / f"{name}.py"
+        path = place if place.suffix == ".py" else file_for(name, place)
         files.setdefault(path, []).append(procedure)
     return files

@@ -12,8 +12,15 @@ from stepsmith.generation.planning.outline import Draft
 from stepsmith.generation.planning.plan import Plan
 from stepsmith.generation.writing.body import body_of, marked, marker_for, with_cleanup
 from stepsmith.generation.writing.frame import Frame, is_title, parameter_name
+from stepsmith.generation.writing.rows import looped, rows_decorator
 from stepsmith.marks import met_by, step_text
 from stepsmith.records import Need, Procedure
+
+_HEADINGS = {
+    "preconditions": "Preconditions",
+    "waived": "Preconditions that a person has waived, and that no code establishes",
+    "requirements": "Requirements",
+}
 
 
 @dataclass(frozen=True)
@@ -42,11 +49,12 @@ def write_function(test: Drafted, frame: Frame, *, is_method: bool, is_pytest: b
         block = marked(marker_for(frame, step), number, step_text(step), code)
         blocks[step.phase == "cleanup"].append(block)
     steps = with_cleanup(blocks[False], blocks[True])
-    decorators = []
-    if plan.columns and is_pytest:
-        decorators.append(_parametrize(plan))
+    decorators, rows = [], []
+    takes_rows = is_pytest or is_method
+    if plan.columns and takes_rows:
+        rows.append(rows_decorator(plan, is_pytest=is_pytest))
     elif plan.columns:
-        steps = _looped(plan, steps, is_method=is_method)
+        steps = looped(plan, steps)
 
     needs = _first_of_each([*frame.needs, *test.needs])
     old_name = shape.test.rpartition(".")[2]
@@ -67,7 +75,7 @@ def write_function(test: Drafted, frame: Frame, *, is_method: bool, is_pytest: b
         if need.kind == "parameter":
             decorators.append(need.code)
             parameters |= {name: name for name in _supplied_by(need.code)}
-    parameters |= {name: name for name in plan.columns.values() if is_pytest}
+    parameters |= {name: name for name in plan.columns.values() if takes_rows}
     ordered = sorted(
         {*parameters.values(), *["self"] * is_method},
         key=["self", *sorted(parameters.values(), key=lambda written: "=" in written)].index,
@@ -79,9 +87,10 @@ def write_function(test: Drafted, frame: Frame, *, is_method: bool, is_pytest: b
     if is_async and is_pytest and not shape.is_async:
         decorators.append("pytest.mark.asyncio")
     decorators = [*inherited, *(need.code for need in needs if need.kind == "mark"), *decorators]
-    lines = [f"@{decorator}" for decorator in dict.fromkeys(decorators)]
+    # The rows come first, so that every other decorator has been applied to what they repeat.
+    lines = [f"@{decorator}" for decorator in dict.fromkeys([*rows, *decorators])]
     lines.append(f"{'async ' * is_async}def {test.name}({', '.join(ordered)}):")
-    lines.append(pycode.indent(f"{_docstring(plan.procedure, frame)}\n{body}"))
+    lines.append(pycode.indent(f"{docstring_of(plan.procedure, frame)}\n{body}"))
     return "\n".join(lines)
 
 
@@ -121,41 +130,17 @@ def _awaits(code: str) -> bool:
     return any(isinstance(node, ast.Await | ast.AsyncWith | ast.AsyncFor) for node in nodes)
 
 
-def _rows(plan: Plan) -> list[str]:
-    """Each row's values as literals, exactly as the document has them."""
-    rows = plan.procedure.parameters
-    return [", ".join(literal(row.get(column, "")) for column in plan.columns) for row in rows]
-
-
-def _parametrize(plan: Plan) -> str:
-    id_column = next((column for column in plan.columns if column.lower() == "id"), "")
-    params = [
-        f"pytest.param({values}, id={literal(row.get(id_column) or f'row-{number}')})"
-        for number, (row, values) in enumerate(
-            zip(plan.procedure.parameters, _rows(plan), strict=True), 1
-        )
-    ]
-    names = literal(", ".join(plan.columns.values()))
-    return f"pytest.mark.parametrize({names}, [{', '.join(params)}])"
-
-
-def _looped(plan: Plan, steps: str, *, is_method: bool) -> str:
-    """Parameter rows for a runner that has no parametrize."""
-    names = list(plan.columns.values())
-    rows = ", ".join(f"({values})" for values in _rows(plan))
-    headers = [f"for {', '.join(names)} in [{rows}]:"]
-    if is_method:
-        headers.append(f"with self.subTest({', '.join(f'{name}={name}' for name in names)}):")
-    return pycode.enclosed(steps, headers)
-
-
-def _docstring(procedure: Procedure, frame: Frame) -> str:
+def docstring_of(procedure: Procedure, frame: Frame) -> str:
     title = (
         " ".join(f"{procedure.id}: {procedure.title}".split())
         if procedure.id not in ("", procedure.title)
         else " ".join(procedure.title.split())
     )
-    lists = {"preconditions": procedure.preconditions, "requirements": procedure.requirements}
+    lists = {
+        "preconditions": procedure.preconditions,
+        "waived": procedure.waived,
+        "requirements": procedure.requirements,
+    }
     if re.match(r"\s*title:", frame.donor.docstring):
         # The suite keeps fields in its docstrings, which its tools read as YAML.
         lines = ["", f"title: {_scalar(title)}"]
@@ -169,7 +154,7 @@ def _docstring(procedure: Procedure, frame: Frame) -> str:
         for name, items in filter(lambda item: item[1], lists.items()):
             lines += [
                 "",
-                f"{name.capitalize()}:",
+                f"{_HEADINGS[name]}:",
                 *(f"- {' '.join(item.split())}" for item in items),
             ]
     text = "\n".join(lines).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')

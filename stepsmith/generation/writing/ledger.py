@@ -32,7 +32,8 @@ def document_of(procedure: Procedure, test_file: Path) -> str:
 
 def about_print(procedure: Procedure) -> str:
     parts = (procedure.id, procedure.title, procedure.description)
-    return text_print(" | ".join([*parts, *procedure.preconditions, "", *procedure.requirements]))
+    states = (*procedure.preconditions, *(f"Waived: {text}" for text in procedure.waived))
+    return text_print(" | ".join([*parts, *states, "", *procedure.requirements]))
 
 
 def rows_print(procedure: Procedure) -> str:
@@ -84,6 +85,15 @@ def rows_of(function: Function, parameters: str) -> ast.Call | ast.For | None:
             case ast.For(target=target) if names & set(pycode.names_in([target]).bound):
                 return node
     return None
+
+
+def shares_set_up(function: Function, ledger: Ledger) -> bool:
+    """Whether the rows are an unedited loop of subtests, which all run after a single setUp."""
+    rows = rows_of(function, ledger.parameters)
+    match rows:
+        case ast.For(body=[ast.With(items=[item]), *_]) if ".subTest(" in ast.unparse(item):
+            return rows_lines(rows) == ledger.rows.lines
+    return False
 
 
 def rows_lines(rows: ast.Call | ast.For | None) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from stepsmith.generation.writing.frame import Frame
 from stepsmith.generation.writing.function import Drafted, write_function
 from stepsmith.generation.writing.imports import Importer
 from stepsmith.generation.writing.ledger import ledger_of
+from stepsmith.generation.writing.rows import HELPER_NEEDS
 from stepsmith.generation.writing.tables import refill
 from stepsmith.marks import COMMENT_MARKER, Ledger, Reading, line_prints, step_text, with_ledgers
 from stepsmith.pycode import Function
@@ -49,7 +50,7 @@ def write_module(
     importer = Importer(dependencies.tree, path, home)
     frame, tables = _with_tables(frame, tests)
     code = _tests_code(tests, frame, tables)
-    needs = [*frame.needs, *(need for test in tests for need in test.needs)]
+    needs = [*frame.needs, *(need for test in tests for need in test.needs), *HELPER_NEEDS]
     needs = [need for need in needs if not is_set_at_run_time(need)]
     fixtures = [n for n in needs if n.kind == "fixture" and re.search(rf"\b{n.name}\b", code)]
     local = {need.name for need in needs if need.kind == "definition"}

@@ -23,7 +23,9 @@ from stepsmith.pycode import (
 )
 
 _CODING = re.compile(
-    rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
+    rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#"
+    # A ledger is always UTF-8, whatever the title in it says.
+    rb"(?! stepsmith:)[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
 )
 
 
