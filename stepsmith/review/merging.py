@@ -11,6 +11,7 @@ from stepsmith.generation.writing.frame import Frame
 from stepsmith.generation.writing.function import Drafted
 from stepsmith.generation.writing.ledger import case_of, document_of
 from stepsmith.generation.writing.module import TestFile, write_module
+from stepsmith.generation.writing.rows import is_rows_helper
 from stepsmith.kb.mining.generated import FoundTest, find_tests
 from stepsmith.kb.symbols.module import Module, parse_module
 from stepsmith.marks import COMMENT_MARKER, Ledger, Reading, declares_encoding, with_ledgers
@@ -138,7 +139,10 @@ class Merger:
                 self._parse(source), self._parse(self._added.source), names, with_tests=True
             )
             self.ledgers += self._added.ledgers
-        return pruned(before, source, self.dependencies.is_copy)
+        return pruned(before, source, self._is_copy)
+
+    def _is_copy(self, name: str, code: str) -> bool:
+        return is_rows_helper(code) or self.dependencies.is_copy(name, code)
 
     def _supplied(self, source: str, number: int, revised: _Revised, scratch: TestFile) -> str:
         """The text with what one test's new steps need, inside the test and above it."""

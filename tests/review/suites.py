@@ -195,6 +195,8 @@ class Project:
         finally:
             sys.path[:] = path
             del sys.modules["benchkit"]
+        first_row = f"{name}[row-1]"
+        name = first_row if any(hasattr(c, first_row) for c in vars(module).values()) else name
         owner = next(
             (c for c in vars(module).values() if isinstance(c, type) and hasattr(c, name)), None
         )

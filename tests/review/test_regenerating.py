@@ -247,6 +247,7 @@ def test_parameter_rows_come_change_and_go(new_project, style):
     assert project.run(amount="44") == ["open a", "open 44"]
     project.generate(OPEN)
     assert "amount" not in project.text and "pytest" not in project.text
+    assert "parametrize" not in project.text and "inspect" not in project.text
     assert project.run() == ["open a"] and "# mine" in project.text
 
 

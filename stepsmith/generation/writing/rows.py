@@ -7,6 +7,7 @@ from stepsmith import pycode
 from stepsmith.codebase.sites import literal
 from stepsmith.errors import InputError
 from stepsmith.generation.planning.plan import Plan
+from stepsmith.marks import line_prints
 from stepsmith.pycode import Function, Import, first_line, last_line, margin_of
 from stepsmith.records import Need
 
@@ -50,6 +51,11 @@ HELPER_NEEDS = (
     Need("definition", ROWS_HELPER, _HELPER_SOURCE),
 )
 _PYTEST_NEEDS = (Need("import", "pytest", "import pytest"),)
+
+
+def is_rows_helper(code: str) -> bool:
+    """Whether a definition is the helper class, with no edit by a person."""
+    return line_prints(code) == line_prints(_HELPER_SOURCE)
 
 
 def rows_decorator(plan: Plan, *, is_pytest: bool) -> str:
