@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from stepsmith.cli import options
+from stepsmith.cli import evaluate_run, options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
 from stepsmith.outputs import Output, check_outputs
 from stepsmith.settings import load_settings
@@ -22,7 +22,7 @@ Context = Annotated[
     str, Option("--context", help="The earlier code that a step sees: reference or generated.")
 ]
 Limit = Annotated[
-    int | None, Option("--limit", min=1, help="Score a seeded sample of this many steps.")
+    int | None, Option("--limit", min=1, help="Score a seeded sample of this many steps or tests.")
 ]
 MaxLines = Annotated[
     int, Option("--max-lines", min=0, help="Score steps up to this length; 0 scores all.")
@@ -62,6 +62,7 @@ def score(
 
 
 def evaluate(
+    command: typer.Context,
     kb: options.Kb = None,
     split: Split = "file",
     recipe: options.RecipeName = None,
@@ -77,27 +78,56 @@ def evaluate(
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     out: Annotated[
-        Path | None, Option("--out", help="Where to save the run.", show_default="the cache")
+        Path | None,
+        Option(
+            "--out", help="Where to save the run; with --run, a folder.", show_default="the cache"
+        ),
     ] = None,
     against: Annotated[
         Path | None, Option("--against", help="A saved run to compare with, step by step.")
     ] = None,
+    run: evaluate_run.Run = False,
+    fold: evaluate_run.Fold = 0,
+    match: evaluate_run.Match = "",
+    skip: evaluate_run.Skip = "",
+    mutants: evaluate_run.Mutants = 10,
+    repair: evaluate_run.Repair = False,
+    written: evaluate_run.Written = None,
+    root: evaluate_run.Root = None,
+    python: options.Python = "",
+    test_timeout: options.TestTimeout = 300,
+    memory: options.Memory = 4096,
+    pass_env: options.PassEnv = None,
+    pytest_arg: options.PytestArg = None,
     force: options.Force = False,
     dry_run: DryRun = False,
     as_json: options.Json = False,
 ) -> None:
-    """Measure quality on the knowledge base's own held-out pairs.
+    """Measure quality on the knowledge base's own held-out tests.
 
-    Example: stepsmith eval --recipe nearest --out nearest.jsonl
+    Example: stepsmith eval --run --python .venv --limit 20
     """
     from stepsmith.eval.cells import Bench, Cell, run_cell
     from stepsmith.eval.costs import cost_of
+    from stepsmith.eval.running.job import Author
     from stepsmith.eval.runs import SAVED_RUN, compare, read_run
     from stepsmith.files import digest
 
     settings = load_settings(
         kb=kb, model=model, recipe=recipe, k=k, threshold=threshold, jobs=jobs, embedder=embedder
     )
+    evaluate_run.check_flags(command)
+    if run:
+        author = Author(
+            settings=settings,
+            without=tuple(without or ()),
+            seed=seed,
+            repair=repair,
+            written=written,
+        )
+        sample = evaluate_run.sample_of(command.params)
+        evaluate_run.evaluate(author, sample, out, force=force, dry_run=dry_run, as_json=as_json)
+        return
     cell = Cell(
         settings=settings,
         without=tuple(without or ()),
@@ -115,18 +145,19 @@ def evaluate(
         if dry_run:
             (show_json if as_json else _show_cost)(cost_of([cell], bench))
             return
-        run = run_cell(cell, bench)
-    name = f"{settings.recipe}-{digest(run.header['settings'], run.predictions)[:8]}.jsonl"
+        scored = run_cell(cell, bench)
+    name = f"{settings.recipe}-{digest(scored.header['settings'], scored.predictions)[:8]}.jsonl"
     path = out or bench.kb(cell).cache / "runs" / name
-    run.save(path)
+    scored.save(path)
     say(f"Saved the run as {path}.")
-    result = run.summary() | {"run": str(path)}
+    result = scored.summary() | {"run": str(path)}
     if baseline:
-        result["difference"] = compare(run, baseline)
+        result["difference"] = compare(scored, baseline)
     (show_json if as_json else _show_result)(result)
 
 
 def ablate(
+    command: typer.Context,
     preset: Annotated[
         str | None,
         Option("--preset", help="k, threshold, model, chunks, size, retrieval or parts."),
@@ -154,6 +185,18 @@ def ablate(
         Option("--out", help="A folder for tables, plots and runs.", show_default="the cache"),
     ] = None,
     scheduler: options.Scheduler = None,
+    run: evaluate_run.Run = False,
+    fold: evaluate_run.Fold = 0,
+    match: evaluate_run.Match = "",
+    skip: evaluate_run.Skip = "",
+    mutants: evaluate_run.Mutants = 10,
+    repair: evaluate_run.Repair = False,
+    root: evaluate_run.Root = None,
+    python: options.Python = "",
+    test_timeout: options.TestTimeout = 300,
+    memory: options.Memory = 4096,
+    pass_env: options.PassEnv = None,
+    pytest_arg: options.PytestArg = None,
     force: options.Force = False,
     dry_run: DryRun = False,
     as_json: options.Json = False,
@@ -169,11 +212,20 @@ def ablate(
     from stepsmith.eval.cells import Bench, Cell
     from stepsmith.eval.costs import cost_of
     from stepsmith.eval.grid import make_grid, preset_named, with_defaults_of
+    from stepsmith.eval.running.job import Author
     from stepsmith.files import digest
 
     settings = load_settings(
         kb=kb, model=model, recipe=recipe, k=k, threshold=threshold, jobs=jobs, embedder=embedder
     )
+    evaluate_run.check_flags(command)
+    if run:
+        author = Author(settings=settings, without=tuple(without or ()), seed=seed, repair=repair)
+        sample = evaluate_run.sample_of(command.params)
+        evaluate_run.ablate(
+            author, sample, out, preset, vary or (), force=force, dry_run=dry_run, as_json=as_json
+        )
+        return
     base = Cell(
         settings=settings,
         without=tuple(without or ()),
@@ -194,7 +246,7 @@ def ablate(
             (show_json if as_json else _show_cost)(cost_of(grid.cells, bench))
             return
         with run_grid(grid, bench, scheduler) as ablation:
-            key = digest([run.header["settings"] for run in ablation.runs])[:8]
+            key = digest([each.header["settings"] for each in ablation.runs])[:8]
             folder = out or bench.kb(base).cache / "ablations" / f"{preset or 'grid'}-{key}"
             result = reports.write_reports(ablation, folder)
     if as_json:

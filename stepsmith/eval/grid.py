@@ -23,7 +23,16 @@ REPEATS = "selection_seed"
 """Tables and plots average over this axis."""
 
 _SMALLEST_MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
-_SETTINGS = ("recipe", "model", "k", "threshold", "temperature", "embedder")
+_SETTINGS = (
+    "recipe",
+    "model",
+    "k",
+    "threshold",
+    "temperature",
+    "prompt_tokens",
+    "repairs",
+    "embedder",
+)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ _RESAMPLES = 2000
 _RESAMPLES_AT_ONCE = 100
 _FEWEST_GROUPS = 15
 _BINS = 10
+_Z_95 = 1.959964
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,14 @@ def intervals(values: ArrayLike, units: Units) -> Floats:
         groups, rounds = draw(len(sizes)), draw(len(repeats)) / len(repeats)
         means.append(np.einsum("br,rbc->bc", rounds, groups @ sums) / (groups @ sizes)[:, None])
     return np.quantile(np.concatenate(means), (0.025, 0.975), axis=0).T
+
+
+def wilson_interval(hits: int, total: int) -> tuple[float, float]:
+    """The 95% interval of a share. Unlike the bootstrap's, it has a width at 0 and at 1 too."""
+    square = _Z_95**2
+    middle = (hits + square / 2) / (total + square)
+    reach = _Z_95 * (hits * (total - hits) / total + square / 4) ** 0.5 / (total + square)
+    return max(0.0, middle - reach), min(1.0, middle + reach)
 
 
 def auroc(confidences: ArrayLike, outcomes: ArrayLike) -> float | None:
