@@ -5,8 +5,12 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Leaving one of these out never changes what a step asks for.
-FILLERS = _words("a an the that please then now i we you just also still finally successfully")
+# These say nothing at the start of a clause: "Now close it", "Verify that we get a reply".
+CLAUSE_FILLERS = _words("please then now finally i we you")
+# These say nothing inside a verification: "Verify that it is still open".
+STATE_FILLERS = _words("now then finally still also")
+# `fillers.is_filler` decides where each can be left out.
+FILLERS = _words("a an the that") | CLAUSE_FILLERS | STATE_FILLERS
 
 # Phrases that mean the same, each with the wording that stands for them.
 PHRASES = {

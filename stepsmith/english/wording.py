@@ -9,6 +9,7 @@ from typing import Literal
 
 from stepsmith import pycode
 from stepsmith.english import vocabulary as vocab
+from stepsmith.english.fillers import is_filler
 
 Kind = Literal["word", "number", "text", "label", "hole"]
 VALUE = "\0"
@@ -168,19 +169,24 @@ def _expand(word: str) -> list[Term]:
 
 def _standardise(raw: list[Term]) -> list[Term]:
     terms: list[Term] = []
-    for place, term in enumerate(_join_phrases(raw)):
+    joined = _join_phrases(raw)
+    words, keys = [term.text for term in joined], [term.key for term in joined]
+    for place, term in enumerate(joined):
         before = [earlier.key for earlier in terms[-1:]]
         key = vocab.SYNONYMS.get(term.key, term.key)
-        is_letter_label = place > 0 and term.text == "A"
         if term.kind != "word":
             terms.append(term)
         elif key in vocab.VERIFYING and before in ([], ["and"], ["to"]):
             terms.append(replace(term, key="verify"))
         elif (
-            (key in vocab.FILLERS and not is_letter_label)
+            is_filler(words, keys, place)
             or key in vocab.OBLIGING
             or (key in ("if", "whether") and before == ["verify"])
-            or (key == "new" and before in (["create"], ["add"], ["initialise"]))
+            or (
+                key == "new"
+                and keys[place + 1 :]
+                and before in (["create"], ["add"], ["initialise"])
+            )
             or (key == "for" and before == ["wait"])
         ):
             continue
@@ -263,11 +269,6 @@ def conflict(new: Wording, known: Wording) -> str:
         if others := opposites(word) & lost:
             return f'"{word}" is not "{min(others)}"'
     return ""
-
-
-def only_negates(new: Wording, known: Wording) -> bool:
-    first, second = ([stem(key) for key in side.keys if key != "not"] for side in (new, known))
-    return first == second and new.negations + known.negations == 1
 
 
 @lru_cache(maxsize=65536)

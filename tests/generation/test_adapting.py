@@ -9,8 +9,6 @@ from stepsmith.codebase.scope import Scope, roles
 from stepsmith.codebase.sites import literal, rename
 from stepsmith.english import wording
 from stepsmith.generation.reuse.adapting.alignment import align
-from stepsmith.generation.reuse.adapting.analogy import by_analogy
-from stepsmith.generation.reuse.adapting.negation import negated
 from stepsmith.generation.reuse.adapting.values import Lookups, carry_values
 from stepsmith.generation.reuse.adapting.variables import match_variables
 
@@ -172,25 +170,6 @@ def test_two_possible_variables_leave_a_doubt():
         pycode.names("cache.stop()"), (), roles("cache = start_cache()"), lambda name: (), scope
     )
     assert found.doubts
-
-
-@pytest.mark.parametrize(
-    ("code", "expected"),
-    [
-        ("assert x in y, 'absent'", "assert x not in y"),
-        ("assert not lit()", "assert lit()"),
-        ("assert a and b", ""),
-        ("assert a\nassert b", ""),
-    ],
-)
-def test_only_a_simple_assertion_is_turned_round(code, expected):
-    assert negated(code) == expected
-
-
-def test_an_analogy_uses_only_names_that_exist():
-    changes = align("Turn on the radio", "Turn off the radio").changes
-    assert by_analogy("radio.turn_on()", changes, {"turn_off"}.__contains__) == "radio.turn_off()"
-    assert by_analogy("radio.turn_on()", changes, set().__contains__) == ""
 
 
 @pytest.mark.parametrize(

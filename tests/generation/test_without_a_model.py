@@ -34,11 +34,6 @@ def test_a_look_alike_is_unresolved_and_fails_with_its_text(git, step):
     assert f"NotImplementedError: Unresolved step: {step}" in git.pytest().stdout
 
 
-def test_a_negated_step_gets_the_opposite_assertion_as_its_draft(git):
-    (result,) = git.generate(["Verify that the stash is not empty"])
-    assert result["code"] == "assert repo.stash.count() != 0"
-
-
 def test_clean_up_runs_after_an_unresolved_step_and_after_failed_clean_up(git):
     git.generate(
         """

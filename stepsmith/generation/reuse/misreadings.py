@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from stepsmith.english.wording import pieces, read
-from stepsmith.generation.reuse.ranking.candidates import Candidate, comparable
+from stepsmith.generation.reuse.ranking.candidates import Candidate
 from stepsmith.generation.reuse.ranking.catalogue import masked
 
 # A small model's copy counts as a rewording only if the two steps are this alike.
@@ -21,8 +21,7 @@ def misreadings(code: str, ranked: Sequence[Candidate]) -> list[str]:
     twins = [candidate for candidate in ranked if candidate.code == code]
     if twins and twins[0].conflict:
         return [f'this is the code of "{twins[0].pair.step}", but {twins[0].conflict}']
-    opposed = (c for c in ranked if c.opposite and comparable(c.opposite) == code and not twins)
-    return [f'this is the code of the opposite step, "{c.pair.step}"' for c in opposed][:1]
+    return []
 
 
 def unsupported(

@@ -10,12 +10,16 @@ import numpy as np
 from stepsmith import pycode
 from stepsmith.checks import Checker
 from stepsmith.checks.problems import undefined
+from stepsmith.english import wording
+from stepsmith.english.ambiguity import ambiguities
 from stepsmith.errors import InputError
 from stepsmith.generation.options import Options
 from stepsmith.generation.planning.outline import Draft, Situation, Status
 from stepsmith.generation.recipes.stepwise import prompts
 from stepsmith.generation.recipes.stepwise.prompts import Example
 from stepsmith.generation.recipes.stepwise.signatures import Signatures
+from stepsmith.generation.reuse.adapting.alignment import align
+from stepsmith.generation.reuse.adapting.phrases import in_its_own_words
 from stepsmith.generation.reuse.composing import Composer
 from stepsmith.generation.reuse.preconditions import met_by_fixture
 from stepsmith.generation.reuse.ranking.candidates import (
@@ -37,6 +41,8 @@ from stepsmith.records import Pair, Progress, no_progress
 _MOST_CHECKED = 4
 # Known code that is less likely than this makes a worse draft than a guess from a function's name.
 _HOPELESS = 0.005
+# For a call that accounts for every word of its step. No ranker has scored it.
+_CONFIDENCE_IN_A_CALL = 0.3
 
 
 @dataclass(frozen=True)
@@ -173,8 +179,12 @@ class Drafter:
         if not found.is_sure and (found.unexplained or not is_weak):
             return None
         problems = [] if found.is_sure else [f"the draft is a guess from the name of {name}()"]
+        text = situation.task.text
+        problems += ambiguities(text, ((None, value) for value in wording.read(text).values))
         examples = (found.source, *examples)
-        confidence = max(best.confidence * is_shown, 0.3 * found.is_sure)
+        confidence = _CONFIDENCE_IN_A_CALL if found.is_sure else 0.0
+        if is_shown:
+            confidence = max(confidence, best.confidence)
         return self.validator.finish(
             situation, found.code, "adapted", confidence, examples, problems
         )
@@ -183,13 +193,13 @@ class Drafter:
         pair = ranked.pair
         found = self._as_written(situation, ranked)
         problems = list(found.doubts)
-        if found.is_analogy:
-            problems.insert(0, f'the draft is a guess by analogy with "{pair.step}"')
-        elif found.opposite:
-            problems.insert(0, f'the draft turns round the assertion of "{pair.step}"')
-        elif not found.is_equivalent:
+        if not found.is_equivalent:
             why = found.conflict or "; ".join(map(str, found.carried.differences[:3]))
             problems.insert(0, f'the draft is for another step, "{pair.step}": {why}')
+        text = situation.task.text
+        problems += ambiguities(
+            text, align(pair.step, in_its_own_words(pair, text)).values, pair.step
+        )
         status: Status = "reused" if found.code == pair.code else "adapted"
         examples = (pair, *(other for other in examples if other is not pair))
         enclosing = _needed_headers(pair, found)
@@ -220,8 +230,7 @@ class Drafter:
 
     def _as_written(self, situation: Situation, ranked: Candidate) -> Candidate:
         """Ranking works on normalised code. This adapts the code with its comments and layout."""
-        found = self.gatherer.adapt(ranked.pair, ranked.index, ranked.cosine, situation, True)
-        return (ranked.is_analogy and self.gatherer.analogous(found, situation)) or found
+        return self.gatherer.adapt(ranked.pair, ranked.index, ranked.cosine, situation, True)
 
 
 _NOTHING_NEAR = "no known step is near enough to this one"

@@ -13,6 +13,14 @@ STEP_HEADING = "# Step:"
 SMALL_MODEL_REPLY = 200
 _SMALL_MODEL_TOKENS = 480
 _SMALL_MODEL_STEPS = 3
+# What stands nearest to the question weighs most with a model, so the test so far comes last.
+_SECTIONS = (
+    "Framework calls",
+    "Examples from other tests, the best first",
+    "The procedure",
+    "Names in scope",
+    "The test so far",
+)
 
 _SYSTEM = f"""\
 You are a test engineer. You write one step of an integration test at a time, in your team's own \
@@ -143,8 +151,7 @@ def full_request(
         add_code("The test so far", so_far[::-1])
     calls = _fitting([Example("", text) for text in signatures], left - 20)
     add("Framework calls", _fenced("\n".join(call.code for call in calls)) if calls else "")
-    # What is nearest to the question weighs most, so the test so far comes last.
-    order = sorted(sections, key=lambda heading: (heading[0] != "F", heading == "The test so far"))
+    order = [heading for heading in _SECTIONS if heading in sections]
     prompt = "".join(f"## {heading}\n{sections[heading]}\n\n" for heading in order) + closing
     return _chat((Message("system", _SYSTEM), Message("user", prompt)), recipe)
 

@@ -1,9 +1,8 @@
 """The pool of known code for one step, each piece adapted to the step and its test."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,19 +15,15 @@ from stepsmith.english.vocabulary import NEGATIONS, RELATIONS
 from stepsmith.generation.options import Options
 from stepsmith.generation.planning.outline import Outline, Situation
 from stepsmith.generation.reuse.adapting.alignment import Change
-from stepsmith.generation.reuse.adapting.analogy import by_analogy
-from stepsmith.generation.reuse.adapting.negation import negated
 from stepsmith.generation.reuse.adapting.phrases import in_its_own_words
 from stepsmith.generation.reuse.adapting.values import Carried, Lookups, carry_values
 from stepsmith.generation.reuse.adapting.variables import Renaming, match_variables
 from stepsmith.generation.reuse.ranking.catalogue import Catalogue, Indices
-from stepsmith.kb.symbols.paths import python_files, text_or_nothing
 from stepsmith.records import Pair
 
 Scores = NDArray[np.float32]
 
 _DENSE, _LEXICAL, _SAME_WORDS, _OWN = 32, 8, 12, 8
-_ANALOGIES = 10
 # Longer code is seldom right for a step that says something else, and is slow to adapt.
 _LONGEST_GUESS = 1500
 _NEIGHBOURHOOD = 200
@@ -49,11 +44,8 @@ class Candidate:
     code: str
     """Adapted, and normalised for comparison."""
     conflict: str
-    opposite: str = ""
-    """If the step is the known one negated, and `code` is turned round: the code before that."""
     is_equivalent: bool = False
     """The steps differ in values alone, or by words that the team uses for this very code."""
-    is_analogy: bool = False
     votes: float = 0.0
     copies: int = 0
     merit: float = 0.0
@@ -151,32 +143,13 @@ class Gatherer:
         for found in self._own_steps(situation, affinity):
             _merge(pool, found).votes += np.exp(_VOTE_SHARPNESS * (found.cosine - 1))
         seen_steps = {step for step, _ in seen}
-        closest = sorted(pool.values(), key=lambda candidate: -candidate.cosine)[:_ANALOGIES]
         votes = np.exp(_VOTE_SHARPNESS * (cosines[near] - 1))
         for index, vote in zip(near.tolist(), votes.tolist(), strict=True):
             pair = catalogue.pairs[index]
             if pair.step in seen_steps and (voted := seen.get(_key(pair))):
                 pool[voted.code].votes += vote
                 pool[voted.code].copies += 1
-        for candidate in closest if self.recipe.adapting else ():
-            if guess := self.analogous(candidate, situation):
-                pool.setdefault(guess.code, guess)
         return Pool(list(pool.values()), lexical)
-
-    def analogous(self, candidate: Candidate, situation: Situation) -> Candidate | None:
-        def exists(name: str) -> bool:
-            return name in situation.scope or name in self.framework_names
-
-        code = by_analogy(candidate.code, candidate.carried.differences, exists)
-        if not code:
-            return None
-        return replace(candidate, code=code, conflict="", is_equivalent=False, is_analogy=True)
-
-    @cached_property
-    def framework_names(self) -> frozenset[str]:
-        files = (path for root in self.catalogue.kb.framework for path in python_files(root))
-        definition = re.compile(r"(?m)^\s*(?:(?:async )?def |class |self\.|(?=\w+ ?[:=]))(\w+)")
-        return frozenset(n for path in files for n in definition.findall(text_or_nothing(path)))
 
     def _own_steps(self, situation: Situation, affinity: Affinity) -> list[Candidate]:
         """A test repeats itself more than it repeats any other."""
@@ -216,13 +189,9 @@ class Gatherer:
         code = rename(carried.code, renaming.renames) if renaming.renames else carried.code
         new, known = wording.read(text), wording.read(pair.step)
         conflict = wording.conflict(new, known) if carried.differences else ""
-        opposite = ""
-        is_negation = conflict and self.recipe.adapting and wording.only_negates(new, known)
-        if is_negation and (turned := negated(code)):
-            opposite, code, conflict = code, turned, ""
         code = code if as_written else comparable(code)
-        is_same = not (conflict or opposite) and self._are_idle(carried.differences, pair.code)
-        return Candidate(pair, index, cosine, carried, renaming, code, conflict, opposite, is_same)
+        is_same = not conflict and self._are_idle(carried.differences, pair.code)
+        return Candidate(pair, index, cosine, carried, renaming, code, conflict, is_same)
 
     def _are_idle(self, changes: Sequence[Change], code: str) -> bool:
         if not changes or any(change.old for change in changes):

@@ -111,8 +111,6 @@ def _against_step(candidates: list[Candidate], text: str, catalogue: Catalogue) 
             "same_meaning": candidate.means_the_same,
             "differences": sum(len(c.old) + len(c.new) for c in carried.differences),
             "conflict": bool(candidate.conflict),
-            "turned": bool(candidate.opposite),
-            "analogy": candidate.is_analogy,
             "carried": carried.carried,
             "doubts": len(carried.doubts),
             "words_in_code": weight(asked & in_code) / all_asked,

@@ -72,8 +72,6 @@ class FixedRanker:
             + 0.2 * columns["words_in_code"]
             + 0.15 * columns["consensus"]
             + 0.05 * columns["test_cover"].clip(0)
-            + 0.4 * columns["turned"]
-            + 0.05 * columns["analogy"]
             - 0.3 * columns["conflict"]
             - 0.3 * columns["framework"]
             - 0.3 * (columns["values_in_code"] >= 0) * (1 - columns["values_in_code"])
@@ -120,7 +118,8 @@ def load_or_fit(gatherer: Gatherer, progress: Progress) -> Ranker:
     kb, recipe = gatherer.catalogue.kb, gatherer.recipe
     if len(gatherer.catalogue.pairs) - gatherer.catalogue.is_framework.sum() < FEWEST_STEPS:
         return FixedRanker()
-    # Or each `kb learn` would cost the next run a minute, for a ranker that hardly differs.
+    # A fit takes a minute, and a few learned pairs hardly change its result. They are left out
+    # of the fit until they are a fifth of all pairs, so that `kb learn` keeps the stored ranker.
     steady = [pair for pair in kb.pairs if pair.origin != "learned"]
     if (1 - _LEARNED_SHARE_TO_REFIT) * len(kb) < len(steady) < len(kb):
         kb = kb.subset(steady)

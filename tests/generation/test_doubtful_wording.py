@@ -1,0 +1,76 @@
+"""With no model, a step whose meaning is in doubt is left for a person."""
+
+import pytest
+
+from stepsmith.english.wording import read
+
+DOUBTFUL = [
+    'Verify that "README.md" contains just "Sample"',
+    "Verify that the file *.tmp does not exist",
+    'Verify that the file "*.tmp" does not exist',
+    'Verify that "README.md" does not contain red/green',
+    'Verify that "README.md" does not contain "red|green"',
+    'Create a branch "<your name>"',
+    "Create a branch <name>",
+    'Create a branch "$BRANCH"',
+    'Create a branch "{{branch}}"',
+    "Make 0,500 commits",
+    "Stage a.txt,b.txt",
+]
+PLAIN = [
+    'Verify that "README.md" still contains "Sample"',
+    'Now create a branch "topic/one"',
+    'Write "*.tmp" to ".gitignore"',
+    'Verify that "README.md" contains "Why?"',
+    "Make 1,000 commits",
+]
+
+
+def test_only_plain_values_and_words_are_resolved(git):
+    steps = git.generate([*DOUBTFUL, *PLAIN])
+    texts = zip([*DOUBTFUL, *PLAIN], steps, strict=True)
+    assert [text for text, step in texts if step["status"] != "unresolved"] == PLAIN
+
+
+def test_a_comma_before_a_unit_may_be_a_decimal_comma(project):
+    project.write("pairs.csv", "step,code\nSet the supply to 5 V,supply.set(5)\n")
+    project.build("pairs.csv")
+    steps = project.generate([f"Set the supply to {n} V" for n in ("1,250", "0,5", "1,250.5")])
+    assert [step["status"] for step in steps] == ["unresolved", "unresolved", "adapted"]
+    assert "decimal comma" in steps[0]["problems"][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "without"),
+    [
+        ("Delete just the log", "Delete the log"),
+        ("Also select the second row", "Select the second row"),
+        ("Hold the arm still", "Hold the arm"),
+        ("Verify that the arm is still for 5 s", "Verify that the arm is for 5 s"),
+        ("Verify that a still image is shown", "Verify that an image is shown"),
+        ("Click Sync now", "Click Sync"),
+        ("Click Buy Now twice", "Click Buy twice"),
+        ("Verify that the job ends successfully", "Verify that the job ends"),
+        ("Open drive I first", "Open drive first"),
+        ("Press a", "Press"),
+        ("Press a to start", "Press to start"),
+        ("Click Create New", "Click Create"),
+    ],
+)
+def test_a_small_word_that_matters_is_kept(text, without):
+    assert read(text).keys != read(without).keys
+
+
+@pytest.mark.parametrize(
+    ("text", "without"),
+    [
+        ("Now please close the door", "Close door"),
+        ("Finally, I close a door", "Close door"),
+        ("Close the door and then lock it", "Close door and lock it"),
+        ("Verify that the lamp is still on", "Verify lamp is on"),
+        ("The lamp should now blink", "The lamp should blink"),
+        ("Close The Door", "Close door"),
+    ],
+)
+def test_a_small_word_that_says_nothing_is_dropped(text, without):
+    assert read(text).keys == read(without).keys
