@@ -24,15 +24,6 @@ MAX_FILE_BYTES = 256 * 2**20
 _IGNORE_ALL = b"*\n"
 _WRITE_ATTEMPTS = 12
 
-# UTF-32 first: its little-endian mark begins with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
 
 def read_bytes(path: Path, *, limit: int = MAX_FILE_BYTES) -> bytes:
     """The content of a file that the user named."""
@@ -58,39 +49,25 @@ def check_exists(*paths: Path) -> None:
 
 
 def decode(data: bytes, name: str, *, encoding: str | None = None) -> str:
-    """Decode by byte-order mark, then as UTF-8, then as Windows-1252 with a warning."""
-    marked = next((codec for mark, codec in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
-    codec = marked or encoding or _unmarked_utf16(data)
+    """Decode by byte-order mark, or as `encoding`, or else as UTF-8 or Windows-1252."""
+    from bs4 import UnicodeDammit
+
     try:
-        text = data.decode(codec or "utf-8")
+        wanted = [codecs.lookup(encoding).name] if encoding else ["utf-8", "windows-1252"]
     except LookupError:
         raise InputError(f"{encoding!r} is not an encoding. Try utf-8 or cp1252.") from None
-    except UnicodeDecodeError as error:
-        if codec:
-            raise InputError(
-                f"{name} is not valid {codec} at byte {error.start}. Save it as UTF-8."
-            ) from None
-        # Guessing among the code pages misreads short files, so take the commonest and say so.
-        text = data.decode("cp1252", errors="replace")
-        if not _is_binary(text):
-            log.warning("%s is not UTF-8; read it as Windows-1252.", name)
-    if _is_binary(text):
-        raise InputError(f"{name} is a binary file, not text. Check that it is the right file.")
+    found = UnicodeDammit(data, user_encodings=wanted)
+    text, used = found.unicode_markup or "", found.original_encoding
+    if "\0" in text:
+        raise InputError(
+            f"{name} is a binary file, not text. If it is UTF-16 with no byte-order mark, "
+            "save it as UTF-8 or pass --encoding utf-16-le."
+        )
+    if text and used not in (wanted[0], found.detector.sniffed_encoding):
+        if encoding:
+            raise InputError(f"{name} is not valid {encoding}. Save it as UTF-8.")
+        log.warning("%s is not UTF-8; read it as %s.", name, str(used).capitalize())
     return text
-
-
-def _unmarked_utf16(data: bytes) -> str | None:
-    head = data[:512]
-    for zeros, letters, codec in ((1, 0, "utf-16-le"), (0, 1, "utf-16-be")):
-        if head[zeros::2].count(0) > 0.4 * len(head) and 0 not in head[letters::2]:
-            return codec
-    return None
-
-
-def _is_binary(text: str) -> bool:
-    head = text[:4096]
-    controls = sum(char < " " and char not in "\t\n\v\f\r\x1a\x1b" for char in head)
-    return "\0" in head or controls > 0.03 * len(head) + 1
 
 
 def read_text(path: Path, *, encoding: str | None = None) -> str:

@@ -100,36 +100,23 @@ def _delimited(text: str, path: Path, score: HeaderScore) -> Sheet:
     header = max(head, key=lambda row: score(row.cells), default=Row(0, ()))
     # Spaces after a delimiter are padding where the header has them, and indentation otherwise.
     padded = any(cell.startswith(" ") for cell in header.cells[1:])
-    rows: list[Row] = []
-    try:
-        rows.extend(_rows(text, delimiter, padded=padded, strict=True))
-    except _BadQuotes as error:
-        if delimiter == "\t":
-            # Much tab-separated text is written with no quoting at all.
-            lines = enumerate(text.split("\n"), 1)
-            rows = [Row(n, tuple(line.split("\t"))) for n, line in lines if line.strip()]
-        else:
-            raise InputError(
-                f"{path}, line {error.args[0]}: a quoted field does not end where it should. "
-                'Close its quote, and write each " inside it as "".'
-            ) from None
-    return Sheet("", tuple(rows))
-
-
-class _BadQuotes(Exception):
-    """Carries the line on which the row starts."""
+    return Sheet("", tuple(_rows(text, delimiter, padded=padded, checked=path)))
 
 
 def _rows(
-    text: str, delimiter: str, *, padded: bool = False, strict: bool = False
+    text: str, delimiter: str, *, padded: bool = False, checked: Path | None = None
 ) -> Iterator[Row]:
+    """With `checked`, the file that the text is from, a stray quote is an error."""
     lines = text.split("\n")
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=padded)
     start = 0
     for cells in reader:
         written = "\n".join(lines[start : reader.line_num])
-        if strict and not _well_quoted(written, delimiter, padded):
-            raise _BadQuotes(start + 1)
+        if checked and not _well_quoted(written, delimiter, padded):
+            raise InputError(
+                f"{checked}, line {start + 1}: a quoted field does not end where it should. "
+                'Put the whole field in quotes, and write each " inside it as "".'
+            )
         if any(cell.strip() for cell in cells):
             yield Row(start + 1, tuple(cells))
         start = reader.line_num

@@ -17,6 +17,7 @@ from stepsmith.errors import StepsmithError, UnfinishedError, is_disk_full, writ
 _COMMAND_MODULES = (
     "kb",
     "steps",
+    "settle",
     "generate",
     "check",
     "evaluate",

@@ -28,6 +28,7 @@ def steps(
 ) -> None:
     """Show how a document is read. The JSON output can be edited and used in its place."""
     from stepsmith.procedures import read_document
+    from stepsmith.procedures.document import grouped
 
     document = read_document(
         file, encoding=encoding, columns=columns or (), unvalidated=unvalidated
@@ -41,6 +42,9 @@ def steps(
         say(f"columns ({mapping.where}): {', '.join(pairs)}")
     for note in document.notes:
         say(f"note: {note[:_NOTE_LENGTH]}{'…' * (len(note) > _NOTE_LENGTH)}")
+    unread = (text for procedure in document.procedures for text in procedure.unread)
+    for line in grouped([*unread, *document.unaccounted]):
+        say(f"unaccounted: {''.join(map(_visible, line))}")
     total = sum(len(procedure.steps) for procedure in document.procedures)
     say(f"{counted(len(document.procedures), 'procedure')}, {counted(total, 'step')}")
 
@@ -51,6 +55,8 @@ def _lines(procedure: Procedure) -> Iterator[str]:
     yield from _field("  Requirements: ", ", ".join(procedure.requirements))
     for precondition in procedure.preconditions:
         yield from _field("  Precondition: ", precondition)
+    for precondition in procedure.waived:
+        yield from _field("  Waived: ", precondition)
     for row in procedure.parameters:
         yield from _field("  Parameters: ", ", ".join(f"{k}={v}" for k, v in row.items()))
     width = max((len(step.label) for step in procedure.steps), default=0)
@@ -63,6 +69,8 @@ def _lines(procedure: Procedure) -> Iterator[str]:
             yield from _field(f"{'':{width + 4}}{name.capitalize()}: ", getattr(step, name))
     for result in procedure.expected:
         yield from _field("  Expected: ", result)
+    for text in procedure.unread:
+        yield from _field("  Unaccounted: ", ": ".join(filter(None, [text.name, text.text])))
 
 
 def _field(prefix: str, text: str) -> Iterator[str]:

@@ -13,10 +13,13 @@ from pathlib import Path
 
 from stepsmith.errors import InputError
 from stepsmith.procedures import limits
+from stepsmith.procedures.accounting import account_for
 from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.document import Document
 from stepsmith.procedures.formats import SUFFIXES, Reader
 from stepsmith.procedures.limits import Unreadable
+from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.settled import Settled
 from stepsmith.records import Procedure, texts_of
 
 __all__ = ["Document", "documents_in", "read_document"]
@@ -58,8 +61,11 @@ def read_document(
     Raises InputError for a file that cannot be read or has no steps.
     """
     file = Path(path)
+    settled = Settled.for_document(file)
+    choices = Choices.parse(texts_of(columns), settled)
     try:
-        document = Reader(file, encoding, Choices.parse(texts_of(columns)), unvalidated).read()
+        document = Reader(file, encoding, choices, unvalidated, Notes(settled)).read()
+        document = account_for(document, settled)
         procedures = document.procedures
         limits.check(sum(len(each.steps) for each in procedures), limits.STEPS, "steps")
         if not any(each.steps for each in procedures):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stepsmith.procedures.blocks import Block, Item, Paragraph, TableText, unwrap
+from stepsmith.procedures.blocks import Block, FullStep, Item, Paragraph, TableText, unwrap
+from stepsmith.procedures.bookkeeping import gives_an_order, is_bookkeeping, split_name
 from stepsmith.procedures.calls import Calls
 from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.expected import assign_expected
@@ -13,7 +14,7 @@ from stepsmith.procedures.names import fold, is_filler, section_role
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.outline import find_cases
 from stepsmith.procedures.parameters import with_parameters, with_table
-from stepsmith.procedures.sections import Case, Section
+from stepsmith.procedures.sections import Case, Section, leave_out
 from stepsmith.procedures.steplist import read_steps
 from stepsmith.records import Phase, Procedure, Step
 
@@ -29,7 +30,10 @@ def assemble(
 
 
 def procedures_of(cases: Sequence[Case], notes: Notes) -> list[Procedure]:
-    written = [_procedure(case, notes) for case in cases]
+    written = []
+    for case in cases:
+        with notes.collecting(case.unread):
+            written.append(_procedure(case, notes))
     calls = Calls(written)
     resolved = [calls.resolve(procedure) for procedure in written]
     procedures = []
@@ -46,23 +50,37 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
     steps: list[Step] = []
     results: list[tuple[Section, list[Item]]] = []
     data: list[Item] = []
-    texts: dict[str, list[str]] = {"description": [], "preconditions": [], "requirements": []}
+    texts: dict[str, list[str]] = {
+        role: [] for role in ("description", "preconditions", "waived", "requirements")
+    }
     names = {"id": case.id, "title": case.title}
     labelled = any(section.role == "steps" and section.tokens for section in case.sections)
     for section in case.sections:
         role = _role(section, labelled)
+        case.unread += [
+            text for t in section.tokens if isinstance(t, FullStep) for text in t.unread
+        ]
+        if role == "preconditions" and notes.settled.of_name(section.name) == "waived":
+            role = "waived"
         if role in _PHASES:
             found, introduction = read_steps(section.tokens, _PHASES[role], notes)
             used = {(step.phase, step.label) for step in steps if step.label}
             if found and (found[0].phase, found[0].label) in used:
                 notes.add(found[0].where, "the numbers start again; a new case needs a heading")
             steps.extend(found)
-            texts["description"].extend(introduction)
+            for entry in introduction:
+                if role == "setup" and not _only_introduces(entry.text):
+                    texts["preconditions"].append(entry.text)
+                else:
+                    _prose(entry, texts["description"], notes)
             continue
         entries = _entries(section)
         values = [entry.text for entry in entries]
         if role == "expected":
             results.append((section, entries))
+        elif role == "prose":
+            for entry in entries:
+                _prose(entry, texts["description"], notes)
         elif role == "data":
             data.extend(entries)
         elif role == "requirements":
@@ -78,7 +96,7 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
             _name(names, role, entries[0], notes)
             texts["description"].extend(values[1:])
         elif values or not section_role(section.name):
-            notes.left_out(section.where, "a section", section.text)
+            leave_out(section, "a section", notes, in_case=True)
     steps, general = _with_labels(steps), []
     for section, entries in results:
         # Criteria and postconditions are lists of their own, whatever their length.
@@ -95,9 +113,25 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
         expected=tuple(general),
         requirements=tuple(dict.fromkeys(texts["requirements"])),
         parameters=tuple(case.parameters),
+        waived=tuple(texts["waived"]),
+        unread=tuple(case.unread),
     )
     tables = [t.rows for s in case.sections for t in s.tokens if isinstance(t, TableText)]
     return with_table(with_parameters(procedure), tables)
+
+
+def _only_introduces(text: str) -> bool:
+    return re.fullmatch(r"(?i)[^.]*\b(following|follows|steps|below)\b[^.]*[:.]", text) is not None
+
+
+def _prose(entry: Item, description: list[str], notes: Notes) -> None:
+    """Text under no label describes its case, unless it has a name or says to do something."""
+    name, rest = split_name(entry.text)
+    is_named = bool(name and rest) and not is_bookkeeping(rest, name)
+    if is_named or (gives_an_order(entry.text) and not _only_introduces(entry.text)):
+        notes.unread(entry.where, "text before the steps", entry.text)
+    else:
+        description.append(entry.text)
 
 
 def _requirements(value: str, name: str, texts: dict[str, list[str]]) -> None:
@@ -126,7 +160,7 @@ def _role(section: Section, labelled: bool) -> str:
     if section.role == "setup" and not items:
         return "preconditions"
     if not section.role and not (any(item.label for item in items) or (items and not labelled)):
-        return "description"
+        return "prose"
     return section.role
 
 

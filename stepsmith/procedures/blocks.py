@@ -8,11 +8,16 @@ import re
 import unicodedata
 from dataclasses import dataclass, replace
 
+from stepsmith.records import Unread
+
 IMAGE = "[image: {}]"
 """How a picture stands in a block's text."""
 
 SHARED = "[shared steps: {}]"
 """How a call of another case's steps stands in a step's text."""
+
+UNSURE = "[unsure: {}]"
+"""Stands beside text that may not be what its author wrote, with the reason."""
 
 MINOR_HEADING = 10
 """The level of a line that acts as a heading without being styled as one."""
@@ -54,6 +59,8 @@ class FullStep(Item):
     role: str = ""
     """Where the step itself says so, "setup" or "cleanup"; else empty."""
     problem: str = ""
+    unread: tuple[Unread, ...] = ()
+    """What else its row holds."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +96,14 @@ class TableText(Paragraph):
     rows: tuple[Row, ...]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Unplaced(Paragraph):
+    """Text with no role. It stays among the others only until its case is known."""
+
+    kind: str
+    name: str = ""
+
+
 @dataclass(frozen=True)
 class Table:
     rows: tuple[Row, ...]
@@ -114,6 +129,8 @@ class Aside:
     text: str
     where: str
     kind: str
+    live: bool = False
+    """Its author may mean it as part of the procedure, unlike contents or deleted text."""
 
 
 Block = Heading | Paragraph | Item | Table | Properties | Aside

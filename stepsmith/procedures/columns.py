@@ -1,13 +1,15 @@
 """Which column of a table holds what: guessed from its header and its values, or chosen."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 from stepsmith.errors import InputError
 from stepsmith.procedures import markup
 from stepsmith.procedures.blocks import Row
+from stepsmith.procedures.bookkeeping import is_bookkeeping, is_wordy
 from stepsmith.procedures.labels import opens_list, split_case_id, step_number
 from stepsmith.procedures.names import (
     COLUMN_ROLES,
@@ -19,6 +21,9 @@ from stepsmith.procedures.names import (
     fold,
     folded,
 )
+from stepsmith.procedures.notes import unread_text
+from stepsmith.procedures.settled import Settled
+from stepsmith.records import Unread
 
 _ALIASES = {
     "step": "action",
@@ -26,6 +31,7 @@ _ALIASES = {
     "case": "id",
     "name": "title",
     "result": "expected",
+    "precondition": "preconditions",
 }
 _SINGLE = ("number", "id", "title", "type", "phase")
 _VERDICT = re.compile(
@@ -49,9 +55,11 @@ class Choices:
     roles: dict[str, str] = field(default_factory=dict)
     """By header, as it was typed."""
     found: set[str] = field(default_factory=set)
+    settled: Settled = field(default_factory=Settled)
+    """These add to the guesses, where `roles` replace them."""
 
     @classmethod
-    def parse(cls, values: Sequence[str]) -> "Choices":
+    def parse(cls, values: Sequence[str], settled: Settled) -> "Choices":
         known = {fold(role): role for role in COLUMN_ROLES} | _ALIASES
         roles = {}
         for value in values:
@@ -64,14 +72,16 @@ class Choices:
                         f'do", with one of these roles: {", ".join(COLUMN_ROLES)}.'
                     )
                 roles[header] = known[fold(name)]
-        return cls(roles)
+        return cls(roles, settled=settled)
 
     def role(self, name: str) -> str:
         for header, role in self.roles.items():
             if name and (fold(header) or header) == (fold(name) or name):
                 self.found.add(header)
                 return role
-        return ""
+        role = self.settled.of_name(name)
+        # A waived column is left unread, and its texts are waived in the last pass.
+        return "" if role == "waived" else _ALIASES.get(role, role)
 
     def missing(self) -> list[str]:
         return [header for header in self.roles if header not in self.found]
@@ -85,12 +95,31 @@ class Columns:
     header: Row
     places: dict[str, list[int]]
     """For each role its columns, best first. "detail" ones add to the action."""
+    ignored: set[int] = field(default_factory=set)
+    """Those that a person has said to ignore."""
+
+    @cached_property
+    def unused(self) -> list[int]:
+        used = self.ignored.union(*self.places.values())
+        return [place for place in range(len(self.header.cells)) if place not in used]
+
+    def unread(self, row: Row) -> Iterator[Unread]:
+        """The cells that have no role, and are not known to be bookkeeping."""
+        for place in (*self.unused, *range(len(self.header.cells), len(row.cells))):
+            if text := row.cell(place):
+                name = self.name(place)
+                is_tools_own = self.dialect is not markup.PLAIN and not is_wordy(text)
+                if not is_tools_own and not is_bookkeeping(text, name):
+                    # "column 7" would name another column in the next document.
+                    header = name if self.header.cell(place) else ""
+                    kind = f'the column "{name}"' if header else f"the text in {name}"
+                    yield unread_text(row.where, kind, text, header)
 
     @property
     def has_cases(self) -> bool:
         return "id" in self.places or "title" in self.places
 
-    @property
+    @cached_property
     def dialect(self) -> markup.Dialect:
         names = set(map(fold, self.header.cells))
         return next((dialect for signs, dialect in _DIALECTS if signs & names), markup.PLAIN)
@@ -131,7 +160,9 @@ def map_columns(header: Row, body: Sequence[Row], choices: Choices) -> Columns |
         for place, name in enumerate(header.cells)
         if place not in chosen and (roles := _roles(name, list(filter(None, values[place]))))
     }
-    for role in (role for role in COLUMN_ROLES if role not in chosen.values()):
+    added = {n for n in chosen if choices.settled.of_name(header.cells[n])}
+    taken = {role for n, role in chosen.items() if n not in added or role in _SINGLE} - {"ignore"}
+    for role in (role for role in COLUMN_ROLES if role not in taken):
         rivals = sorted((n for n in free if role in free[n]), key=lambda n: free[n][role])
         if role in ("action", "expected"):
             vague = VAGUE_ACTIONS | VAGUE_RESULTS
@@ -140,10 +171,14 @@ def map_columns(header: Row, body: Sequence[Row], choices: Choices) -> Columns |
         elif role in _SINGLE:
             rivals = [n for n in rivals if any(values[n])][:1]
         if rivals:
-            places[role] = rivals
+            if role == "action" and "action" in places:
+                places.setdefault("detail", []).extend(places.pop("action"))
+            places[role] = [*rivals, *places.get(role, ())]
             free = {n: roles for n, roles in free.items() if n not in rivals}
     places.pop("ignore", None)
-    columns = Columns(header, places)
+    # To choose a column for a role is to decide against the one that would have been guessed.
+    ignored = {n for n, roles in free.items() if taken & roles.keys()}
+    columns = Columns(header, places, ignored | {n for n in chosen if chosen[n] == "ignore"})
     if "action" not in places or ("action" not in chosen.values() and _is_vague(columns)):
         return None
     _tell_cases_from_steps(columns, body, set(chosen.values()))

@@ -2,16 +2,19 @@
 
 import difflib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, get_args
 
 from stepsmith.errors import InputError
 from stepsmith.files import FORMAT, check_format
 from stepsmith.procedures.blocks import visible
-from stepsmith.procedures.notes import ColumnMapping
-from stepsmith.records import Phase, Procedure, Step
+from stepsmith.procedures.bookkeeping import is_bookkeeping
+from stepsmith.procedures.notes import ColumnMapping, unread_text
+from stepsmith.procedures.syntax import as_text
+from stepsmith.records import Phase, Procedure, Step, Unread
 
+_MOST_QUOTED = 100
 _SHAPE = '{"procedures": [{"id": ..., "title": ..., "steps": [{"action": ...}]}]}'
 
 
@@ -22,6 +25,12 @@ class Document:
     """Text that is in no procedure, and guesses to check. Each begins with its place."""
     columns: tuple[ColumnMapping, ...] = ()
     """How the columns of its tables were read."""
+    unaccounted: tuple[Unread, ...] = ()
+    """Text in no case that may be a step or a case. Each procedure has its own, as `unread`."""
+
+    def complaints(self) -> list[str]:
+        """A line for each column, heading or text outside the cases that needs a person."""
+        return grouped(self.unaccounted)
 
     def to_json(self) -> dict[str, Any]:
         procedures = [
@@ -38,8 +47,29 @@ class Document:
             "format": FORMAT,
             "procedures": procedures,
             "notes": list(self.notes),
+            "unaccounted": [
+                *(
+                    {**vars(text), "case": each.id or each.title}
+                    for each in self.procedures
+                    for text in each.unread
+                ),
+                *({**vars(text), "case": ""} for text in self.unaccounted),
+            ],
             "columns": [asdict(mapping) for mapping in self.columns],
         }
+
+
+def grouped(texts: Iterable[Unread]) -> list[str]:
+    """One line for all the texts that one command settles."""
+    groups: dict[str, list[Unread]] = {}
+    for text in texts:
+        groups.setdefault(text.problem, []).append(text)
+    lines = []
+    for first, *others in groups.values():
+        more = f" (and {len(others):,} more)" if others else ""
+        quoted = first.text[:_MOST_QUOTED] + "…" * (len(first.text) > _MOST_QUOTED)
+        lines.append(f'{first.where}{more}: "{quoted}": {first.problem}.')
+    return lines
 
 
 def stored_document(record: Mapping[str, Any], name: str) -> Document:
@@ -48,7 +78,9 @@ def stored_document(record: Mapping[str, Any], name: str) -> Document:
     earlier = _texts(record.get("notes"), f"{name}: notes")
     notes = list(earlier)
     reader = _Reader(name, notes, exact="format" in record)
-    reader.report_unknown(record, ["format", "procedures", "notes", "columns"], "the document")
+    known = ["format", "procedures", "notes", "columns", "unaccounted"]
+    outside = reader.unknown(record, known, "the document")
+    outside += _unread(record.get("unaccounted"), f"{name}: unaccounted")
     procedures = []
     for number, entry in enumerate(_list(record["procedures"], f"{name}: procedures"), 1):
         procedure = reader.procedure(entry, f"procedure {number}")
@@ -59,7 +91,20 @@ def stored_document(record: Mapping[str, Any], name: str) -> Document:
                 f"procedure {number}: a case with no steps: {procedure.id or procedure.title}"
             )
     columns = (_mapping(entry, name) for entry in _list(record.get("columns"), f"{name}: columns"))
-    return Document(tuple(procedures), tuple(notes), tuple(columns))
+    return Document(tuple(procedures), tuple(notes), tuple(columns), tuple(outside))
+
+
+def _unread(value: object, where: str) -> list[Unread]:
+    """An entry that names a case only repeats one of that procedure's own."""
+    entries = (_object(entry, where) for entry in _list(value, where))
+    keys = [field.name for field in fields(Unread)]
+    texts = ({key: _text(e.get(key), where) for key in keys} for e in entries if not e.get("case"))
+    return [
+        Unread(**text)
+        if text["problem"]
+        else unread_text(text["where"], "unread text", text["text"])
+        for text in texts
+    ]
 
 
 def _mapping(entry: object, name: str) -> ColumnMapping:
@@ -83,12 +128,12 @@ class _Reader:
     def procedure(self, entry: object, place: str) -> Procedure:
         where = f"{self.name}: {place}"
         record = _object(entry, where)
-        self.report_unknown(record, [field.name for field in fields(Procedure)], place)
+        unread = self.unknown(record, [field.name for field in fields(Procedure)], place)
         values: dict[str, Any] = {
             key: self._wording(record.get(key), f'{where}: "{key}"')
             for key in ("id", "title", "description")
         }
-        for key in ("preconditions", "expected", "requirements"):
+        for key in ("preconditions", "expected", "requirements", "waived"):
             values[key] = _texts(record.get(key), f'{where}: "{key}"')
         rows = f'{where}: "parameters"'
         values["parameters"] = tuple(
@@ -96,14 +141,17 @@ class _Reader:
             for row in _list(record.get("parameters"), rows)
         )
         steps = enumerate(_list(record.get("steps"), f'{where}: "steps"'), 1)
-        values["steps"] = tuple(self._step(step, n, f"{place}, step {n}") for n, step in steps)
+        values["steps"] = tuple(
+            self._step(step, n, f"{place}, step {n}", unread) for n, step in steps
+        )
+        values["unread"] = (*_unread(record.get("unread"), f'{where}: "unread"'), *unread)
         return Procedure(**values)
 
-    def _step(self, entry: object, number: int, place: str) -> Step:
+    def _step(self, entry: object, number: int, place: str, unread: list[Unread]) -> Step:
         where = f"{self.name}: {place}"
         record = _object({"action": entry} if isinstance(entry, str) else entry, where)
         keys = [field.name for field in fields(Step)]
-        self.report_unknown(record, keys, place)
+        unread += self.unknown(record, keys, place)
         values: dict[str, Any] = {
             key: self._wording(record.get(key), f'{where}: "{key}"') for key in keys
         }
@@ -118,12 +166,17 @@ class _Reader:
             )
         return Step(**values)
 
-    def report_unknown(self, record: Mapping[str, object], known: list[str], place: str) -> None:
+    def unknown(self, record: Mapping[str, object], known: list[str], place: str) -> list[Unread]:
+        """Note each key that is not known, and return those that may hold something to test."""
+        unread = []
         for key, value in record.items():
             if key not in known:
                 close = difflib.get_close_matches(key.lower(), known, n=1)
                 hint = f' (did you mean "{close[0]}"?)' if close else ""
                 self.notes.append(f'{place}: left out "{key}"{hint}: {json.dumps(value)}')
+                if not is_bookkeeping(text := as_text(value), key):
+                    unread.append(unread_text(place, f'the key "{key}"', text, key))
+        return unread
 
 
 def _object(value: object, where: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from stepsmith.procedures import limits
 from stepsmith.procedures.blocks import FullStep, visible
 from stepsmith.procedures.labels import split_case_id
 from stepsmith.procedures.limits import Unreadable
-from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.notes import Notes, unread_text
 from stepsmith.records import Procedure, Step
 
 _KEYWORD = re.compile(r"(Given|When|Then|And|But|\*) +(.*)", re.DOTALL)
@@ -56,6 +56,9 @@ def read_feature(text: str, notes: Notes, *, markdown: bool = False) -> list[Pro
             notes.add(
                 _line(node), f"Gherkin takes this for a description, not a step: {slip[0].strip()}"
             )
+            if "examples" in node or "steps" in node:
+                kind = "a line that Gherkin takes for a description"
+                notes.outside.append(unread_text(_line(node), kind, slip[0]))
         if "steps" in node and "examples" not in node:
             notes.left_out(
                 _line(node), "a background's own text", f"{node['name']} {node['description']}"
@@ -63,7 +66,7 @@ def read_feature(text: str, notes: Notes, *, markdown: bool = False) -> list[Pro
     for scenario in scenarios:
         if not seen[scenario["id"]]:
             text = " ".join([scenario["name"], *(step["text"] for step in scenario["steps"])])
-            notes.left_out(_line(scenario), "an outline with no example rows", text)
+            notes.unread(_line(scenario), "an outline with no example rows", text)
     if feature:
         about = f"{feature['name']} {feature['description']}"
         notes.left_out(_line(feature), "the feature's own text", about)

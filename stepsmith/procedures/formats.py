@@ -4,12 +4,13 @@ import io
 import re
 import zipfile
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from stepsmith.files import decode, read_bytes
 from stepsmith.procedures import limits
+from stepsmith.procedures.accounting import with_doubts
 from stepsmith.procedures.assemble import assemble, procedures_of
 from stepsmith.procedures.blocks import Row
 from stepsmith.procedures.columns import Choices
@@ -55,7 +56,7 @@ class Reader:
     encoding: str | None
     choices: Choices
     unvalidated: bool
-    notes: Notes = field(default_factory=Notes)
+    notes: Notes
 
     def read(self) -> Document:
         found = self._read(read_bytes(self.file), self.file.suffix.lower())
@@ -73,7 +74,9 @@ class Reader:
                     f'has no column headed "{header}" (it has {known}). Correct --columns.'
                 )
             self.notes.add("the document", f'no column is headed "{header}"')
-        return Document(tuple(found), self.notes.in_order(), tuple(self.notes.mappings))
+        notes = self.notes
+        procedures = tuple(map(with_doubts, found))
+        return Document(procedures, notes.in_order(), tuple(notes.mappings), tuple(notes.outside))
 
     def _read(self, data: bytes, suffix: str) -> Document | list[Procedure]:
         notes, choices = self.notes, self.choices

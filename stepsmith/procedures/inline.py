@@ -26,6 +26,9 @@ _MARKUP = re.compile(
             r"(?<![\w*/])(?P<stars>\*{1,3})(?P<starred>[^\s*./][^*]{0,500}?)(?<![\s/])(?P=stars)"
             r"(?:(?![\w*/])|(?<=:\*\*))",
             r"(?<!\w)(?P<bars>__?)(?P<barred>[A-Z][^_]{0,500}?)(?P=bars)(?![\w]|\.\w)",
+            r"(?<!~)~~(?P<struck>[^\s~][^~]{0,2000}?)~~(?!~) ?",
+            r"<(?P<del>s|del|strike)>(?P<deleted>.{0,2000}?)</(?P=del)> ?",
+            r"<sup>(?P<raised>[^<>]{1,40})</sup>",
             r"(?P<br></?br\s*/?>)",
             r"<(?P<tag>b|i|u|em|strong|kbd|code|span|p)(?: [^<>]*)?>(?P<tagged>.{0,2000}?)"
             r"</(?P=tag)>",
@@ -39,7 +42,19 @@ def plain_text(markdown: str) -> str:
     return _MARKUP.sub(_replace, markdown).strip()
 
 
+def struck_text(markdown: str) -> str:
+    """What `plain_text` leaves out because it is struck out."""
+    if "~~" not in markdown and "</" not in markdown:
+        return ""
+    found = (match["struck"] or match["deleted"] for match in _MARKUP.finditer(markdown))
+    return " ".join(filter(None, found))
+
+
 def _replace(match: re.Match[str]) -> str:
+    if match["struck"] or match["del"]:
+        return ""
+    if match["raised"]:
+        return f"^{match['raised']}"
     if match["escaped"]:
         return match["escaped"]
     if match["picture"] is not None or match["img"]:

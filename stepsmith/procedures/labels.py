@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from stepsmith.procedures.blocks import FullStep, Heading, Item, Paragraph
 from stepsmith.procedures.names import section_role
+from stepsmith.procedures.settled import Settled
 
 _SECTION_NUMBER = re.compile(r"^\d+(?:\.\d+)*[.)]?\s+")
 _STEP = re.compile(
@@ -84,6 +85,20 @@ def as_label(block: Heading | Paragraph | Item) -> Label | None:
     text = _SECTION_NUMBER.sub("", block.text) if isinstance(block, Heading) else block.text
     role, rest = split_label(text)
     return Label(role, rest, block) if role else None
+
+
+def settled_label(block: Heading | Paragraph | Item, settled: Settled) -> Label | None:
+    """The start of a section whose name a person has given a role."""
+    if isinstance(block, Item) or (isinstance(block, Paragraph) and block.verbatim):
+        return None
+    name, colon, rest = _SECTION_NUMBER.sub("", block.text).partition(":")
+    role = settled.of_name(name) if colon or isinstance(block, Heading) else ""
+    # Ignored text is found again where it is left out, and so cannot take in the steps below it.
+    if role in ("", "ignore", "waived"):
+        return None
+    return Label(
+        {"step": "steps", "precondition": "preconditions"}.get(role, role), rest.strip(), block
+    )
 
 
 def _lettered_part(text: str) -> str:

@@ -1,8 +1,13 @@
 """The record of what a document holds that its procedures do not."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+
+from stepsmith.procedures.bookkeeping import is_bookkeeping, reads_like_a_step, split_name
+from stepsmith.procedures.settled import Settled, settle_command
+from stepsmith.records import Unread
 
 _MOST_QUOTED = 20
 
@@ -15,10 +20,30 @@ class ColumnMapping:
     """For each role, the headers of the columns that played it."""
 
 
+def unread_text(where: str, kind: str, text: str, name: str = "") -> Unread:
+    """`kind` says what was not read, as in "text after the last step"."""
+    text = " ".join(text.split())
+    problem = (
+        f"{kind} may be a step or an expectation. Run `{settle_command(name or text)}`, "
+        "where ROLE is step, expected, precondition or ignore"
+    )
+    return Unread(where=where, text=text, name=name, problem=problem)
+
+
+def place_numbers(where: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,9}", where)]
+
+
 class Notes:
-    def __init__(self) -> None:
-        self._notes: dict[str, None] = {}
+    """A note asks for nothing. Unread text needs a person, and has a note as well."""
+
+    def __init__(self, settled: Settled | None = None) -> None:
+        self.settled = settled or Settled()
         self.mappings: list[ColumnMapping] = []
+        self.outside: list[Unread] = []
+        """The unread text that is in no case."""
+        self._unread = self.outside
+        self._notes: dict[str, None] = {}
 
     def mapped(self, where: str, roles: dict[str, list[str]]) -> None:
         """Record how a table's columns were read, unless an earlier table's were read alike."""
@@ -29,6 +54,7 @@ class Notes:
         self._notes[f"{where}: {message}"] = None
 
     def left_out(self, where: str, what: str, text: str) -> None:
+        """For text that is known to test nothing."""
         if text.strip():
             self.add(where, f"left out {what}: {' '.join(text.split())}")
 
@@ -37,8 +63,33 @@ class Notes:
         rest = [f"and {more:,} more"] if more > 0 else []
         self.left_out(where, what, "; ".join([*values[:_MOST_QUOTED], *rest]))
 
-    def in_order(self) -> tuple[str, ...]:
-        def place(note: str) -> list[int]:
-            return [int(number) for number in re.findall(r"\d{1,9}", note.partition(":")[0])]
+    @contextmanager
+    def collecting(self, unread: list[Unread]) -> Iterator[None]:
+        """Meanwhile, unread text belongs to the case whose list this is."""
+        outer, self._unread = self._unread, unread
+        try:
+            yield
+        finally:
+            self._unread = outer
 
-        return tuple(sorted(self._notes, key=place))
+    def unread(self, where: str, what: str, text: str, name: str = "") -> None:
+        """For text that needs a person, unless it is known bookkeeping."""
+        whole = f"{name}: {text}".removesuffix(": ") if name else text
+        if not name:
+            name, text = split_name(text) if split_name(text)[1] else ("", text)
+        role = self.settled.of_text(text) or self.settled.of_name(name)
+        if role in ("", "ignore"):
+            self.left_out(where, what, whole)
+        if text.strip() and (role or not is_bookkeeping(text, name)):
+            kind = f'the text under "{name}"' if name else what
+            self._unread.append(unread_text(where, kind, text, name))
+
+    def aside(self, where: str, what: str, text: str, name: str = "") -> None:
+        """For text that is seldom a step. It needs a person only where it reads like one."""
+        if reads_like_a_step(text):
+            self.unread(where, what, text, name)
+        else:
+            self.left_out(where, what, f"{name}: {text}".removesuffix(": ") if name else text)
+
+    def in_order(self) -> tuple[str, ...]:
+        return tuple(sorted(self._notes, key=lambda note: place_numbers(note.partition(":")[0])))

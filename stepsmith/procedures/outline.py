@@ -15,6 +15,7 @@ from stepsmith.procedures.blocks import (
     Item,
     Properties,
 )
+from stepsmith.procedures.bookkeeping import is_bookkeeping, is_wordy
 from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.labels import (
     OUTERMOST,
@@ -27,7 +28,7 @@ from stepsmith.procedures.labels import (
 )
 from stepsmith.procedures.names import section_role
 from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.sections import Case, Section, split_sections, written
+from stepsmith.procedures.sections import Case, Section, leave_out, split_sections, written
 from stepsmith.procedures.tables import TableCase
 from stepsmith.procedures.titles import tokens_of
 
@@ -78,6 +79,7 @@ class _Node:
 
 def find_cases(blocks: Sequence[Block], notes: Notes, choices: Choices) -> list[Case]:
     root = _tree(tokens_of(blocks, notes, choices))
+    _drop_ignored(root, notes)
     _join_parts(root)
     numbered = any(node.has_steps() for node in root.descendants())
     cases = list(_cases(root, [], numbered, notes))
@@ -169,6 +171,16 @@ def _takes(stack: list[_Node], section: Heading) -> bool:
     return node.flat or alone or ((bool(node.id) or len(stack) == 2) and not node.has_steps())
 
 
+def _drop_ignored(node: _Node, notes: Notes) -> None:
+    """A heading that a person has said to ignore is no case, even with a numbered list under it."""
+    for child in node.children:
+        if notes.settled.of_name(child.title) == "ignore" and not child.id:
+            node.content.remove(child)
+            _leave_out(child, notes, in_case=False)
+        else:
+            _drop_ignored(child, notes)
+
+
 def _join_parts(node: _Node) -> None:
     """Dissolve the headings that only divide the steps of one case."""
     content: list[Token | _Node] = []
@@ -242,21 +254,29 @@ def _cases(node: _Node, shared: list[Section], numbered: bool, notes: Notes) -> 
             case.sections = [*before, *case.sections, *after]
         yield case
         for child in node.children:
-            if node.has("steps") and not any(map(_is_declared, child.descendants())):
-                _leave_out(child, notes)
-            else:
+            declared = any(map(_is_declared, child.descendants()))
+            if _holds_cases(child, numbered) and (declared or not node.has("steps")):
                 yield from _cases(child, shared, numbered, notes)
+            else:
+                with notes.collecting(case.unread):
+                    _leave_out(child, notes, in_case=True)
         return
-    if not any(_is_case(n, numbered) or _is_empty_case(n, numbered) for n in node.descendants()):
-        _leave_out(node, notes)
+    if not _holds_cases(node, numbered):
+        _leave_out(node, notes, in_case=False)
         return
     roles = _SHARED if any(_is_case(inner, numbered) for inner in node.descendants()) else ()
     shared = shared + [section for section in sections if section.role in roles]
     rest = [section for section in sections if section.role not in roles]
-    cases = [case for child in node.children for case in _cases(child, shared, numbered, notes)]
+    cases: list[Case] = []
+    for child in node.children:
+        if _holds_cases(child, numbered):
+            cases += _cases(child, shared, numbered, notes)
+        else:
+            # What follows a case may be its outcome, under a heading that is not known.
+            _leave_out(child, notes, in_case=bool(cases) or bool(node.id))
     if len(cases) == 1 and roles:
         cases[0].sections.extend(
-            Section(section.role or "description", section.name, section.where, section.tokens)
+            Section(section.role or "prose", section.name, section.where, section.tokens)
             for section in rest
         )
         if not cases[0].id and (node.id or not cases[0].title):
@@ -267,15 +287,30 @@ def _cases(node: _Node, shared: list[Section], numbered: bool, notes: Notes) -> 
     else:
         notes.left_out(where, "a heading above the cases", node.heading.text)
         for section in rest:
-            notes.left_out(section.where, "text outside the cases", section.text)
+            leave_out(section, "text outside the cases", notes, in_case=False)
     yield from cases
 
 
-def _leave_out(node: _Node, notes: Notes) -> None:
-    for inner in node.descendants():
-        texts = map(written, inner.tokens)
-        text = ": ".join(filter(None, [inner.heading.text, " ".join(texts)]))
-        notes.left_out(inner.heading.where, "a section that is not part of a case", text)
+def _holds_cases(node: _Node, numbered: bool) -> bool:
+    return any(_is_case(n, numbered) or _is_empty_case(n, numbered) for n in node.descendants())
+
+
+def _leave_out(node: _Node, notes: Notes, *, in_case: bool, above: str = "") -> None:
+    """`above` is a heading that is bookkeeping or settled, which covers those under it."""
+    what = "a section that is not part of a case"
+    name = above or node.title.rstrip(": ") or node.heading.text
+    text = " ".join(map(written, node.tokens))
+    if not text and not node.children:
+        notes.aside(node.heading.where, what, node.heading.text)
+    elif in_case or any(isinstance(token, Item) and token.label for token in node.tokens):
+        notes.unread(node.heading.where, what, text, name)
+    else:
+        notes.aside(node.heading.where, what, text, name)
+    covers = notes.settled.of_name(name) or is_bookkeeping(name, name)
+    for child in node.children:
+        if covers:
+            notes.left_out(child.heading.where, "a heading", child.heading.text)
+        _leave_out(child, notes, in_case=in_case, above=name if covers else "")
 
 
 def _apply(properties: Properties, cases: list[Case], notes: Notes) -> None:
@@ -290,10 +325,13 @@ def _apply(properties: Properties, cases: list[Case], notes: Notes) -> None:
             if getattr(cases[0], role) in ("", value.strip()):
                 setattr(cases[0], role, value.strip())
                 continue
-        elif role in ("description", "preconditions", "requirements"):
+        elif role in ("description", "preconditions", "requirements", "expected"):
             for case in cases:
                 line = Item(value, properties.where)
                 case.sections.append(Section(role, name, properties.where, [line]))
             continue
-        unused.append(f"{name}: {value}")
+        if is_wordy(value) and role not in ("id", "title"):
+            notes.unread(properties.where, "front matter", value, name)
+        else:
+            unused.append(f"{name}: {value}")
     notes.left_out(properties.where, "front matter", "; ".join(unused))

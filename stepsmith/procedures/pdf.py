@@ -25,7 +25,7 @@ from stepsmith.procedures.labels import split_section_number, starts_structure, 
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.margins import from_the_margin
 from stepsmith.procedures.names import column_roles, section_role
-from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.notes import Notes, unread_text
 from stepsmith.procedures.pdf_columns import in_one_column
 from stepsmith.procedures.pdf_pages import Line, read_pages
 from stepsmith.procedures.tables import is_header
@@ -34,7 +34,7 @@ from stepsmith.procedures.text import indent_of, starts_item, typed_blocks
 _MARGIN = 0.12
 _POINTS_PER_INDENT = 6
 _PAGE_NUMBER = re.compile(r"(?i)[-– ]*(page )?\d+( ?(of|/) ?\d+)?[-– ]*|.*\bpage \d+ of \d+")
-_RIGHT_TO_LEFT = re.compile("[\u0590-\u06ff]")
+_SCANS = "scanned pages"
 _CONTENTS_LINE = re.compile(r".*(?:\. ?){5,}\s*\d+")
 
 # The library reports each oddity of a font. They say nothing about the steps.
@@ -42,7 +42,7 @@ logging.getLogger("pdfminer").addHandler(logging.NullHandler())
 
 
 def pdf_blocks(data: bytes, notes: Notes, choices: Choices) -> list[Block]:
-    pages = read_pages(data)
+    pages = read_pages(data, notes)
     if not any(line.words or line.rows for page in pages for line in page):
         raise Unreadable(
             "has no text layer: its pages are pictures, as from a scanner. "
@@ -51,8 +51,9 @@ def pdf_blocks(data: bytes, notes: Notes, choices: Choices) -> list[Block]:
     for number, page in enumerate(pages, 1):
         if not any(line.words or line.rows for line in page):
             notes.add(f"page {number}", "has no text layer; nothing was read from it")
-        elif any(_RIGHT_TO_LEFT.search(line.text) for line in page):
-            notes.add(f"page {number}", "has right-to-left text, which may be read backwards")
+            if page:
+                kind = "a page that is only a picture"
+                notes.outside.append(unread_text(f"page {number}", kind, f"page {number}", _SCANS))
     lines = list(in_one_column(list(_without_furniture(pages, notes)), notes, choices))
     return list(
         from_the_margin(_blocks(list(_with_unruled_tables(lines, notes, choices)), choices))

@@ -9,13 +9,17 @@ from itertools import pairwise
 from typing import Any
 
 from stepsmith.procedures import limits
-from stepsmith.procedures.blocks import IMAGE, Row, visible
+from stepsmith.procedures.blocks import IMAGE, UNSURE, Row, visible
 from stepsmith.procedures.limits import Unreadable
+from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.pdf_marks import struck_letters, with_raised
 
 # A smaller picture is a bullet or an icon.
 _SMALLEST_PICTURE = 20
 # As a share of the size of the type.
 _WIDE_GAP = 0.8
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+_BACKWARDS = UNSURE.format("a PDF may hold right-to-left text backwards; use its source document")
 _MONOSPACE = re.compile(r"(?i)mono|courier|consol")
 
 
@@ -79,7 +83,7 @@ class Line:
         )
 
 
-def read_pages(data: bytes) -> list[list[Line]]:
+def read_pages(data: bytes, notes: Notes) -> list[list[Line]]:
     """Each page's lines from top to bottom. A page with nothing but pictures has one empty line."""
     import pdfplumber
 
@@ -88,7 +92,7 @@ def read_pages(data: bytes) -> list[list[Line]]:
             limits.check(len(document.pages), limits.PAGES, "pages")
             pages = []
             for page in document.pages:
-                pages.append(sorted(_lines(page), key=lambda line: line.top))
+                pages.append(sorted(_lines(page, notes), key=lambda line: line.top))
                 page.close()
             return pages
     except Unreadable:
@@ -100,9 +104,15 @@ def read_pages(data: bytes) -> list[list[Line]]:
         raise Unreadable(f"is a damaged PDF file ({error}). Export it again.") from error
 
 
-def _lines(page: Any) -> Iterator[Line]:
+def _lines(page: Any, notes: Notes) -> Iterator[Line]:
     number, width, height = page.page_number, page.width, page.height
-    words = page.extract_words(x_tolerance_ratio=0.15, return_chars=True)
+    struck = struck_letters(page)
+    gone = set(map(id, struck))
+    text = "".join(char["text"] for char in struck)
+    notes.left_out(f"page {number}", "struck-out text", text)
+    shown = page.filter(lambda mark: id(mark) not in gone) if gone else page
+    words = shown.extract_words(x_tolerance_ratio=0.15, return_chars=True)
+    words = with_raised(words)
     if not words:
         yield from [Line(number, width, height, 0, 0)] if page.images else []
         return
@@ -173,7 +183,8 @@ def _missing_rules(page: Any) -> Iterator[dict[str, Any]]:
 
 
 def _text(word: dict[str, Any]) -> str:
-    return visible(word["text"])
+    text = visible(word["text"])
+    return text + _BACKWARDS if _RIGHT_TO_LEFT.search(text) else text
 
 
 def _middle(word: dict[str, Any]) -> float:

@@ -52,12 +52,17 @@ def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[
         where = group.rows[0].where
         if group.kind in _NOT_CASES or _is_stray(group, columns):
             texts = dict.fromkeys(cell for row in group.rows for cell in row.cells if cell)
-            notes.left_out(where, "a row that is not a case", " | ".join(texts))
+            leave_out = notes.left_out if group.kind in _NOT_CASES else notes.aside
+            leave_out(where, "a row that is not a case", " | ".join(texts))
             continue
         case_id, title = (group.id, group.title) if group.id else split_case_id(group.title)
         case = Case(case_id, " ".join(title.split()), where, [])
         case.is_shared = group.kind == "sharedstep"
-        _add_steps(case, columns, group.rows, notes)
+        with notes.collecting(case.unread):
+            _add_steps(case, columns, group.rows, notes)
+        # An export repeats the fields of a case on each of its rows.
+        unread = (text for row in group.rows for text in columns.unread(row))
+        case.unread += {(text.name, text.text): text for text in unread}.values()
         for role in (role for role in (*CASE_FIELDS, "parameters") if role in columns.places):
             found = {value: row.where for row in group.rows for value in columns.values(row, role)}
             for value, place in found.items():
@@ -103,11 +108,15 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
         key = key.removesuffix(".0") if as_floats else key
         kind, number = fold(columns.value(row, "type")), columns.value(row, "number")
         if not any(map(row.cell, used)):
+            if group and not row.is_banner and any(columns.unread(row)):
+                group.rows.append(row)
+            elif row.filled:
+                notes.aside(row.where, "a row that is not a step", " | ".join(row.filled))
             continue
         if len(row.filled) == 1 and (row.is_banner or " " in key):
             key, title = split_case_id(row.filled[0])
             if not key:
-                notes.left_out(row.where, "a row that is not a step", row.filled[0])
+                notes.aside(row.where, "a row that is not a step", row.filled[0])
                 continue
             row = Row((), row.where)
         if group and kind == "sharedstep" and number and not columns.value(row, "action"):
@@ -147,7 +156,7 @@ def steps_in_rows(columns: Columns, rows: Sequence[Row], notes: Notes) -> list[F
         actions = columns.values(row, "action")
         for other in actions[1:]:
             if columns.dialect is not markup.TESTRAIL:
-                notes.left_out(row.where, "a second action", other)
+                notes.unread(row.where, "a second action", other)
         parts = {
             role: "\n".join(text(v) for v in columns.values(row, role) if not is_filler(v))
             for role in ("detail", "expected", "data")
@@ -157,7 +166,7 @@ def steps_in_rows(columns: Columns, rows: Sequence[Row], notes: Notes) -> list[F
             action = action or SHARED.format(shared)
         if not (action or parts["expected"] or parts["data"]):
             if not step_number(printed):
-                notes.left_out(row.where, "a row with no action", printed)
+                notes.aside(row.where, "a row with no action", printed)
         elif steps and not action and printed in ("", steps[-1].label):
             expected = f"{steps[-1].expected}\n{parts['expected']}".strip()
             data = f"{steps[-1].data}\n{parts['data']}".strip()
@@ -203,7 +212,7 @@ def _unpack(columns: Columns, row: Row, script: FullStep, notes: Notes) -> list[
         results = columns.value(row, "expected") if split else ""
         steps = cells.testrail_steps(actions[-1], actions[0] * split, results, row.where, notes)
         if steps:
-            notes.left_out(row.where, "data that names no step", script.data)
+            notes.unread(row.where, "data that names no step", script.data)
             for other in columns.values(row, "expected")[split:]:
                 steps[-1] = replace(steps[-1], expected=f"{steps[-1].expected}\n{other}")
     else:

@@ -123,7 +123,9 @@ class _RstScanner(Scanner):
             if starts_item(value):
                 self._prose(value, where, self._next_indent(indent))
         else:
-            self._add(Aside(" ".join([f"{name}: {value}", *self._body(indent)]), where, "a field"))
+            self._add(
+                Aside(" ".join([f"{name}: {value}", *self._body(indent)]), where, "a field", True)
+            )
 
     def _next_indent(self, default: int) -> int:
         return indent_of(self._lines[self._next]) if self._peek() else default
@@ -153,7 +155,9 @@ class _RstScanner(Scanner):
             self._pylatest(f":{_PYLATEST[name]}:\n" + "\n".join(body), argument, where)
         else:
             text = " ".join([argument, *body])
-            self._add(Aside(text, where, f"the directive {name}" if name else "a comment"))
+            self._add(
+                Aside(text, where, f"the directive {name}" if name else "a comment", bool(name))
+            )
 
     def _pylatest(self, body: str, label: str, where: str) -> None:
         _, *parts = re.split(r"(?m)^:(step|result):", body)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from stepsmith.procedures.blocks import FullStep, Heading, Item, Paragraph
+from stepsmith.procedures.blocks import FullStep, Heading, Item, Paragraph, Unplaced
 from stepsmith.procedures.labels import OUTERMOST, Label, Token, follows, split_step
+from stepsmith.procedures.notes import Notes
+from stepsmith.records import Unread
 
 STEP_ROLES = ("", "steps", "setup", "cleanup")
 _STEP_FIELDS = ("expected", "data", "remark")
@@ -36,13 +38,28 @@ class Case:
     parameters: list[dict[str, str]] = field(default_factory=list)
     is_shared: bool = False
     """It is there for other cases to call."""
+    unread: list[Unread] = field(default_factory=list)
 
 
 def written(token: Token) -> str:
     """All the text of a token, to quote in a note."""
     if isinstance(token, FullStep):
         return " | ".join(filter(None, [token.text, token.data, token.expected]))
+    if isinstance(token, Unplaced) and token.name:
+        return f"{token.name}: {token.text}"
     return (token.block if isinstance(token, Label) else token).text
+
+
+def leave_out(section: Section, what: str, notes: Notes, *, in_case: bool) -> None:
+    """Outside a case, prose needs a person only where it reads like a step."""
+    text = "\n".join(filter(None, map(written, section.tokens)))
+    name, first = section.name, next(iter(section.tokens), None)
+    if isinstance(first, Unplaced):
+        what, name, text = first.kind, first.name, first.text
+        in_case = in_case and bool(name)
+    listed = any(isinstance(token, FullStep) for token in section.tokens)
+    is_needed = in_case or listed or section.role in ("steps", "expected")
+    (notes.unread if is_needed else notes.aside)(section.where, what, text, name)
 
 
 def split_sections(tokens: Sequence[Token]) -> list[Section]:
@@ -51,7 +68,8 @@ def split_sections(tokens: Sequence[Token]) -> list[Section]:
 
 class _Splitter:
     def __init__(self, tokens: Sequence[Token]) -> None:
-        self._tokens = tokens
+        self._unplaced = [token for token in tokens if isinstance(token, Unplaced)]
+        self._tokens = [token for token in tokens if not isinstance(token, Unplaced)]
         self._current = self._steps = Section("", "", tokens[0].where)
         self._sections = [self._current]
         self._opener: Label | None = None
@@ -71,6 +89,7 @@ class _Splitter:
                 self._add(token.block)
             else:
                 self._open(token)
+        self._sections += [Section("unplaced", "", each.where, [each]) for each in self._unplaced]
         return [section for section in self._sections if section.tokens or section.role]
 
     def _open(self, label: Label) -> None:

@@ -5,18 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from stepsmith.procedures import limits
+from stepsmith.procedures.accounting import with_nearby
 from stepsmith.procedures.assemble import assemble
 from stepsmith.procedures.blocks import Row, Table, tidy
-from stepsmith.procedures.cell_formats import as_shown
+from stepsmith.procedures.cell_formats import Look, as_shown, xlsx_looks
 from stepsmith.procedures.columns import Choices, header_score
 from stepsmith.procedures.labels import split_case_id
 from stepsmith.procedures.limits import Unreadable
-from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.notes import Notes, unread_text
+from stepsmith.procedures.older_workbooks import ods_looks, xls_looks
 from stepsmith.procedures.parameters import with_table
 from stepsmith.procedures.tables import is_header
-from stepsmith.records import Procedure
-from stepsmith.tables import HEADER_SEARCH_ROWS, ZIP, Sheet, read_sheets
+from stepsmith.records import Procedure, Unread
+from stepsmith.tables import HEADER_SEARCH_ROWS, OLD_OFFICE, ZIP, Sheet, read_sheets
 
+_HIDDEN_ROWS = "hidden rows"
 _UNNAMED = re.compile(r"(?i)(sheet|tabelle|feuil|hoja|blad|foglio|planilha|лист)? ?\d*")
 
 
@@ -25,20 +28,36 @@ def read_spreadsheet(
 ) -> list[Procedure]:
     sheets = read_sheets(path, lambda cells: header_score(cells, choices), encoding=encoding)
     limits.check(sum(len(sheet.rows) for sheet in sheets), limits.STEPS * 2, "rows")
-    sheets = as_shown(sheets, data, notes) if data.startswith(ZIP) else sheets
+    looks = _looks(data, sheets)
     procedures: list[Procedure] = []
     others: list[Table] = []
     for sheet in sheets:
+        look = looks.get(sheet.name, Look())
+        sheet, hidden = _without_hidden_rows(as_shown(sheet, look, notes), look, notes)
         table = _table(sheet)
         if not table.rows:
             continue
-        if sheet.hidden:
-            notes.left_out(table.where, "a hidden sheet", table.text)
+        if sheet.hidden or notes.settled.of_name(sheet.name) == "ignore":
+            what = "a hidden sheet" if sheet.hidden else "an ignored sheet"
+            notes.left_out(table.where, what, table.text)
             continue
         _refuse_spilled_rows(sheet, table, choices)
-        found = assemble([table], notes, choices)
+        outside: list[Unread] = []
+        with notes.collecting(outside):
+            found = assemble([table], notes, choices)
         if not found:
             others.append(table)
+            outside = [
+                unread_text(t.where, f'the sheet "{sheet.name}"', t.text, sheet.name)
+                for t in outside
+            ]
+        else:
+            found = with_nearby(found, hidden, _HIDDEN_ROWS)
+            found = _with_hidden_columns(found, table, look, choices)
+        if len(found) == 1:
+            found = [replace(found[0], unread=(*found[0].unread, *outside))]
+        else:
+            notes.outside += outside
         procedures.extend(_named(found, sheet.name))
     if others and not procedures:
         rows = (row for table in others for row in table.rows[:HEADER_SEARCH_ROWS])
@@ -52,6 +71,44 @@ def read_spreadsheet(
             'Name that column with --columns "action=HEADER", or head it "Action".'
         )
     return [with_table(procedure, [table.rows for table in others]) for procedure in procedures]
+
+
+def _looks(data: bytes, sheets: list[Sheet]) -> dict[str, Look]:
+    if data.startswith(OLD_OFFICE):
+        return xls_looks(data, sheets)
+    return (xlsx_looks(data, sheets) or ods_looks(data)) if data.startswith(ZIP) else {}
+
+
+def _without_hidden_rows(
+    sheet: Sheet, look: Look, notes: Notes
+) -> tuple[Sheet, list[tuple[str, str, str]]]:
+    """A hidden row may be retired, or only filtered from view. A person has to say which."""
+    if notes.settled.of_name(_HIDDEN_ROWS) not in ("", "ignore") or not look.hidden_rows:
+        return sheet, []
+    hidden = [
+        (sheet.where(row), "a hidden row", " | ".join(filter(None, row.cells)))
+        for row in sheet.rows
+        if row.number in look.hidden_rows and any(row.cells)
+    ]
+    if hidden:
+        notes.left_out_values(hidden[0][0], _HIDDEN_ROWS, [text for _, _, text in hidden])
+    shown = tuple(row for row in sheet.rows if row.number not in look.hidden_rows)
+    return replace(sheet, rows=shown), hidden
+
+
+def _with_hidden_columns(
+    procedures: list[Procedure], table: Table, look: Look, choices: Choices
+) -> list[Procedure]:
+    """A hidden column of actions, results or data is read, and needs a person to confirm it."""
+    header = next((row for row in table.rows if is_header(row, choices)), None)
+    unread = [
+        unread_text(header.where, f'the hidden column "{name}"', name, name)
+        for place in sorted(look.hidden_columns)
+        if header
+        and not choices.role(name := header.cell(place))
+        and {"action", "expected", "data"} & set(choices.candidates(name))
+    ]
+    return [replace(each, unread=(*each.unread, *unread)) for each in procedures]
 
 
 def _table(sheet: Sheet) -> Table:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from stepsmith.procedures.blocks import IMAGE, FullStep, Heading, Item, Paragraph, unwrap
+from stepsmith.procedures.bookkeeping import states_a_claim
 from stepsmith.procedures.labels import OUTERMOST, Label, Token, follows, split_label
 from stepsmith.procedures.names import is_filler
 from stepsmith.procedures.notes import Notes
@@ -35,7 +36,9 @@ class _Draft:
         return not split_label(self.text("steps"))[1]
 
 
-def read_steps(tokens: Sequence[Token], phase: Phase, notes: Notes) -> tuple[list[Step], list[str]]:
+def read_steps(
+    tokens: Sequence[Token], phase: Phase, notes: Notes
+) -> tuple[list[Step], list[Item]]:
     """The steps, and the prose that introduces them. A bullet's step has no label yet."""
     if not any(isinstance(token, Item) for token in tokens):
         tokens = list(_lines_as_items(tokens, notes))
@@ -75,7 +78,7 @@ class _Reader:
         self._target: list[str] = []
         self._field: Label | None = None
         self._lead_in = ""
-        self.introduction: list[str] = []
+        self.introduction: list[Item] = []
 
     def read(self) -> list[_Draft]:
         for position, token in enumerate(self._tokens):
@@ -84,14 +87,17 @@ class _Reader:
             elif isinstance(token, Item):
                 self._item(token)
             elif isinstance(token, Heading):
-                self._notes.left_out(token.where, "a heading among the steps", token.text)
+                leave_out = (
+                    self._notes.unread if states_a_claim(token.text) else self._notes.left_out
+                )
+                leave_out(token.where, "a heading among the steps", token.text)
             else:
                 self._paragraph(token, position)
         return self._drafts
 
     def _label(self, label: Label) -> None:
         if label.role == "remark" or not self._open:
-            self._notes.left_out(label.where, "a remark", label.block.text)
+            self._notes.unread(label.where, "a remark", label.block.text)
             return
         outer = [draft for draft in self._open if draft.item.indent < label.indent]
         owner = outer[-1] if outer else self._open[-1 if label.indent >= 0 else 0]
@@ -117,7 +123,7 @@ class _Reader:
                 self._target = self._open[-1].lines["steps"]
                 self._target.append(f"- {unwrap(item.text)}")
             else:
-                self.introduction.append(unwrap(item.text))
+                self.introduction.append(Item(unwrap(item.text), item.where))
             return
         while self._open and (len(self._open) > _DEEPEST or not _is_inside(item, self._open[-1])):
             self._open.pop()
@@ -143,9 +149,9 @@ class _Reader:
         text = paragraph.text if paragraph.verbatim else unwrap(paragraph.text)
         after = self._tokens[position + 1] if position + 1 < len(self._tokens) else None
         if not self._open:
-            self.introduction.append(text)
+            self.introduction.append(Item(text, paragraph.where))
         elif isinstance(self._open[0].item, FullStep):
-            self._notes.left_out(paragraph.where, "text after a table of steps", text)
+            self._notes.unread(paragraph.where, "text after a table of steps", text)
         elif paragraph.verbatim:
             self._target.append(text)
         elif text.endswith(":") and isinstance(after, Item) and after.label and not self._field:
@@ -156,7 +162,7 @@ class _Reader:
             self._target.append(text)
             self._notes.add(paragraph.where, f"read as part of the step above it: {text}")
         else:
-            self._notes.left_out(paragraph.where, "text after the last step", text)
+            self._notes.unread(paragraph.where, "text after the last step", text)
 
 
 def _is_inside(item: Item, outer: _Draft) -> bool:

@@ -7,9 +7,13 @@ import xml.etree.ElementTree as ET
 from typing import Any
 
 from stepsmith.procedures import limits
+from stepsmith.procedures.blocks import UNSURE
 from stepsmith.procedures.limits import Unreadable
 
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")
+_UNFINISHED = re.compile(
+    r"(?i)(?:(?:^|\s)'[^']*|\b(?:the|an?|to|with|of|is|and|or|by|press|enter|type|dial))$"
+)
 
 
 def parse_json(text: str) -> Any:
@@ -48,7 +52,8 @@ def parse_yaml(text: str) -> Any:
     text = text.rstrip("\x1a")
     try:
         _measure_events(yaml.parse(text, loader))
-        values = [_plain(node) for node in yaml.compose_all(text, loader)]
+        lines = text.split("\n")
+        values = [_plain(node, lines) for node in yaml.compose_all(text, loader)]
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"line {mark.line + 1}: " if mark else ""
@@ -90,12 +95,27 @@ def _measure_events(events: Any) -> None:
         limits.check(size, limits.TEXT_BYTES, "characters, with its aliases written out,")
 
 
-def _plain(node: Any) -> Any:
+def _is_cut_short(value: str, rest_of_line: str) -> bool:
+    """Whether the "#" after a plain scalar was meant as text, and not to open a comment."""
+    if not rest_of_line.lstrip().startswith("#"):
+        return False
+    is_open = value.count('"') % 2 or value.count("`") % 2 or value.count("(") > value.count(")")
+    return bool(is_open or re.match(r"\s*#\S| #$", rest_of_line) or _UNFINISHED.search(value))
+
+
+def _plain(node: Any, lines: list[str]) -> Any:
     if node.id == "scalar":
+        end = node.end_mark
+        rest = lines[end.line][end.column :] if not node.style and end.line < len(lines) else ""
+        if (node.value or re.match(r"\s*#\w", rest)) and _is_cut_short(node.value, rest):
+            cut = rest.strip().replace("]", ")")
+            why = f"on line {end.line + 1}, YAML takes {cut} for a comment; quote the whole text"
+            return f"{node.value} {UNSURE.format(why)}".strip()
         return None if not node.style and node.value in ("", "~", "null") else node.value
     if node.id == "sequence":
-        return [_plain(item) for item in node.value]
-    record = _without_twins([(str(_plain(key)), _plain(value)) for key, value in node.value])
+        return [_plain(item, lines) for item in node.value]
+    pairs = [(str(_plain(key, lines)), _plain(value, lines)) for key, value in node.value]
+    record = _without_twins(pairs)
     merged = record.pop("<<", [])
     for other in one_or_many(merged):
         record = (other if isinstance(other, dict) else {"<<": other}) | record

@@ -4,7 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from stepsmith.procedures import cells
-from stepsmith.procedures.blocks import MINOR_HEADING, Heading, Paragraph, Row, Table, TableText
+from stepsmith.procedures.blocks import (
+    MINOR_HEADING,
+    Heading,
+    Paragraph,
+    Row,
+    Table,
+    TableText,
+    Unplaced,
+)
 from stepsmith.procedures.columns import Choices, Columns, map_columns
 from stepsmith.procedures.labels import (
     Label,
@@ -44,7 +52,7 @@ def expand_table(table: Table, notes: Notes, choices: Choices) -> Iterator[Token
     parts = _parts(rows, choices)
     if not any(columns for columns, _ in parts):
         if _is_form(rows):
-            yield from _form(rows, notes)
+            yield from _form(rows)
         elif rows:
             yield TableText(table.text, table.where, verbatim=True, rows=tuple(rows))
         return
@@ -64,9 +72,9 @@ def expand_table(table: Table, notes: Notes, choices: Choices) -> Iterator[Token
             yield from _steps_and_forms(columns, body, form_names, notes)
         elif of_cases:
             for row in body:
-                notes.left_out(row.where, "a row above the header", " | ".join(row.filled))
+                notes.aside(row.where, "a row above the header", " | ".join(row.filled))
         else:
-            yield from _form(list(_without_steps(body)), notes)
+            yield from _form(list(_without_steps(body)))
 
 
 def _without_steps(rows: Sequence[Row]) -> Iterator[Row]:
@@ -172,13 +180,14 @@ def _steps_and_forms(
     count = 0
     for is_step, rows in runs:
         if not is_step:
-            tokens = list(_form(rows, notes))
+            tokens = list(_form(rows))
             count = 0 if any(isinstance(token, Heading) for token in tokens) else count
             yield from tokens
             continue
         if steps := cells.labelled_steps(steps_in_rows(columns, rows, notes), count + 1):
+            unread = tuple(text for row in rows for text in columns.unread(row))
             yield Break("", rows[0].where, MINOR_HEADING)
-            yield from steps
+            yield from (replace(steps[0], unread=unread), *steps[1:])
             count = int(steps[-1].label) if steps[-1].label.isdecimal() else count + len(steps)
         for role in CASE_FIELDS:
             found = {value: row.where for row in rows for value in columns.values(row, role)}
@@ -214,7 +223,7 @@ def _awaits_values(row: Row) -> bool:
     return all(roles) and not (len(roles) == 1 and roles[0] in STEP_ROLES)
 
 
-def _form(rows: Sequence[Row], notes: Notes) -> Iterator[Token]:
+def _form(rows: Sequence[Row]) -> Iterator[Token]:
     position = 0
     while position < len(rows):
         row, below = rows[position], rows[position + 1 : position + 2]
@@ -227,10 +236,10 @@ def _form(rows: Sequence[Row], notes: Notes) -> Iterator[Token]:
             columns = range(max(len(row.cells), len(below[0].cells)))
             names, position = [r.cell(n) for n in columns for r in (row, below[0])], position + 1
             names = list(filter(None, names))
-        yield from _form_row(names, row.where, notes)
+        yield from _form_row(names, row.where)
 
 
-def _form_row(texts: Sequence[str], where: str, notes: Notes) -> Iterator[Token]:
+def _form_row(texts: Sequence[str], where: str) -> Iterator[Token]:
     fields: list[tuple[str, list[str]]] = [("", [])]
     for text in texts:
         name, values = fields[-1]
@@ -241,7 +250,7 @@ def _form_row(texts: Sequence[str], where: str, notes: Notes) -> Iterator[Token]
             fields.append((text, []))
         elif split_label(text)[0]:
             fields.extend([*_fields_in(text), ("", [])])
-        elif name:
+        elif name or (len(values) == 2 and not len(texts) % 2):
             fields.append(("", [text]))
         else:
             values.append(text)
@@ -255,8 +264,12 @@ def _form_row(texts: Sequence[str], where: str, notes: Notes) -> Iterator[Token]
             )
         elif len(texts) == 1 and values and split_case_id(values[0])[0]:
             yield Heading(" ".join(values[0].split()), where, MINOR_HEADING)
-        else:
-            notes.left_out(where, "a row that is not a step", " | ".join(values))
+        elif len(values) == 2 and len(values[0]) < 40:
+            yield Unplaced(
+                values[1], where, kind="a row that is not a step", name=values[0].rstrip(": ")
+            )
+        elif values:
+            yield Unplaced(" | ".join(values), where, kind="a row that is not a step")
 
 
 def _fields_in(cell: str) -> list[tuple[str, list[str]]]:

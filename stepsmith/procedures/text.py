@@ -21,7 +21,7 @@ from stepsmith.procedures.blocks import (
     Table,
     visible,
 )
-from stepsmith.procedures.inline import plain_text
+from stepsmith.procedures.inline import plain_text, struck_text
 from stepsmith.procedures.labels import follows, split_label, starts_structure
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.syntax import is_flat, one_or_many, parse_yaml
@@ -79,6 +79,9 @@ class Scanner:
             self._next += 1
             self._line(raw, f"line {self._next}")
         self._close()
+        for number, line in enumerate(self._lines if self._markdown else (), 1):
+            if struck := struck_text(line):
+                self._blocks.append(Aside(struck, f"line {number}", "struck-out text"))
         return self._blocks
 
     def scan_typed(self, places: Sequence[str]) -> list[Block]:
@@ -122,7 +125,7 @@ class Scanner:
             self._add(Properties(tuple(pairs), f"line {marks[0] + 1}"))
             self._next = marks[1] + 1
         elif isinstance(values, dict):
-            self._add(Aside(source, f"line {marks[0] + 1}", "nested front matter"))
+            self._add(Aside(source, f"line {marks[0] + 1}", "nested front matter", True))
             self._next = marks[1] + 1
 
     def _line(self, raw: str, where: str) -> None:

@@ -13,9 +13,18 @@ from stepsmith.procedures.blocks import (
     Paragraph,
     Properties,
     Table,
+    Unplaced,
 )
 from stepsmith.procedures.columns import Choices
-from stepsmith.procedures.labels import Label, Token, as_label, follows, split_case_id, split_step
+from stepsmith.procedures.labels import (
+    Label,
+    Token,
+    as_label,
+    follows,
+    settled_label,
+    split_case_id,
+    split_step,
+)
 from stepsmith.procedures.names import section_role
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.tables import Break, TableCase, continues, expand_table
@@ -33,7 +42,9 @@ def tokens_of(blocks: Sequence[Block], notes: Notes, choices: Choices) -> list[T
 
 def _tokens(blocks: Iterable[Block], notes: Notes, choices: Choices) -> Iterator[Token]:
     for block in blocks:
-        if isinstance(block, Aside):
+        if isinstance(block, Aside) and block.live:
+            yield Unplaced(block.text, block.where, kind=block.kind)
+        elif isinstance(block, Aside):
             notes.left_out(block.where, block.kind, block.text)
         elif isinstance(block, Table):
             yield from expand_table(block, notes, choices)
@@ -42,7 +53,7 @@ def _tokens(blocks: Iterable[Block], notes: Notes, choices: Choices) -> Iterator
         elif isinstance(block, Item) and not block.label and _names_a_case(block.text):
             yield Heading(block.text, block.where, MINOR_HEADING)
         elif not isinstance(block, Properties):
-            yield as_label(block) or block
+            yield settled_label(block, notes.settled) or as_label(block) or block
 
 
 def _with_joined_tables(blocks: Sequence[Block], choices: Choices) -> list[Block]:
@@ -172,7 +183,13 @@ def _with_titles(tokens: list[Token]) -> Iterator[Token]:
 
 def _is_title(line: Paragraph, after: Token | None, unstyled: bool, first: bool) -> bool:
     text = line.text
-    if line.verbatim or "\n" in text or len(text) > _LONGEST_TITLE or split_step(text)[0]:
+    if (
+        isinstance(line, Unplaced)
+        or line.verbatim
+        or "\n" in text
+        or len(text) > _LONGEST_TITLE
+        or split_step(text)[0]
+    ):
         return False
     case_id, title = split_case_id(text)
     opens = (isinstance(after, Item) and after.label in ("0", "1")) or (

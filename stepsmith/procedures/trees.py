@@ -11,15 +11,17 @@ from typing import Any
 from stepsmith.procedures import cells, markup
 from stepsmith.procedures.azure import azure_rows, azure_steps
 from stepsmith.procedures.blocks import SHARED, FullStep, Item, Row, Table, tidy, visible
+from stepsmith.procedures.bookkeeping import is_bookkeeping, is_wordy, reads_like_a_step
 from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.features import keyword_steps
 from stepsmith.procedures.labels import split_case_id, step_number
 from stepsmith.procedures.names import column_roles, fold, folded, index, section_role
-from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.notes import Notes, unread_text
 from stepsmith.procedures.parameters import parameter_rows
 from stepsmith.procedures.sections import Case, Section
 from stepsmith.procedures.syntax import as_list, as_text
 from stepsmith.procedures.tables import is_header
+from stepsmith.records import Unread
 
 _CASE_KEYS = index(
     {
@@ -67,6 +69,7 @@ _CASE_ROLES = (
 )
 _STEP_ROLES = ("number", "action", "expected", "data", "shared", "steps", "phase", "problem")
 _SINGLE = ("id", "title", "steps", "number", "phase")
+_NEEDED = ("preconditions", "setup", "steps", "expected", "cleanup")
 _NAME_ABOVE = "the key above a case"
 _GHOST = re.compile(r'\[ghost\](?:"Step":(\d+),)?"TestCase":"([^"]+)"[^\[]*\[/ghost\]')
 
@@ -118,11 +121,21 @@ class _Reader:
         self._notes = notes
         self._choices = choices
         self._dialect = markup.PLAIN
+        self._in_case: list[Unread] = []
         self.unused: dict[str, dict[str, None]] = {}
 
     def _leave_out(self, key: str, value: Any) -> None:
         if text := as_text(value).strip():
             self.unused.setdefault(key, {})[text] = None
+
+    def _unread(self, key: str, value: Any, where: str, unread: list[Unread]) -> None:
+        """A key with no role. A tool's own keys matter only where they hold sentences."""
+        self._leave_out(key, value)
+        text = as_text(value).strip()
+        if key == _NAME_ABOVE or self._choices.role(key) == "ignore" or is_bookkeeping(text, key):
+            return
+        if self._dialect is markup.PLAIN or any(map(is_wordy, text.split("\n"))):
+            unread.append(unread_text(where, f'the key "{key}"', self._clean(value), key))
 
     def _has_steps(self, node: Any) -> bool:
         return isinstance(node, dict) and any(
@@ -152,8 +165,13 @@ class _Reader:
         if isinstance(node, list):
             listed = fold(key) in _CASE_LISTS or any(map(self._has_steps, node))
             for entry in node:
-                yield from self.find(entry, "", listed=listed)
+                yield from self.find(
+                    entry, "" if isinstance(entry, dict | list) else key, listed=listed
+                )
         elif not isinstance(node, dict):
+            text = as_text(node)
+            if reads_like_a_step(text) or (section_role(key) in _NEEDED and is_wordy(text)):
+                self._unread(key or "text", node, "the document", self._notes.outside)
             self._leave_out(key, node)
         elif self._has_steps(node) or (listed and self._is_case(node)):
             # In YAML the key above a case is often its name.
@@ -184,7 +202,7 @@ class _Reader:
         return {role: rank for role, rank in ranks.items() if role in _STEP_ROLES}
 
     def _sorted(
-        self, record: Record, roles_of: Callable[[str, Any], dict[str, int]]
+        self, record: Record, roles_of: Callable[[str, Any], dict[str, int]], where: str
     ) -> dict[str, list[Any]]:
         """The values for each role, best first. A key that has no role is reported."""
         ranked = [(roles_of(key, value), key, value) for key, value in record.items()]
@@ -195,17 +213,20 @@ class _Reader:
             free = (role for role in roles if role not in found or role not in _SINGLE)
             if value not in (None, "", [], {}) and (role := next(free, "")):
                 found.setdefault(role, []).append(value)
-            else:
+            elif roles.keys() & {"id", "title", "number"}:
                 self._leave_out(key, value)
+            else:
+                self._unread(key, value, where, self._in_case)
         return found
 
     def _clean(self, value: Any) -> str:
         return self._dialect.text(as_text(value))
 
     def case(self, record: Record, where: str) -> Case:
+        self._in_case = []
         names = set(map(fold, [*record, *_flat(record)]))
         self._dialect = next((d for signs, d in _DIALECTS if signs & names), markup.PLAIN)
-        roles = self._sorted(_flat(record), self._case_roles)
+        roles = self._sorted(_flat(record), self._case_roles, where)
         case_id, title = (
             " ".join(visible(as_text(roles.pop(role, ""))).split()) for role in ("id", "title")
         )
@@ -224,6 +245,7 @@ class _Reader:
         for role, values in roles.items():
             for value in values:
                 self._field(case, role, value, where)
+        case.unread += self._in_case
         if "testscript" in names:
             _unmark_values(case)
         return case
@@ -256,7 +278,7 @@ class _Reader:
         steps: list[FullStep] = []
         inner = []
         for number, record in enumerate(records, 1):
-            roles = self._sorted(record, self._step_roles)
+            roles = self._sorted(record, self._step_roles, f"{place}, step {number}")
             step = self._step(roles, f"{place}, step {number}")
             if steps and roles.keys() == {"expected"}:
                 steps[-1] = replace(

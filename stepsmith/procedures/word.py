@@ -70,7 +70,8 @@ def word_blocks(data: bytes, notes: Notes, choices: Choices) -> list[Block]:
         notes.add("the document", f"has tracked changes ({changes}); read as if all were accepted")
     for name, kind in _SIDE_PARTS.items():
         for note in parts.get(name, ()):
-            notes.left_out("the document", kind, " ".join(map(reader.text, note.iter("p"))))
+            leave_out = notes.left_out if name == "comments" else notes.aside
+            leave_out("the document", kind, " ".join(map(reader.text, note.iter("p"))))
     return [*blocks, *reader.asides]
 
 
@@ -102,6 +103,8 @@ class _Reader:
                 yield from self._table(element)
             else:
                 yield from self._paragraph(element, text)
+            yield from self.asides
+            self.asides = []
 
     def _content(self, parent: ET.Element, where: str = "") -> Iterator[tuple[ET.Element, str]]:
         """Tables, and paragraphs with their text. A deleted paragraph mark joins two of them."""
@@ -137,16 +140,18 @@ class _Reader:
             ("dstrike", "struck-out"),
             ("vanish", "hidden"),
         ):
-            if _is_on(element, f"rPr/{mark}"):
-                self.asides.append(Aside(text, self._where, f"{kind} text"))
+            if self._styles.run_has(element, mark):
+                self.asides.append(Aside(text, self._where, f"{kind} text", kind == "hidden"))
                 return ""
         # 10 with a raised 3 is not 103.
-        raised = value_at(element, "rPr/vertAlign") == "superscript" and re.match(r"-?\d", text)
+        raised = self._styles.of_run(element, "vertAlign") == "superscript" and re.match(
+            r"-?\d", text
+        )
         return f"^{text}" if raised else text
 
     def _picture(self, element: ET.Element) -> str:
         if boxed := [self.text(p) for box in element.iter("txbxContent") for p in box.iter("p")]:
-            self.asides.append(Aside(" ".join(boxed), self._where, "a text box"))
+            self.asides.append(Aside(" ".join(boxed), self._where, "a text box", live=True))
             return ""
         if any(shape.get("hr") for shape in element.iter("rect")):
             return ""

@@ -51,6 +51,16 @@ class Styles:
         values = (value_at(each, path) for each in self.chain(paragraph))
         return next(filter(None, values), None)
 
+    def of_run(self, run: ET.Element, setting: str) -> str | None:
+        """A run's own setting, or else that of its character style."""
+        own = value_at(run, f"rPr/{setting}")
+        if own is None and (style := value_at(run, "rPr/rStyle")):
+            return value_at(self._styles.get(style), f"rPr/{setting}")
+        return own
+
+    def run_has(self, run: ET.Element, setting: str) -> bool:
+        return self.of_run(run, setting) not in (None, "0", "false", "off")
+
     def name(self, paragraph: ET.Element) -> str:
         return (
             self.inherited(paragraph, "name") or value_at(paragraph, "pPr/pStyle") or ""

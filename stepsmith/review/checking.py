@@ -23,7 +23,7 @@ from stepsmith.kb.symbols import Module, python_files, read_module
 from stepsmith.kb.symbols.module import parse_module
 from stepsmith.kb.symbols.paths import absolute, text_or_nothing
 from stepsmith.marks import CONFLICT, Ledger, Reading, met_by, notice_of, read_ledgers, step_text
-from stepsmith.procedures import read_document
+from stepsmith.procedures import Document, read_document
 from stepsmith.records import Procedure, Progress, no_progress
 from stepsmith.review.drift import Comparison, compare, procedure_of
 from stepsmith.review.findings import CheckedTest, CheckReport, Finding, TracedStep
@@ -78,7 +78,7 @@ class FileChecker:
     def __init__(self, checker: Checker, markers: Sequence[str] = ()) -> None:
         self.checker = checker
         self.markers = tuple(dict.fromkeys([*checker.kb.markers, *markers]))
-        self._documents: dict[tuple[Path, Reading], Sequence[Procedure] | InputError] = {}
+        self._documents: dict[tuple[Path, Reading], Document | InputError] = {}
         self._styles: dict[Path, Style] = {}
 
     def check(self, path: Path, source: str | None = None) -> list[CheckedTest]:
@@ -147,26 +147,34 @@ class FileChecker:
             findings.append(Finding(kind="drift", line=outline.node.lineno, message=str(error)))
             return _as_marked(checked, outline, [*findings, *self._static(outline, module, {})])
         findings += self._static(outline, module, claims_of(comparison))
+        findings += self._unaccounted(document, ledger, outline.node.lineno)
         return _as_compared(checked, comparison, findings)
 
     def _procedure(self, document: Path, ledger: Ledger) -> Procedure:
         reading = ledger.reading
         if (document, reading) not in self._documents:
             try:
-                self._documents[document, reading] = read_document(
-                    shown(document), **vars(reading)
-                ).procedures
+                self._documents[document, reading] = read_document(shown(document), **vars(reading))
             except InputError as error:
                 self._documents[document, reading] = error
-        procedures = self._documents[document, reading]
-        if isinstance(procedures, InputError):
+        read = self._documents[document, reading]
+        if isinstance(read, InputError):
             moved = " If it has moved, run `stepsmith generate` on it again."
             raise InputError(
-                f"its procedure cannot be read: {procedures}{moved * (not document.exists())}"
+                f"its procedure cannot be read: {read}{moved * (not document.exists())}"
             )
-        if procedure := procedure_of(ledger, procedures):
+        if procedure := procedure_of(ledger, read.procedures):
             return procedure
         raise InputError(f'{shown(document)} no longer has the case "{ledger.case}"')
+
+    def _unaccounted(self, document: Path, ledger: Ledger, line: int) -> list[Finding]:
+        """The text outside a document's cases, which is reported with the first of its tests."""
+        read = self._documents[document, ledger.reading]
+        if isinstance(read, InputError):
+            return []
+        self._documents[document, ledger.reading] = replace(read, unaccounted=())
+        messages = (f"{shown(document)}: {complaint}" for complaint in read.complaints())
+        return [Finding(kind="unresolved", line=line, message=message) for message in messages]
 
     def _static(self, outline: Outline, module: Module, claims: dict[int, Claim]) -> list[Finding]:
         problems = code_problems(outline, module, self.checker, claims)
@@ -233,6 +241,8 @@ def _as_compared(test: CheckedTest, comparison: Comparison, findings: list[Findi
         located.append((next(holders, None), finding))
     labelled = []
     for match, finding in located:
+        if match and match.step.problem and finding.kind == "unresolved":
+            finding = replace(finding, message=f"{finding.message} ({match.step.problem})")
         labelled.append(replace(finding, step=match.step.label) if match else finding)
         own.get(id(match), []).append(finding)
     steps = [

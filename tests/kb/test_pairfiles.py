@@ -68,6 +68,7 @@ BAD = {
     "c.csv": ("step,code\nA,f(1, 2)\n", "line 2: it has more fields"),
     "d.csv": ('step,code\nA,"a()\nB,b()\n', "line 2: a quoted field"),
     "e.csv": ('step,code\n"Go" screen,a()\n', "line 2: a quoted field"),
+    "e.tsv": ('step\tcode\n"Go" screen\ta()\n', "line 2: a quoted field"),
     "f.csv": ("", "holds no pairs"),
     "g.csv": (bytes(range(256)), "binary"),
     "a.jsonl": ('{"step": "A", "code": "a"}\n{"step": "B"}', 'line 2: "code" is missing'),
@@ -104,10 +105,6 @@ def test_pasted_code_is_repaired_only_where_it_does_not_parse():
     rows = [("step", "code"), *(("Do\xa0it", code) for code in codes)]
     expected = ["a()", "if x:\n  a()", codes[2]]
     assert read("a.csv", delimited(rows)) == [("Do it", code) for code in expected]
-
-
-def test_unquoted_tabs_keep_their_quotes():
-    assert read("a.tsv", 'step\tcode\n"Go" screen\tgo("x")\n') == [('"Go" screen', 'go("x")')]
 
 
 def test_file_and_test_columns_give_places():

@@ -42,7 +42,7 @@ def test_json_written_by_hand(cli):
     ]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("line_end", ["\r\n", "\r", "  \n"])
 def test_files_as_people_save_them(cli, sample, encoding, line_end):
     clean = cli("steps", sample, "--json").json

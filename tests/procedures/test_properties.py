@@ -3,6 +3,7 @@ import csv
 import io
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -47,7 +48,10 @@ documents = st.lists(st.tuples(st.sampled_from(["", "", "", "   "]), st.sampled_
 def understand(text):
     notes = Notes()
     procedures = assemble(text_blocks(text, markdown=True), notes)
-    return Document(tuple(procedures), notes.in_order(), tuple(notes.mappings))
+    procedures = [replace(each, title=each.title or "Untitled") for each in procedures]
+    return Document(
+        tuple(procedures), notes.in_order(), tuple(notes.mappings), tuple(notes.outside)
+    )
 
 
 def write(lines):

@@ -109,6 +109,7 @@ class Planner:
                 self.failures.append(str(error))
                 continue
             self.notes += [f"{path}: {note}" for note in document.notes]
+            self.failures += [f"{path}: {complaint}" for complaint in document.complaints()]
             for procedure in document.procedures:
                 if procedure.steps or procedure.expected:
                     procedures.append(procedure)

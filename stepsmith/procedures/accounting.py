@@ -1,0 +1,137 @@
+"""The last pass over a document: each text that is in doubt is settled, or waits for a person."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from stepsmith.procedures.blocks import UNSURE
+from stepsmith.procedures.document import Document
+from stepsmith.procedures.notes import unread_text
+from stepsmith.procedures.settled import Settled
+from stepsmith.records import Phase, Procedure, Step, Unread
+
+_DOUBT = re.compile(
+    re.escape(UNSURE).replace(r"\{\}", r"(?P<said>[^\]]*)")
+    + r"|(?P<error>^(?:#(?:REF!|NAME\?|VALUE!|DIV/0!|NUM!|NULL!|SPILL!|N/A)|Err:5\d\d)$)"
+    + r"|(?P<lost>\ufffd|\(cid:\d+\))",
+    re.MULTILINE,
+)
+_PHASES: dict[str, Phase] = {"step": "test", "setup": "setup", "cleanup": "cleanup"}
+_FIELDS = {
+    "expected": "expected",
+    "precondition": "preconditions",
+    "waived": "waived",
+    "requirements": "requirements",
+}
+
+
+def account_for(document: Document, settled: Settled) -> Document:
+    procedures, outside = list(document.procedures), []
+    for text in document.unaccounted:
+        role = _role(text, settled)
+        # Text outside the cases that was given a role plays it in each of them.
+        if len(procedures) == 1 or role not in ("", "ignore", "id", "title"):
+            procedures = [replace(each, unread=(*each.unread, text)) for each in procedures]
+        elif role != "ignore":
+            outside.append(text)
+    return replace(
+        document,
+        procedures=tuple(_settled(each, settled) for each in procedures),
+        unaccounted=tuple(outside),
+    )
+
+
+def with_doubts(procedure: Procedure) -> Procedure:
+    """Text that may not be what its author wrote must not become code."""
+    steps = tuple(
+        replace(step, problem=doubt)
+        if not step.problem and (doubt := _doubt(step.action, step.expected, step.data))
+        else step
+        for step in procedure.steps
+    )
+    values = (value for row in procedure.parameters for value in row.values())
+    texts = [*procedure.preconditions, *procedure.expected, *values]
+    doubts = {text: doubt for text in texts if (doubt := _doubt(text))}
+    if not doubts and steps == procedure.steps:
+        return procedure
+    where = steps[0].where if steps else "the document"
+    unread = (Unread(where=where, text=text, problem=doubt) for text, doubt in doubts.items())
+    return replace(
+        procedure,
+        steps=steps,
+        preconditions=tuple(text for text in procedure.preconditions if text not in doubts),
+        expected=tuple(text for text in procedure.expected if text not in doubts),
+        unread=(*procedure.unread, *unread),
+    )
+
+
+def _doubt(*texts: str) -> str:
+    if not (found := _DOUBT.search("\n".join(texts))):
+        return ""
+    if found["error"]:
+        return f"a cell holds the error {found['error']}; mend its formula"
+    return found["said"] or "one of its characters cannot be read; type it again in the document"
+
+
+def _role(text: Unread, settled: Settled) -> str:
+    return settled.of_text(text.text) or settled.of_name(text.name)
+
+
+def _settled(procedure: Procedure, settled: Settled) -> Procedure:
+    waiting = []
+    for text in dict.fromkeys(procedure.unread):
+        role = _role(text, settled)
+        if role in _PHASES:
+            procedure = replace(procedure, steps=_with_step(procedure.steps, text, _PHASES[role]))
+        elif field := _FIELDS.get(role):
+            changes: dict[str, Any] = {field: (*getattr(procedure, field), text.text)}
+            procedure = replace(procedure, **changes)
+        elif role in ("description", "data"):
+            description = f"{procedure.description}\n{text.text}".strip()
+            procedure = replace(procedure, description=description)
+        elif role == "id":
+            procedure = replace(procedure, id=text.text)
+        elif role == "title":
+            procedure = replace(procedure, title=text.text)
+        elif not role:
+            waiting.append(text)
+    waived = [text for text in procedure.preconditions if settled.of_text(text) == "waived"]
+    return replace(
+        procedure,
+        preconditions=tuple(text for text in procedure.preconditions if text not in waived),
+        waived=(*procedure.waived, *waived),
+        unread=tuple(waiting),
+    )
+
+
+def _with_step(steps: Sequence[Step], text: Unread, phase: Phase) -> tuple[Step, ...]:
+    """Set-up goes first. Any other step goes where it stands, if the places can be compared."""
+    later = (n for n, step in enumerate(steps) if _is_before(text.where, step.where))
+    place = next(later, len(steps))
+    if phase == "setup":
+        place = min(place, sum(step.phase == "setup" for step in steps))
+    label = f"{steps[place - 1].label}+" if place else "0"
+    while any(step.label == label for step in steps):
+        label += "+"
+    step = Step(label=label, action=text.text, phase=phase, where=text.where)
+    return (*steps[:place], step, *steps[place:])
+
+
+def _is_before(where: str, other: str) -> bool:
+    (unit, _, number), (other_unit, _, other_number) = where.rpartition(" "), other.rpartition(" ")
+    comparable = unit == other_unit and number.isdecimal() and other_number.isdecimal()
+    return comparable and int(number) < int(other_number)
+
+
+def with_nearby(
+    procedures: Sequence[Procedure], texts: Iterable[tuple[str, str, str]], name: str
+) -> list[Procedure]:
+    """Give each (place, kind, text) to the case of the step above it, or else to the first."""
+    found = list(procedures)
+    starts = [each.steps[0].where if each.steps else "" for each in found]
+    for where, kind, text in texts:
+        place = next((n for n in reversed(range(len(found))) if _is_before(starts[n], where)), 0)
+        unread = (*found[place].unread, unread_text(where, kind, text, name))
+        found[place] = replace(found[place], unread=unread)
+    return found

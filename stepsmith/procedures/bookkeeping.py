@@ -1,0 +1,101 @@
+"""Telling the text that may be a step or an expectation from text that tests nothing."""
+
+import re
+from functools import lru_cache
+
+from stepsmith.procedures.names import fold, folded, is_filler
+
+# A name is bookkeeping if it has one of these words, and none but these and the joining words.
+_BOOKKEEPING = folded(
+    "actual, observed, status, pass, fail, passed, failed, verdict, priority, severity, risk, "
+    "importance, criticality, complexity, author, owner, tester, reviewer, approver, assignee, "
+    "assigned, reporter, designer, designed, prepared, written, created, creation, updated, "
+    "modified, executed, tested, reviewed, review, approved, approval, signature, sign, signed, "
+    "initial, witness, date, timestamp, estimate, estimated, effort, version, revision, release, "
+    "build, sprint, milestone, cycle, phase, module, submodule, component, feature, area, "
+    "category, subcategory, type, suite, folder, section, group, project, product, team, epic, "
+    "story, ticket, jira, issue, bug, defect, tag, label, keyword, automated, automation, "
+    "automatable, manual, regression, smoke, sanity, note, remark, comment, reference, ref, "
+    "referenced, link, attachment, screenshot, evidence, traceability, changelog, history, "
+    "contents, toc, glossary, abbreviation, acronym, license, copyright, troubleshooting, "
+    "problem, template, layout, draft, slug, classification, technique, id, serial, sr, sl, sno"
+)
+_JOINING = folded(
+    "test, testing, case, testcase, tc, step, by, on, at, to, of, for, and, or, is, last, no, "
+    "number, #, name, key, related, linked, known, possible, additional, execution, run, result, "
+    "output, outcome, behavior, behaviour, time, level, user, document, table, off, sub, qa, y, "
+    "n, yes, if, any, change, scenario, source, url, parent, s, p, f"
+)
+_REMARKS = folded("note, remark, comment")
+_PLACEHOLDER = re.compile(r"(?i)\[image: [^\]]*\]|<?https?://\S+|[\W_]")
+_ONLY_A_RECORD = re.compile(
+    r"(?i)pass(ed)?|fail(ed)?|passfail|blocked|skipped|not(run|tested|executed)|untested|tb[ad]"
+    r"|(the)?end(of(the)?(test)?(case|procedure|document)?)?|backto(top|index|contents)"
+)
+_CLAIM = re.compile(
+    r"(?i)\b(must|shall|should|verif(y|ies)|ensure|make sure|expect(ed|s)?|assert|"
+    r"(check|confirm|observe|validate) (that|if|whether)|ha(s|ve) to|needs? to)\b"
+)
+_ORDER = re.compile(
+    r"(?im)(?:^|[.:;|] )[\W\d]*(?:(?:first|then|now|next|finally|please|also),? )?"
+    r"(?:add|apply|attach|boot|choose|clear|click|close|commit|configure|connect|copy|create|"
+    r"delete|deploy|disable|disconnect|download|drag|edit|enable|enter|execute|fill|go to|import|"
+    r"insert|install|launch|load|log ?(?:in|out|on)|make|measure|modify|mount|move|navigate|open|"
+    r"perform|place|plug|power|prepare|press|push|put|reboot|remove|rename|repeat|replace|reset|"
+    r"restart|restore|run|save|scroll|select|send|set|sign in|start|stop|submit|switch|tap|turn|"
+    r"type|unplug|update|upload|visit|wait|write|given|assume|assuming|before (?:you|start\w*))"
+    r" [^\s|]"
+)
+_NAMED = re.compile(r"([^\W\d][\w /&#()-]{1,39}):(?:\s+|$)(.*)", re.DOTALL)
+_SIGN_OFF = re.compile(r"(?i)(last )?\w+ed (by|on)\b.{0,60}|(copyright|©).{0,100}")
+
+
+def is_bookkeeping(text: str, name: str = "") -> bool:
+    """Whether a text, under the name of its column, heading or key, is known to test nothing."""
+    if is_filler(text) or _is_only_a_record(text):
+        return True
+    if not name:
+        name, text = split_name(text)
+        if not name:
+            return _SIGN_OFF.fullmatch(text) is not None and not states_a_claim(text)
+    words = _words(name)
+    if not (words & _BOOKKEEPING and words <= _BOOKKEEPING | _JOINING):
+        return False
+    if words & _REMARKS:
+        return not states_a_claim(text)
+    # A status of 404 is a server's answer, not the state of the case.
+    return not (fold("status") in words and re.match(r"\d{3}\b", text))
+
+
+def _is_only_a_record(text: str) -> bool:
+    rest = _PLACEHOLDER.sub("", text)
+    return not rest or _ONLY_A_RECORD.fullmatch(rest) is not None
+
+
+@lru_cache(maxsize=1024)
+def _words(name: str) -> frozenset[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return frozenset(filter(None, map(fold, re.findall(r"[^\W\d_]+|#", spaced))))
+
+
+def split_name(text: str) -> tuple[str, str]:
+    """The name and the rest of "Some name: rest", or ("", text)."""
+    match = _NAMED.fullmatch(text)
+    return (match[1].strip(), match[2]) if match and match[1].count(" ") < 4 else ("", text)
+
+
+def states_a_claim(text: str) -> bool:
+    return _CLAIM.search(text) is not None
+
+
+def gives_an_order(text: str) -> bool:
+    return _ORDER.search(text) is not None
+
+
+def reads_like_a_step(text: str) -> bool:
+    return states_a_claim(text) or gives_an_order(text)
+
+
+def is_wordy(text: str) -> bool:
+    """Whether a value in a tool's own field is more than a label, a date or a number."""
+    return len(re.findall(r"(?:^|\s)[^\W\d]{2}", text)) > 2
