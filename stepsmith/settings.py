@@ -32,6 +32,8 @@ class Settings:
     threshold: float = 0.0
     temperature: float = 0.2
     prompt_tokens: int = 6000
+    reply_tokens: int = 8192
+    """The first limit on a reply, reasoning included. It is then adapted to the server."""
     repairs: int = 1
     jobs: int = 4
     timeout: float = 300.0
@@ -49,6 +51,7 @@ _RANGES = {
     "threshold": (-1, 1),
     "temperature": (0, 2),
     "prompt_tokens": (256, math.inf),
+    "reply_tokens": (1, math.inf),
     "repairs": (0, 10),
     "jobs": (1, 1024),
     "timeout": (0.001, math.inf),

@@ -14,7 +14,8 @@ from typing import Any
 from stepsmith.cluster import Site
 from stepsmith.errors import UnfinishedError
 from stepsmith.llm import Model, Reply, Request, Usage
-from stepsmith.llm.cache import Delivery, Inbox, Provider, ReplyStore
+from stepsmith.llm.answers import is_whole
+from stepsmith.llm.cache import Delivery, Inbox, Provider, ReplyStore, is_kept
 from stepsmith.records import Progress, no_progress
 
 _SECONDS_BETWEEN_CLAIMS = 0.2
@@ -36,7 +37,7 @@ class ReplyDesk:
                 return self._claim(shift, keys, is_paid)
             case "reply", (key, reply):
                 self._claims.pop(key, None)
-                if not self._store.get(key):
+                if not (stored := self._store.get(key)) or not is_whole(stored):
                     self._store.put(key, reply)
             case "release", (keys,):
                 for key in keys:
@@ -56,7 +57,8 @@ class ReplyDesk:
         self, shift: str, keys: Sequence[str], is_paid: bool
     ) -> tuple[dict[str, Reply], list[str]]:
         """The known replies, and the requests that are now this shift's. Others have the rest."""
-        known = {key: reply for key in keys if (reply := self._store.get(key))}
+        stored = {key: reply for key in keys if (reply := self._store.get(key))}
+        known = {key: reply for key, reply in stored.items() if is_whole(reply) or not is_paid}
         granted = [key for key in keys if key not in known and key not in self._claims]
         if granted and is_paid:
             self._store.reserve_room()
@@ -118,6 +120,10 @@ class SharingProvider:
         with ThreadPoolExecutor(min(self._jobs, len(requests))) as pool:
             list(pool.map(settle_one, requests))
 
+    def _share(self, key: str, reply: Reply) -> None:
+        if is_kept(reply, self._provider):
+            self._site.tell("reply", key, reply)
+
     def _settle(self, waiting: dict[str, Request], inbox: Inbox) -> None:
         while waiting:
             known, granted = self._site.ask("claim", list(waiting), self.delivery == "concurrent")
@@ -129,7 +135,7 @@ class SharingProvider:
             if granted:
                 mine = {key: waiting.pop(key) for key in granted}
                 try:
-                    self._provider.answer(mine, _Forwarding(inbox, self._site.tell))
+                    self._provider.answer(mine, _Forwarding(inbox, self._share))
                 finally:
                     self._site.tell("release", granted)
             elif waiting:
@@ -139,14 +145,14 @@ class SharingProvider:
 @dataclass(frozen=True)
 class _Forwarding:
     inbox: Inbox
-    tell: Callable[..., None]
+    share: Callable[[str, Reply], None]
 
     def deliver(self, key: str, reply: Reply) -> None:
-        self.tell("reply", key, reply)
+        self.share(key, reply)
         self.inbox.deliver(key, reply)
 
     def offer(self, key: str, reply: Reply) -> None:
-        self.tell("reply", key, reply)
+        self.share(key, reply)
         self.inbox.offer(key, reply)
 
     def refuse(self, key: str, reason: str) -> None:

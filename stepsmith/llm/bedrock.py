@@ -9,25 +9,34 @@ from typing import Any, Literal
 
 from stepsmith.credentials import conceal
 from stepsmith.errors import InputError, StepsmithError, UnfinishedError
+from stepsmith.llm.answers import Answer, judged
 from stepsmith.llm.protocol import Reply, Request
+from stepsmith.llm.rejections import names_a_field
 from stepsmith.llm.remote import (
     RESUME,
     RejectedError,
     RemoteProvider,
+    TimedOutError,
+    UnservedError,
     brief,
     conversation,
     public_url,
 )
+from stepsmith.llm.text import estimate_tokens
 from stepsmith.settings import Settings
 
 _MOST_STOPS = 4
-_FINISH: dict[str, Literal["length", "refused"]] = {
+# The models that cache a prompt's beginning when they are told to, and the least that they cache.
+_CACHING = re.compile(r"anthropic\.claude|amazon\.nova")
+_LEAST_CACHED_TOKENS = 1024
+# Any other reason, such as "malformed_model_output", means that the reply broke off.
+_FINISH: dict[str, Literal["stop", "length", "refused"]] = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "guardrail_intervened": "refused",
     "content_filtered": "refused",
-    "malformed_model_output": "refused",
-    "malformed_tool_use": "refused",
 }
 _BAD_CREDENTIALS = re.compile("UnrecognizedClient|Signature|Token|InvalidClient")
 _SECRET_HEADERS = {
@@ -79,7 +88,7 @@ def bedrock_errors(subject: str) -> Iterator[None]:
     except (aws.NoCredentialsError, aws.PartialCredentialsError):
         raise InputError(f"{subject} has no AWS credentials. {_SIGN_IN}") from None
     except aws.ReadTimeoutError:
-        raise UnfinishedError(
+        raise TimedOutError(
             f"{subject} did not answer in time. Raise the timeout setting. {RESUME}"
         ) from None
     except (aws.ConnectionError, aws.HTTPClientError, ResponseParserError) as error:
@@ -98,6 +107,8 @@ def _translate(response: Any, subject: str) -> StepsmithError:
     if _BAD_CREDENTIALS.search(code) or status == 401:
         # These messages may quote the signed request, session token included.
         return InputError(f"AWS rejects the credentials ({code}). {_SIGN_IN}")
+    if status == 403 and names_a_field(words):
+        return RejectedError(words, said)
     if status == 403:
         return InputError(f"{said}. Ask for access to it in this account and region.")
     if "on-demand throughput" in words:
@@ -105,7 +116,11 @@ def _translate(response: Any, subject: str) -> StepsmithError:
     if status == 404 or "identifier is invalid" in words:
         return InputError(f"{said}. Check the ID, and that this region has it.")
     if code == "ValidationException":
-        return RejectedError(said)
+        return RejectedError(words, said)
+    if code == "ModelErrorException":
+        return UnservedError(f"{said}. The next run asks again.")
+    if code == "ModelTimeoutException":
+        return TimedOutError(f"{said}. Lower the reply_tokens setting, or try later. {RESUME}")
     cure = "Lower --jobs or wait" if status == 429 else "Try again later"
     return UnfinishedError(f"{said}. {cure}. {RESUME}")
 
@@ -139,16 +154,19 @@ def converse_body(request: Request, omit: Collection[str] = ()) -> dict[str, Any
     return body
 
 
-def converse_reply(body: Any) -> Reply:
+def converse_answer(body: Any) -> Answer:
     """Raises ValueError where the body is no Converse response."""
     try:
         blocks, usage = body["output"]["message"]["content"], body.get("usage") or {}
-        return Reply(
+        reason = body.get("stopReason")
+        read = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
+        reply = Reply(
             text="".join(block.get("text") or "" for block in blocks),
-            finish=_FINISH.get(body.get("stopReason"), "stop"),
-            input_tokens=int(usage.get("inputTokens") or 0),
+            finish=_FINISH.get(reason, "stop"),
+            input_tokens=sum(int(usage.get(name) or 0) for name in read),
             output_tokens=int(usage.get("outputTokens") or 0),
         )
+        return judged(reply, reason, reason in _FINISH)
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError("not a Converse response") from error
 
@@ -163,11 +181,17 @@ class BedrockProvider(RemoteProvider):
     def connect(self) -> None:
         self._client = bedrock_client(self.settings)
 
-    def send(self, request: Request, omit: Collection[str]) -> Reply:
+    def send(self, request: Request, omit: Collection[str]) -> Answer:
+        body = converse_body(request, omit)
+        # Marked text costs more the first time, so only what all requests share is marked.
+        shared = body["system"][0]["text"] if "system" in body else ""
+        is_long = estimate_tokens(shared) >= _LEAST_CACHED_TOKENS
+        if is_long and _CACHING.search(self.model) and "cachePoint" not in omit:
+            body["system"].append({"cachePoint": {"type": "default"}})
         with bedrock_errors(f"bedrock:{self.model}"):
-            response = self._client.converse(modelId=self.model, **converse_body(request, omit))
+            response = self._client.converse(modelId=self.model, **body)
         try:
-            return converse_reply(response)
+            return converse_answer(response)
         except ValueError:
             raise UnfinishedError(
                 f"bedrock:{self.model} sent no message. Check the endpoint and any proxy. {RESUME}"

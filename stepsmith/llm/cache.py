@@ -13,8 +13,9 @@ from typing import Literal, Protocol, runtime_checkable
 
 from stepsmith.errors import UnfinishedError
 from stepsmith.files import FORMAT, digest, ignored_folder, write_atomic
+from stepsmith.llm.answers import is_whole
 from stepsmith.llm.protocol import Reply, Request, Token, Usage
-from stepsmith.llm.text import apply_stops
+from stepsmith.llm.text import apply_stops, without_thinking_tokens
 from stepsmith.records import Progress, no_progress
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,9 @@ Delivery = Literal["concurrent", "together", "deferred"]
 
 INTERRUPTED = "interrupted. Run the same command again to resume."
 _RESERVED_BYTES = 2**20
+# The fields that requests had when the first replies were stored. A later one counts towards the
+# key only where it is not at its default, so that those replies are still found.
+_FIRST_FIELDS = {"messages", "prefix", "temperature", "max_tokens", "stop", "seed", "logprobs"}
 
 
 class Inbox(Protocol):
@@ -57,6 +61,11 @@ class Paid(Protocol):
     """A provider whose calls cost money, and go on in other threads."""
 
     def cancel(self) -> None: ...
+
+
+def is_kept(reply: Reply, provider: Provider) -> bool:
+    """Whether to cache it. A small model is meant to stop at its limit, and would do so again."""
+    return is_whole(reply) or (provider.delivery == "together" and provider.continues)
 
 
 class ReplyStore:
@@ -119,7 +128,8 @@ class CachedModel:
         self._store = ReplyStore(cache)
         self._lock = threading.Lock()
         self._in_flight: dict[str, Future[Reply]] = {}
-        self._refused: dict[str, Reply] = {}
+        self._uncached: dict[str, Reply] = {}
+        """Failures stand for this run, and the next one asks again."""
 
     @property
     def continues(self) -> bool:
@@ -144,7 +154,7 @@ class CachedModel:
         except BaseException as error:
             self._abandon({key: futures[key] for key in mine}, error)
             raise
-        replies = [apply_stops(futures[key].result(), request) for key, request in asked]
+        replies = [_tidied(futures[key].result(), request) for key, request in asked]
         with self._lock:
             self.usage.cached += len(keys) - len(mine)
         return replies
@@ -156,8 +166,16 @@ class CachedModel:
     def _key(self, request: Request) -> str:
         if bool(request.messages) == bool(request.prefix) or request.max_tokens < 1:
             raise ValueError("a request needs either messages or a prefix, and room for a reply")
-        fields = {**asdict(request), "temperature": float(request.temperature)}
-        return digest(self._provider.identity, fields)
+        fields = {
+            name: value
+            for name, value in asdict(request).items()
+            if name in _FIRST_FIELDS or getattr(request, name) != getattr(Request, name)
+        }
+        return digest(self._provider.identity, fields | {"temperature": float(request.temperature)})
+
+    def _stored(self, key: str) -> Reply | None:
+        reply = self._store.get(key)
+        return reply if reply and is_kept(reply, self._provider) else None
 
     def _claim(
         self, requests: Mapping[str, Request]
@@ -170,7 +188,7 @@ class CachedModel:
                 futures[key] = self._in_flight.get(key) or Future()
                 if key in self._in_flight:
                     continue
-                if known := self._refused.get(key) or self._store.get(key):
+                if known := self._uncached.get(key) or self._stored(key):
                     futures[key].set_result(known)
                 else:
                     mine[key] = request
@@ -189,7 +207,10 @@ class CachedModel:
             future.set_exception(error)
 
     def deliver(self, key: str, reply: Reply) -> None:
-        self._store.put(key, reply)
+        if is_kept(reply, self._provider):
+            self._store.put(key, reply)
+        else:
+            self._uncached[key] = reply
         with self._lock:
             self.usage.calls += 1
             self.usage.input_tokens += reply.input_tokens
@@ -197,21 +218,25 @@ class CachedModel:
         self._resolve(key, reply)
 
     def offer(self, key: str, reply: Reply) -> None:
-        if known := self._store.get(key):
+        if known := self._stored(key):
             self._resolve(key, known)
         else:
             self.deliver(key, reply)
 
     def refuse(self, key: str, reason: str) -> None:
         log.warning("%s did not answer one request: %s", self.spec, reason)
-        self._refused[key] = Reply(text="", finish="refused")
-        self._resolve(key, self._refused[key])
+        self._uncached[key] = Reply(text="", finish="refused")
+        self._resolve(key, self._uncached[key])
 
     def _resolve(self, key: str, reply: Reply) -> None:
         with self._lock:
             future = self._in_flight.pop(key, None)
         if future:
             future.set_result(reply)
+
+
+def _tidied(reply: Reply, request: Request) -> Reply:
+    return apply_stops(reply if request.prefix else without_thinking_tokens(reply), request)
 
 
 def _report(futures: Mapping[str, Future[Reply]], progress: Progress) -> None:

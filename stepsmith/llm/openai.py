@@ -10,22 +10,29 @@ from urllib.parse import parse_qsl, urlsplit
 
 from stepsmith.credentials import login_of
 from stepsmith.errors import InputError, StepsmithError, UnfinishedError
+from stepsmith.llm.answers import Answer, judged
 from stepsmith.llm.protocol import TOP_LOGPROBS, Reply, Request, Token
+from stepsmith.llm.rejections import is_too_long, names_a_field
 from stepsmith.llm.remote import (
     RESUME,
-    FilteredError,
     RejectedError,
     RemoteProvider,
+    TimedOutError,
+    UnservedError,
     brief,
     conversation,
     public_url,
-    too_long,
 )
 
 _OPENAI = "https://api.openai.com/v1"
 _MOST_STOPS = 4
-_FILTERED = ("content_filter", "content_policy_violation", "invalid_prompt")
-_FINISH: dict[str, Literal["length", "refused"]] = {"length": "length", "content_filter": "refused"}
+FILTERED = ("content_filter", "content_policy_violation", "invalid_prompt")
+# Any other reason, such as "error" or "abort", means that the reply broke off.
+_FINISH: dict[str, Literal["stop", "length", "refused"]] = {
+    **dict.fromkeys(("stop", "stop_sequence", "eos", "eos_token", "end_turn", "complete"), "stop"),
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
+    "content_filter": "refused",
+}
 
 
 def chat_body(model: str, request: Request, omit: Collection[str] = ()) -> dict[str, Any]:
@@ -45,7 +52,7 @@ def chat_body(model: str, request: Request, omit: Collection[str] = ()) -> dict[
     return {name: value for name, value in body.items() if name not in omit}
 
 
-def chat_reply(body: Any) -> Reply:
+def chat_answer(body: Any) -> Answer:
     """Raises ValueError where the body is no chat completion."""
     try:
         choice, usage = body["choices"][0], body.get("usage") or {}
@@ -55,13 +62,18 @@ def chat_reply(body: Any) -> Reply:
         if not isinstance(text, str):
             raise TypeError(text)
         refused = choice["message"].get("refusal")
-        return Reply(
+        reason = str(choice.get("finish_reason") or "").lower()
+        if error := choice.get("error") or body.get("error"):
+            reason = f"error: {brief(error.get('message') if isinstance(error, dict) else error)}"
+        reply = Reply(
             text=text,
-            finish="refused" if refused else _FINISH.get(choice.get("finish_reason"), "stop"),
+            finish="refused" if refused else _FINISH.get(reason, "stop"),
             input_tokens=int(usage.get("prompt_tokens") or 0),
             output_tokens=int(usage.get("completion_tokens") or 0),
             tokens=tuple(map(_token, (choice.get("logprobs") or {}).get("content") or ())),
         )
+        is_ollama = body.get("system_fingerprint") == "fp_ollama"
+        return judged(reply, reason, reason in _FINISH, counts_exactly=is_ollama)
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError("not a chat completion") from error
 
@@ -110,14 +122,14 @@ class OpenAIProvider(RemoteProvider):
             max_retries=self.settings.retries,
         )
 
-    def send(self, request: Request, omit: Collection[str]) -> Reply:
+    def send(self, request: Request, omit: Collection[str]) -> Answer:
         import openai
 
         create = self._client.chat.completions.with_raw_response.create
         try:
             content = create(**chat_body(self.model, request, omit)).content
         except openai.APITimeoutError:
-            raise UnfinishedError(
+            raise TimedOutError(
                 f"{self._endpoint} did not answer within {self.settings.timeout:g} s. "
                 f"Raise the timeout setting or lower --jobs. {RESUME}"
             ) from None
@@ -129,7 +141,7 @@ class OpenAIProvider(RemoteProvider):
                 f"Check the server and OPENAI_BASE_URL. {RESUME}"
             ) from None
         try:
-            return chat_reply(json.loads(content))
+            return chat_answer(json.loads(content))
         except ValueError:
             raise UnfinishedError(
                 f"{self._endpoint} sent no chat completion but: "
@@ -141,12 +153,21 @@ class OpenAIProvider(RemoteProvider):
         return brief(message, self._key, *login_of(self._url), *self._query.values())
 
     def _translate(self, status: int, body: object) -> StepsmithError:
+        if isinstance(body, list) and body and isinstance(body[0], dict):
+            body = body[0].get("error", body[0])  # Gemini sends a list of errors.
         fields = body if isinstance(body, dict) else {}
         words = self._brief(fields.get("message") or fields.get("detail") or body or "no reason")
         said = f"{self._endpoint} answered {status}: {words}"
         if status == 401:
             # The server's words may quote a part of the key.
             return InputError(f"{self._endpoint} rejects the credentials. Check OPENAI_API_KEY.")
+        if status == 429 and "request too large" not in words.lower():
+            is_spent = fields.get("code") == "insufficient_quota"
+            cure = "Raise the account's quota" if is_spent else "Lower --jobs or wait"
+            return UnfinishedError(f"{said}. {cure}. {RESUME}")
+        complaint = re.sub(rf"(?<![\w-]){re.escape(self.model)}(?![\w-])", "", words)
+        if names_a_field(complaint):
+            return RejectedError(complaint, said)
         if status == 403:
             return InputError(f"{said}. Check that OPENAI_API_KEY may use {self.model}.")
         if status in (404, 405):
@@ -154,13 +175,10 @@ class OpenAIProvider(RemoteProvider):
                 f"{said}. Check that it serves {self.model}, and that OPENAI_BASE_URL has "
                 "its whole path, which usually ends in /v1."
             )
-        if status == 400 and fields.get("code") in _FILTERED:
-            return FilteredError(said)
+        if status == 400 and fields.get("code") in FILTERED:
+            return UnservedError(f"{said}. Reword the step, or write it by hand.")
         if status == 413:
-            return RejectedError(f"the prompt is too large; {said}")
-        if status in (400, 422) or too_long(words) or re.search("system role", words, re.I):
-            return RejectedError(said)
-        if fields.get("code") == "insufficient_quota":
-            return UnfinishedError(f"{said}. Raise the account's quota. {RESUME}")
-        cure = "Lower --jobs or wait" if status == 429 else "Check the server"
-        return UnfinishedError(f"{said}. {cure}. {RESUME}")
+            return RejectedError(f"the prompt is too large: {complaint}", said)
+        if status in (400, 422) or is_too_long(complaint):
+            return RejectedError(complaint, said)
+        return UnfinishedError(f"{said}. Check the server. {RESUME}")

@@ -22,10 +22,12 @@ class Request:
     """Text to continue, with no chat template, in place of `messages`. For `continues` models."""
     temperature: float = 0.2
     max_tokens: int = 1024
+    """Binds only a `continues` model. The others follow the `reply_tokens` setting."""
     stop: tuple[str, ...] = ()
     seed: int = 0
     """Tells apart repeated samples of one prompt, in the cache too."""
     logprobs: bool = False
+    """Ask only if the caller reads `Reply.tokens`: many servers reject it."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,11 @@ class Token:
 class Reply:
     text: str
     finish: Literal["stop", "length", "refused"] = "stop"
+    """`length`: cut off even with all the room that could be had. `refused`: there is no reply."""
     input_tokens: int = 0
     output_tokens: int = 0
     tokens: tuple[Token, ...] = ()
-    """Empty unless they were asked for and the provider has them."""
+    """Empty unless they were asked for and the provider has them. Reasoning is left out."""
 
 
 @dataclass
@@ -76,7 +79,7 @@ class Model(Protocol):
     def complete(
         self, requests: Sequence[Request], *, progress: Progress = no_progress
     ) -> list[Reply]:
-        """One reply a request, in order. Each is in the cache as soon as it arrives."""
+        """One reply a request, in order. Each whole one is in the cache as soon as it arrives."""
 
     def cancel(self) -> None:
         """After Ctrl-C: ask nothing more, and release the threads that are in `complete`."""

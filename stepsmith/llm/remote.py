@@ -1,4 +1,4 @@
-"""What the providers behind a network share: bounded concurrency, and fields a server rejects."""
+"""What the providers behind a network share: bounded concurrency, and adapting to a server."""
 
 import logging
 import re
@@ -7,12 +7,21 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from stepsmith.credentials import redacted
 from stepsmith.errors import InputError, UnfinishedError
+from stepsmith.llm.answers import Answer, fewest_tokens, is_whole
 from stepsmith.llm.cache import INTERRUPTED, Delivery, Inbox
 from stepsmith.llm.protocol import Message, Reply, Request
+from stepsmith.llm.rejections import (
+    TOO_LONG_CURE,
+    ReplyLimit,
+    blamed_fields,
+    is_about_room,
+    is_too_long,
+)
 from stepsmith.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -23,34 +32,24 @@ _SECONDS_OF_GRACE = 5
 _SECONDS_BETWEEN_RETRIES = 60
 # On Windows, an endless wait ignores Ctrl-C.
 _SECONDS_BETWEEN_LOOKS = 0.1
-_TOO_LONG = re.compile(
-    r"context[ _](length|size|window)|(prompt|input)\b.{0,30}too (long|large)"
-    r"|too many (input )?tokens|maximum (model|prompt) length|request too large",
-    re.IGNORECASE,
-)
-# In the order in which they are given up, where one message names several.
-_OPTIONAL_FIELDS = {
-    "top_logprobs": r"top_logprobs",
-    "logprobs": r"log_?probs",
-    "temperature": r"temperature",
-    "max_tokens": r"max_?tokens|maximum tokens",
-    "max_completion_tokens": r"max_completion_tokens",
-    "stop": r"\bstop(_?sequences)?\b",
-    "seed": r"\bseed\b",
-    "system": r"\bsystem\b|roles must alternate",
-}
+_MOST_FAULTS = 3
 
 
 class RejectedError(InputError):
     """The server understood a request and found fault with its content."""
 
+    def __init__(self, words: str, said: str) -> None:
+        super().__init__(said)
+        self.words = words
+        """The server's own, without its address or status."""
 
-class FilteredError(InputError):
-    """The server's content filter stopped one prompt."""
+
+class UnservedError(InputError):
+    """The server's content filter, or its model, failed on one prompt. Others may pass."""
 
 
-def too_long(message: str) -> bool:
-    return bool(_TOO_LONG.search(message))
+class TimedOutError(UnfinishedError):
+    """The server did not answer in time."""
 
 
 def brief(message: object, *secrets: str | None) -> str:
@@ -97,6 +96,7 @@ class RemoteProvider(ABC):
         self._lock = threading.Lock()
         self._connected = False
         self._omitted: frozenset[str] = frozenset()
+        self._limit = ReplyLimit(settings.reply_tokens)
         self._failures: list[BaseException] = []
         self._deadlines: dict[threading.Thread, float] = {}
         self._overdue: set[threading.Thread] = set()
@@ -108,7 +108,7 @@ class RemoteProvider(ABC):
         """Build the client. Called once, before the first request."""
 
     @abstractmethod
-    def send(self, request: Request, omit: Collection[str]) -> Reply:
+    def send(self, request: Request, omit: Collection[str]) -> Answer:
         """One request, with the client's own retries. Raises only Stepsmith's errors."""
 
     def answer(self, requests: Mapping[str, Request], inbox: Inbox) -> None:
@@ -193,32 +193,79 @@ class RemoteProvider(ABC):
             self._given_up = True
 
     def _answer_one(self, key: str, request: Request, inbox: Inbox) -> None:
-        omit = self._omitted
+        try:
+            reply = self._ask(request)
+        except UnservedError as error:
+            inbox.refuse(key, str(error))
+        else:
+            inbox.deliver(key, reply)
+
+    def _ask(self, request: Request) -> Reply:
+        """Asks until the reply is whole, or is cut off with all the room that can be had."""
+        omit, limit = self._omitted, self._limit
+        paid: list[Reply] = []
+        cut: Reply | None = None
+        faults = 0
         while True:
+            self._start_call()
             try:
-                reply = self.send(request, omit)
-                break
-            except FilteredError as error:
-                inbox.refuse(key, f"{error}. Reword the step, or write it by hand.")
-                return
-            except RejectedError as error:
-                if too_long(str(error)):
-                    inbox.refuse(key, f"{error}. Lower -k, or give the model a longer context.")
-                    return
-                field = blamed_field(str(error).replace(self.model, ""), omit)
-                if field is None:
-                    raise InputError(f"{error}. Check --model and the server's log.") from None
-                omit |= {field}
-        # Only a success shows that the fields were the cause.
+                answer = self.send(replace(request, max_tokens=limit.tokens), omit)
+            except (RejectedError, TimedOutError) as error:
+                words = error.words if isinstance(error, RejectedError) else ""
+                if is_about_room(words) and (lower := limit.after_rejection(words)):
+                    limit = lower
+                    continue
+                if cut:
+                    return _billed(cut, paid)
+                omit |= {_field_to_give_up(error, omit)}
+                continue
+            reply = answer.reply
+            paid.append(reply)
+            self._remember(omit, limit if is_whole(reply) else None)
+            if cut_prompt := answer.cut_prompt(fewest_tokens(request)):
+                raise UnservedError(cut_prompt)
+            if answer.fault:
+                faults += 1
+                if faults >= min(_MOST_FAULTS, self.settings.retries + 1):
+                    raise UnservedError(f"{answer.fault}. The next run asks again.")
+            elif reply.finish == "length" and (higher := limit.after_cut()):
+                cut, limit = reply, higher
+            else:
+                return _billed(reply, paid)
+
+    def _start_call(self) -> None:
+        """Each call of a request has the whole time, and none starts after Ctrl-C."""
+        worker = threading.current_thread()
+        with self._lock:
+            if self._cancelled or worker not in self._deadlines:
+                raise UnfinishedError(INTERRUPTED)
+            self._deadlines[worker] = self._deadline()
+
+    def _remember(self, omit: frozenset[str], limit: ReplyLimit | None) -> None:
+        """Only a success shows that the fields, or the limit, were the cause."""
         with self._lock:
             if "temperature" in omit - self._omitted:
                 log.warning("%s takes no temperature, so it uses its own.", self.model)
             self._omitted |= omit
-        inbox.deliver(key, reply)
+            # A call that began before another one learned something must not undo that.
+            if limit and (limit.too_few or limit.most == limit.tokens < self._limit.tokens):
+                self._limit = limit.for_others(self._limit)
 
 
-def blamed_field(message: str, omitted: Collection[str]) -> str | None:
-    for field, pattern in _OPTIONAL_FIELDS.items():
-        if field not in omitted and re.search(pattern, message, re.IGNORECASE):
-            return field
-    return None
+def _field_to_give_up(error: RejectedError | TimedOutError, omit: Collection[str]) -> str:
+    if isinstance(error, TimedOutError):
+        raise error
+    if is_too_long(error.words):
+        raise UnservedError(f"{error}. {TOO_LONG_CURE}")
+    for field in blamed_fields(error.words, omit):
+        return field
+    raise InputError(f"{error}. Check --model and the server's log.") from None
+
+
+def _billed(reply: Reply, paid: list[Reply]) -> Reply:
+    """The reply, with the tokens of all the calls that it took."""
+    return replace(
+        reply,
+        input_tokens=sum(each.input_tokens for each in paid),
+        output_tokens=sum(each.output_tokens for each in paid),
+    )

@@ -28,7 +28,7 @@ def open_provider(settings: Settings, cache: Path) -> Provider | None:
     kind, name = _parts(settings.model)
     match kind:
         case "local":
-            return LocalProvider(name, cache, settings.models)
+            return LocalProvider(name, cache, settings.models, settings.reply_tokens)
         case "openai":
             return OpenAIProvider(name, settings)
         case "bedrock":

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import accumulate
 
 from stepsmith.llm.protocol import Reply, Request
 from stepsmith.pycode import dedent, margin_of, parse
@@ -54,6 +55,19 @@ def apply_stops(reply: Reply, request: Request) -> Reply:
         length += len(token.text)
     finish = "stop" if reply.finish == "length" else reply.finish
     return replace(reply, text=text, finish=finish, tokens=tuple(tokens))
+
+
+def without_thinking_tokens(reply: Reply) -> Reply:
+    """Some servers list the tokens of the reasoning too, whose doubts are not the answer's."""
+    answer = strip_thinking(reply.text).rstrip() if reply.tokens else ""
+    listed = "".join(token.text for token in reply.tokens)
+    # A character that is split between tokens may be spelled differently in the list.
+    start = listed.rfind(answer) if answer in listed else len(listed) - len(answer)
+    if not answer or start <= 0:
+        return reply
+    ends = accumulate(len(token.text) for token in reply.tokens)
+    own = (token for token, end in zip(reply.tokens, ends, strict=True) if end > start)
+    return replace(reply, tokens=tuple(own))
 
 
 def strip_thinking(text: str) -> str:

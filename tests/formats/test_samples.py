@@ -222,7 +222,9 @@ def stored_request():
 
 
 def ask(provider):
-    model = open_model(Settings(model=f"batch:{provider}-job", batch_format=provider), REPLIES)
+    model = open_model(
+        Settings(model=f"batch:{provider}-job", batch_format=provider, reply_tokens=2048), REPLIES
+    )
     (reply,) = model.complete([stored_request()])
     return reply
 

@@ -49,7 +49,7 @@ class Raw:
 
 def prompt_of(body):
     """All the text of an OpenAI or a Converse request."""
-    texts = [block["text"] for block in body.get("system", [])]
+    texts = [block["text"] for block in body.get("system", []) if "text" in block]
     for content in (message["content"] for message in body["messages"]):
         texts += [content] if isinstance(content, str) else [block["text"] for block in content]
     return "\n".join(texts)

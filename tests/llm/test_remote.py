@@ -12,7 +12,8 @@ from dataclasses import replace
 import pytest
 
 from stepsmith.errors import InputError, UnfinishedError
-from stepsmith.llm import Token, Usage
+from stepsmith.llm import Reply, Token, Usage
+from stepsmith.llm.cache import ReplyStore
 from tests.llm.prompts import ask, texts
 from tests.llm.servers import (
     DROP,
@@ -212,7 +213,7 @@ def test_rejected_fields_are_given_up_for_the_whole_run(server, opened):
     model.complete([ask("b", system="rules", logprobs=True)])
     assert len(server.requests) == tries + 1
     if isinstance(server, OpenAIServer):
-        assert server.requests[-1]["max_completion_tokens"] == 1024
+        assert server.requests[-1]["max_completion_tokens"] == 8192
 
 
 @pytest.mark.parametrize(
@@ -255,10 +256,10 @@ def test_stop_strings_hold_where_the_server_ignores_them(server, opened):
 def test_log_probabilities_survive_the_cache(server, opened):
     top = [{"token": "n", "logprob": -2.0}, {"token": "y", "logprob": -0.5}]
     entries = {"content": [{"token": "y", "logprob": -0.5, "top_logprobs": top}]}
-    server.answer = lambda body: chat_completion("y", finish="length", logprobs=entries)
+    server.answer = lambda body: chat_completion("y", logprobs=entries)
     for _ in range(2):
         (reply,) = opened(server.spec).complete([ask("a", logprobs=True)])
-        assert (reply.finish, reply.tokens) == ("length", (Token("y", -0.5, (-0.5, -2.0)),))
+        assert (reply.finish, reply.tokens) == ("stop", (Token("y", -0.5, (-0.5, -2.0)),))
 
 
 @only_openai
@@ -275,7 +276,7 @@ def test_converse_joins_text_around_reasoning(server, opened):
     request = ask("q", system="rules", temperature=2)
     (reply,) = opened(server.spec).complete([replace(request, messages=request.messages * 2)])
     assert (reply.text, reply.finish) == ("ab", "length")
-    assert server.paths == ["/model/vendor.model-v1:0/converse"]
+    assert set(server.paths) == {"/model/vendor.model-v1:0/converse"}
     assert len(server.requests[0]["messages"]) == 1
 
 
@@ -319,3 +320,44 @@ assert model.complete([Request(messages=(Message("user", "a"),))])[0].text == "A
 assert not {{"torch", "transformers", "openai", "botocore"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", probe], check=True)
+
+
+@only_openai
+@pytest.mark.parametrize("inline", ["", "<think> hm hm</think>\n"])
+def test_the_tokens_of_the_reasoning_are_left_out(server, opened, inline):
+    listed = [("<think>", -1), (" hm", -1), (" hm", -1), ("</think>\n", -1), ("x", -0.1), ("=1", 0)]
+    entries = {"content": [{"token": text, "logprob": logprob} for text, logprob in listed]}
+    server.answer = lambda body: chat_completion(f"{inline}x=1", logprobs=entries)
+    (reply,) = opened(server.spec).complete([ask("a", logprobs=True)])
+    assert reply.tokens == (Token("x", -0.1), Token("=1", 0))
+
+
+@only_openai
+def test_a_limit_that_was_learned_serves_the_rest_of_the_run(server, opened):
+    capped = Failure(400, "max_tokens must be at most 4096")
+    server.answer = lambda body: capped if body["max_tokens"] > 4096 else "ok"
+    opened(server.spec, jobs=1).complete([ask("a", max_tokens=9), ask("b")])
+    assert [body["max_tokens"] for body in server.requests] == [8192, 4096, 4096]
+
+
+@pytest.mark.parametrize("reply", [Reply(text="x", finish="length"), Reply(text="")])
+def test_a_stored_reply_that_is_not_whole_is_asked_for_again(server, opened, tmp_path, reply):
+    opened(server.spec).complete([ask("a")])
+    (entry,) = tmp_path.glob("cache/*/*.json")
+    ReplyStore(tmp_path / "cache").put(entry.stem, reply)
+    assert texts(opened(server.spec).complete([ask("a")])) == ["A"]
+
+
+@only_bedrock
+def test_a_long_system_text_is_marked_for_the_cache_where_that_is_allowed(server, opened):
+    def marked():
+        return ["cachePoint" in body["system"][-1] for body in server.requests]
+
+    rules = "Keep to the rules. " * 400
+    model = opened("bedrock:us.amazon.nova-pro-v1:0", jobs=1)
+    model.complete([ask("a", system=rules), ask("a", system="Be brief.")])
+    opened(server.spec).complete([ask("a", system=rules)])
+    denied = Failure(403, "Your request did not allow prompt caching.")
+    server.answer = lambda body: denied if marked()[-1] else "ok"
+    model.complete([ask("b", system=rules), ask("c", system=rules)])
+    assert marked() == [True, False, False, True, False, False]

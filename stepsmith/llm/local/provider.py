@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,12 +31,15 @@ def share_the_processor() -> None:
 class LocalProvider:
     delivery: Delivery = "together"
 
-    def __init__(self, name: str, cache: Path, models: Path | None = None) -> None:
+    def __init__(
+        self, name: str, cache: Path, models: Path | None = None, reply_tokens: int = 0
+    ) -> None:
         share_the_processor()
         self._name = name
         self._folder = own_folder(name)
         self._cache = cache
         self._models = models
+        self._reply_tokens = reply_tokens
         self._lock = threading.Lock()
 
     @cached_property
@@ -54,5 +58,7 @@ class LocalProvider:
         return Engine(load(self._name, self._models))
 
     def answer(self, requests: Mapping[str, Request], inbox: Inbox) -> None:
+        if self._reply_tokens and not self.continues:
+            requests = {k: replace(r, max_tokens=self._reply_tokens) for k, r in requests.items()}
         with self._lock:
             self._engine.answer(requests, inbox)
