@@ -63,6 +63,12 @@ def step_text(step: Step) -> str:
     return text
 
 
+def action_and_expected(text: str) -> tuple[str, str]:
+    """The two halves of a text that `step_text` made. Either may be empty."""
+    match = re.fullmatch(r"(?s)(?:(.*?[.!?:]) )??Expected: (.+)", text)
+    return (match[1] or "", match[2]) if match else (text, "")
+
+
 def is_precondition(step: Step) -> bool:
     """Whether a step stands for a state that the test starts from."""
     return step.phase == "setup" and step.action.startswith(PRECONDITION)

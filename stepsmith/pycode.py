@@ -154,7 +154,11 @@ def fixture_name(node: ast.AST) -> str:
 
 
 def is_test(node: ast.AST) -> bool:
-    return isinstance(node, Function) and node.name.startswith("test") and not fixture_name(node)
+    """Whether pytest or unittest runs a function by its name, or pyATS by its decorator."""
+    if not isinstance(node, Function) or fixture_name(node):
+        return False
+    decorators = map(callee, node.decorator_list)
+    return node.name.startswith("test") or any(d.startswith("aetest.test") for d in decorators)
 
 
 def is_autouse(node: ast.AST) -> bool:

@@ -81,12 +81,14 @@ def stats(
     """Show how much of the framework the pairs use, and which are stale or in conflict."""
     from stepsmith.eval.api_use import api_use
     from stepsmith.kb.curation.health import conflicts, counts
+    from stepsmith.kb.mining import count_tests
 
     known = _open(kb)
     for path in (path for path in known.framework if not path.exists()):
         say(f"warning: the framework's source is no longer at {path}.")
     with progress_display() as progress:
         result = counts(known.pairs) | api_use(known, progress)
+    result["whole_tests"] = count_tests(known.test_files())
     result["conflicts"] = conflicts(known.pairs)
     if as_json:
         show_json(result)
@@ -106,6 +108,8 @@ def _stats_lines(result: dict[str, Any], most: int | None) -> Iterator[str]:
         f"{counted(result['distinct_steps'], 'distinct step')}, from "
         f"{counted(result['tests'], 'test')} in {counted(result['files'], 'file')}."
     )
+    if result["whole_tests"]:
+        yield f"Its sources hold {counted(result['whole_tests'], 'whole test')}."
     if api := result["api"]:
         unsure = api["used"] - api["certain"]
         yield (

@@ -215,6 +215,8 @@ def _summary(known: "KnowledgeBase", settings: Settings) -> str:
 
 def _report(known: "KnowledgeBase", as_json: bool, summary: str) -> None:
     change = known.last_change
+    if name := change.unknown_marker:
+        say(f"{name}(...) seems to mark steps. If it does, run this again with --marker {name}")
     if as_json:
         state = {"kb": str(known.path), "embedder": known.embedder.name, "pairs": len(known)}
         show_json(state | change.to_json())

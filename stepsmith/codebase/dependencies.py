@@ -11,6 +11,7 @@ from pathlib import Path
 from rapidfuzz import fuzz, process
 
 from stepsmith import pycode
+from stepsmith.codebase.namesakes import Namesakes
 from stepsmith.codebase.scope import Scope
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.symbols import SourceTree, public_api
@@ -44,6 +45,7 @@ class Dependencies:
     def __init__(self, kb: KnowledgeBase, tree: SourceTree) -> None:
         self.kb = kb
         self.tree = tree
+        self._namesakes = Namesakes(kb, tree)
 
     def resolve(
         self, code: str, scope: Scope, sources: Sequence[Supplier], *, copied: bool = False
@@ -63,9 +65,12 @@ class Dependencies:
             )
             if (name not in scope or is_rival) and name != "self":
                 found = self._find(name, scope, sources)
-                needs.update(dict.fromkeys(found))
-                if not found:
+                meant = [self._namesakes.meant(n, code) if n.name == name else n for n in found]
+                needs.update(dict.fromkeys(filter(None, meant)))
+                if not found or None in meant:
                     missing.append(name)
+            elif name not in scope.variables and self._is_namesake(scope.needs.get(name), code):
+                missing.append(name)
         for source in sources:
             marked = {need.name for need in needs if need.kind == "mark"} | scope.marks
             # A mark that a helper relies on is invisible in the code.
@@ -75,6 +80,10 @@ class Dependencies:
                 if need.kind == "mark" and need.name not in marked and is_used:
                     needs.update(dict.fromkeys(closure([need], source)))
         return Supply(tuple(needs), tuple(missing))
+
+    def _is_namesake(self, have: Need | None, code: str) -> bool:
+        """Whether a test has imported a module where code means a function, or the reverse."""
+        return have is not None and self._namesakes.meant(have, code) != have
 
     def _stands_for(self, ours: Need, known: Need) -> bool:
         """A helper that a person mended still stands for the one that it was copied from."""

@@ -280,6 +280,16 @@ def opposites(word: str) -> frozenset[str]:
     return frozenset(found | {other for other in bare if other != word and len(other) > 3})
 
 
+def as_verification(expected: str) -> str:
+    """An expected result as an instruction: "Verify that the alarm is on"."""
+    text = expected.strip()
+    if read(text).keys[:1] == ("verify",):
+        return text
+    first, space, rest = text.partition(" ")
+    is_sentence_case = first.isalpha() and first[1:] == first[1:].lower()
+    return f"Verify that {first.lower() if is_sentence_case else first}{space}{rest}"
+
+
 def is_cleanup(text: str) -> bool:
     keys = read(text).keys
     return bool(keys) and (keys[0] in vocab.CLEANING or keys[:2] == ("tear", "down"))

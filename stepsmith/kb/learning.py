@@ -13,11 +13,13 @@ from stepsmith.kb.base import KnowledgeBase
 from stepsmith.kb.exclusions import admitted, files_to_mine, readmitted
 from stepsmith.kb.mining import Mined, mine
 from stepsmith.kb.mining.generated import FoundTest, Placed, find_tests
+from stepsmith.kb.mining.halves import texts_of_halves
 from stepsmith.kb.sources import Change, change_of, resolved, shown
 from stepsmith.kb.store import Contents
 from stepsmith.kb.symbols import read_module
 from stepsmith.kb.symbols.module import saved_like
 from stepsmith.marks import (
+    Entry,
     Ledger,
     is_unresolved,
     line_prints,
@@ -105,6 +107,8 @@ def learn(
         )
         # A correction also takes back an earlier lesson that taught the very draft it corrects.
         corrected = {key for review in reviews for key in review.corrected()}
+        halves = {key for review in reviews for key in review.corrected_halves()}
+        corrected |= halves - set(map(_key, mined.pairs))
         texts = {text for text, _ in corrected}
         contents.pairs = [
             row
@@ -222,12 +226,23 @@ class _Review:
 
     def corrected(self) -> Iterator[tuple[str, tuple[str, ...]]]:
         """The English and the draft of each step that a person changed."""
+        return ((entry.text, entry.lines) for _, entry in self._changed())
+
+    def corrected_halves(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """The same for a step's action and its expected result, wherever the draft divided."""
+        for step, entry in self._changed():
+            action, expected = texts_of_halves(step.text)
+            for cut in range(len(entry.lines)) if expected else ():
+                yield text_print(action), entry.lines[:cut]
+                yield text_print(expected), entry.lines[cut:]
+
+    def _changed(self) -> Iterator[tuple[Placed, Entry]]:
         for test in self.tests:
             for place, step in test.of_entry.items():
                 entry = test.ledger.entries[place]
                 is_own = text_print(step.text) == entry.text and self._is_settled(step)
                 if is_own and line_prints(step.code) != entry.lines:
-                    yield entry.text, entry.lines
+                    yield step, entry
 
     def accept(self) -> None:
         """Say so in the ledger, so that a knowledge base that is built anew learns them too."""

@@ -32,6 +32,8 @@ class Change:
     """How many were read."""
     tests: int = 0
     """How many whole tests those files hold, with or without steps."""
+    unknown_marker: str = ""
+    """A function that seems to mark steps in those files, and that no setting names."""
     skipped: tuple[tuple[str, str], ...] = ()
     """Each file that could not be read, and why."""
 
@@ -82,7 +84,12 @@ def add_sources(
     if framework_pairs or only_framework or (framework and "framework" in origins):
         reader.mine_framework()
     change = change_of(
-        before, contents, files=reader.files, tests=reader.tests, skipped=tuple(reader.skipped)
+        before,
+        contents,
+        files=reader.files,
+        tests=reader.tests,
+        unknown_marker=reader.unknown_marker,
+        skipped=tuple(reader.skipped),
     )
     named = [resolved(path) for path in tests]
     left_out = sorted({e.path for e in contents.manifest.excluded if is_in(e.path, named)})
@@ -127,6 +134,7 @@ class _Reader:
         self.files = 0
         self.tests = 0
         self.drafts = 0
+        self.unknown_marker = ""
         self.skipped: list[tuple[str, str]] = []
 
     def import_pairs(self, path: Path) -> None:
@@ -231,6 +239,7 @@ class _Reader:
         self.files += len(mined.files)
         self.tests += mined.tests
         self.drafts += mined.drafts
+        self.unknown_marker = self.unknown_marker or mined.unknown_marker
         for file, reason in mined.skipped:
             name = shown(root / file) if root else file
             log.warning("skipped %s: %s", name, reason)

@@ -9,6 +9,7 @@ from stepsmith.codebase.sites import literal
 from stepsmith.generation.writing.frame import is_title
 from stepsmith.generation.writing.ledger import rows_lines, rows_of, shares_set_up
 from stepsmith.kb.mining.decorators import decorator_text
+from stepsmith.kb.mining.docstrings import lists_steps
 from stepsmith.kb.mining.generated import FoundTest
 from stepsmith.kb.mining.outline import body_of
 from stepsmith.kb.symbols import Module
@@ -47,7 +48,8 @@ class Header:
         layout = Layout(self.module, self.test)
         self._set_up(layout, placeholders)
         edits = [*self._rows(layout), *self._decorators(), *self._parameters()]
-        if self.test.ledger.about.text != self.new.ledger.about.text:
+        old, new = self.test.ledger.about, self.new.ledger.about
+        if old.text != new.text or (old.lines != new.lines and has_steps_field(self.test)):
             edits += self._about(title)
         if isinstance(self.new.outline.node, ast.AsyncFunctionDef) and not isinstance(
             self.node, ast.AsyncFunctionDef
@@ -149,6 +151,11 @@ class Header:
                 case ast.Call(args=[ast.Constant(str(old)) as argument]) if old in text:
                     if is_title(ast.unparse(decorator)):
                         yield replacing(argument, literal(title))
+
+
+def has_steps_field(test: FoundTest) -> bool:
+    """Whether a test's docstring repeats its steps, and so changes with them."""
+    return lists_steps(ast.get_docstring(test.outline.node) or "")
 
 
 def _all(function: Function) -> list[ast.arg]:

@@ -19,7 +19,7 @@ from stepsmith.pycode import parameter_names
 from stepsmith.records import Need
 from stepsmith.review.existing import ExistingFile
 from stepsmith.review.grafting import grafted, pruned
-from stepsmith.review.heading import Header
+from stepsmith.review.heading import Header, has_steps_field
 from stepsmith.review.revision import Outcome, Revision
 from stepsmith.review.rewriting import Rewriter
 from stepsmith.review.setting import Setting, placeholder
@@ -59,7 +59,9 @@ class Merger:
         drafts = [_fitted(draft, found) for draft in test.drafts]
         fresh = [revision.is_fresh(place, draft) for place, draft in enumerate(drafts)]
         frame = scratch = None
-        if any(fresh) or comparison.about_changed or comparison.rows_changed:
+        texts = [match.wanted.text for match in comparison.matches]
+        is_relisted = has_steps_field(found) and texts != [e.text for e in found.ledger.entries]
+        if any(fresh) or comparison.about_changed or comparison.rows_changed or is_relisted:
             shown = [
                 draft if is_fresh else _stand_in(standing.code)
                 for draft, is_fresh, standing in zip(drafts, fresh, revision.standings, strict=True)

@@ -3,17 +3,18 @@
 import ast
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stepsmith import pycode
 from stepsmith.codebase.sites import literal
 from stepsmith.errors import InputError
-from stepsmith.generation.writing.body import comment
-from stepsmith.generation.writing.tables import new_row
+from stepsmith.generation.writing.body import comment, marked
+from stepsmith.generation.writing.tables import new_row, text_of
 from stepsmith.kb.mining.generated import COMMENT_STEP, FoundTest, Placed, top_of_comments
 from stepsmith.kb.mining.labels import label_of
+from stepsmith.kb.mining.step_tables import expectation_of
 from stepsmith.kb.symbols.module import Module
-from stepsmith.marks import COMMENT_MARKER, pair_up
+from stepsmith.marks import COMMENT_MARKER, action_and_expected, pair_up
 from stepsmith.pycode import bound_by, callee, margin_of
 from stepsmith.review.splicing import Edit, end_of, replacing, splice, start_of
 
@@ -43,6 +44,9 @@ def reheaded(placed: Placed, heading: Heading, template: str = "") -> str:
     nodes = ast.walk(pycode.parse_source(placed.header + filler))
     call = next(n for n in nodes if isinstance(n, ast.Call) and f"{callee(n)}(" in own)
     edits = _relabelled([*call.args, *(k.value for k in call.keywords)], heading, "{number}" in own)
+    if placed.marker.number:
+        text = placed.text if heading.text is None else heading.text
+        edits = [replacing(call, marked(own, heading.number, text, "").rstrip())]
     if called := re.search(r"([\w.]+)\(", template):
         edits.append(replacing(call.func, called[1]))
     return splice(placed.header, edits)
@@ -71,6 +75,7 @@ def retabled(module: Module, test: FoundTest, new: Sequence[Heading]) -> Edit:
     inner = f"{margin}    "
     if rows[0][0].lineno > table.lineno:
         inner = margin_of(module.lines[rows[0][0].lineno - 1])
+    values = [row[-1] for row in rows]
     lines = []
     for heading in new:
         if row := of_step.get(heading.placed) if heading.placed else None:
@@ -78,7 +83,7 @@ def retabled(module: Module, test: FoundTest, new: Sequence[Heading]) -> Edit:
         else:
             text = heading.text or ""
             cells = [ast.Constant(heading.number)] * (len(rows[0]) - 1)
-            cells_written = map(ast.unparse, [*cells, new_row(rows[0][-1], heading.number, text)])
+            cells_written = map(ast.unparse, [*cells, new_row(values, heading.number, text)])
             lines.append(f"{inner}{': '.join(cells_written)},")
     for row in (row for place, row in enumerate(rows) if place not in taken.values()):
         lines += _written(module, row, None, inner)
@@ -107,8 +112,7 @@ def _parts(row: Sequence[ast.expr]) -> list[ast.expr]:
 
 
 def _text_of(row: Sequence[ast.expr]) -> str:
-    parts = _parts(row)
-    return next((label.text for part in parts[len(parts) > 1 :] if (label := label_of(part))), "")
+    return text_of(row[-1])
 
 
 def _table_of(module: Module, test: FoundTest, texts: Sequence[str]) -> _Table:
@@ -136,7 +140,12 @@ def _written(
     """A row's lines, with the comments above it and beside it."""
     first, last = row[0], row[-1]
     parts = _parts(row)
-    edits = _relabelled(parts, heading, len(parts) > 1) if heading else []
+    edits = []
+    if heading and heading.text is not None and (cell := expectation_of(last)):
+        action, expected = action_and_expected(heading.text)
+        edits.append(replacing(cell, literal(expected)))
+        heading = replace(heading, text=action)
+    edits += _relabelled(parts, heading, len(parts) > 1) if heading else []
     # Cutting away the rest of the file leaves the row, with its edits.
     edits += [((1, 0), start_of(first), ""), (end_of(last), (len(module.lines) + 1, 0), "")]
     text = splice(module.source, edits)

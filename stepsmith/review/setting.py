@@ -10,7 +10,7 @@ from stepsmith import pycode
 from stepsmith.codebase.dependencies import Dependencies
 from stepsmith.codebase.scope import Scope
 from stepsmith.codebase.surroundings import Surroundings
-from stepsmith.generation.writing.frame import Frame
+from stepsmith.generation.writing.frame import Frame, binding_by
 from stepsmith.kb.mining.decorators import resource_marks
 from stepsmith.kb.mining.generated import FoundTest
 from stepsmith.kb.symbols import Module
@@ -46,6 +46,7 @@ class Setting:
             or (need.kind in ("import", "definition") and self._is_offered(need, own, reached))
         }
         marks = resource_marks(outline.decorators)
+        preamble += binding_by(test.ledger.marker)
         return Scope(needs=needs, marks=frozenset(marks)).after(preamble)
 
     def with_constants(self, start: Scope) -> Scope:

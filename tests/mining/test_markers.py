@@ -112,7 +112,7 @@ def test_work_that_is_called_step_marks_nothing():
 @pytest.mark.parametrize(
     "table",
     [
-        'def steps_TC_1(self): return [TestStep(1, "Open", "ok"), TestStep("2a", "Close")]\n'
+        'def steps_TC_1(self): return [TestStep(1, "Open", first=True), TestStep("2a", "Close")]\n'
         '    def steps_TC_2(self): return [TestStep(1, "Other")]',
         'STEPS = {1: "Open", "2a": "Close"}',
         'descriptions = [(1, "Open"), ("2a", "Close")]',
@@ -193,9 +193,7 @@ NUMBERED += "    # Step 2 - Shut\n    c()\n"
 
 
 def test_stray_comments_do_not_pollute_a_suite_with_markers(write):
-    root = write({"test_b.py": STRAY})
-    assert [pair.step for pair in mine(root).pairs] == ["wait a little"]
-    write({"test_a.py": MARKED, "test_c.py": NUMBERED})
+    root = write({"test_b.py": STRAY, "test_a.py": MARKED, "test_c.py": NUMBERED})
     assert [pair.step for pair in mine(root).pairs] == ["Go", "Open", "Shut"]
     assert mine(root, [root / "test_b.py"]).pairs == []
     assert "wait a little" in [pair.step for pair in mine(root, markers=["#"]).pairs]

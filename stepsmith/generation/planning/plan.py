@@ -105,12 +105,12 @@ def plan(
         elif is_code and step.action and as_a_whole(whole):
             tasks.append(Task(text=whole, verifies=bool(step.expected)))
         elif is_code and step.action == step.expected:
-            tasks.append(Task(text=_as_verification(whole), verifies=True))
+            tasks.append(Task(text=wording.as_verification(whole), verifies=True))
         elif not step.problem:
             if is_code and (action := step_text(replace(step, expected=""))):
                 tasks.append(Task(text=action))
             if step.expected.strip():
-                tasks.append(Task(text=_as_verification(step.expected), verifies=True))
+                tasks.append(Task(text=wording.as_verification(step.expected), verifies=True))
         tasks_of.append(range(first, len(tasks)))
     named = [replace(task, text=_with_names(task.text, columns)) for task in tasks]
     outline = Outline(
@@ -137,15 +137,6 @@ def _columns(procedure: Procedure, is_taken: Callable[[str], bool]) -> dict[str,
 def _with_names(text: str, columns: Mapping[str, str]) -> str:
     names = {identifier(column): name for column, name in columns.items()}
     return PARAMETER.sub(lambda m: f"${{{names.get(identifier(m[1]), m[1])}}}", text)
-
-
-def _as_verification(expected: str) -> str:
-    text = expected.strip()
-    if wording.read(text).keys[:1] == ("verify",):
-        return text
-    first, space, rest = text.partition(" ")
-    is_sentence_case = first.isalpha() and first[1:] == first[1:].lower()
-    return f"Verify that {first.lower() if is_sentence_case else first}{space}{rest}"
 
 
 def _repetition(step: Step, steps: Sequence[Step], drafts: Sequence[Draft]) -> Draft:

@@ -33,6 +33,8 @@ def marker_for(frame: Frame, step: Step) -> str:
 def marked(template: str, number: int, text: str, code: str) -> str:
     if template == COMMENT_MARKER:
         return f"{comment(f'Step {number}: ' + ' '.join(text.split()))}\n{code}"
+    if logged := re.fullmatch(r'(.*)"(\w+) \{number\}: \{text\}"\)', template):
+        return f"{logged[1]}{literal(f'{logged[2]} {number}: {text}')})\n{code}"
     # The text goes in last, so that nothing in it is taken for a placeholder.
     marker = template.replace("{number}", str(number)).replace("{text}", literal(text))
     return f"{marker}\n{pycode.indent(code) if template.endswith(':') else code}"

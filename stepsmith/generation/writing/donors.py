@@ -12,6 +12,7 @@ from stepsmith.errors import InputError
 from stepsmith.generation.planning.outline import Outline
 from stepsmith.generation.reuse.ranking.candidates import affinity_of
 from stepsmith.generation.reuse.ranking.catalogue import Catalogue
+from stepsmith.generation.writing.docstrings import usual_docstring
 from stepsmith.generation.writing.frame import Frame, frame_of
 from stepsmith.kb.mining import mine
 from stepsmith.records import Pair, Shape
@@ -28,7 +29,8 @@ class Donors:
 
     def most_like(self, outline: Outline) -> Frame:
         if not self._tests or not outline.tasks:
-            return frame_of(Shape(), self.catalogue.pairs, self._markers, lambda code: True)
+            plain = Shape(docstring=usual_docstring(self.shapes.values()))
+            return frame_of(plain, self.catalogue.pairs, self._markers, lambda code: True)
         affinity = affinity_of(outline, self.catalogue)
         numbers = list(self._tests)
         merit = (affinity.tests + 0.2 * affinity.titles)[numbers]
@@ -101,6 +103,8 @@ def _rank(shape: Shape) -> int:
         return 0
     if "<locals>" in shape.test or ("." in shape.test and not shape.class_header):
         return 0
+    if "aetest.test" in shape.decorators:
+        return 2
     if shape.test.rpartition(".")[2].lower().startswith("test") and not _takes_self(shape):
         return 2
     required = [p for p in shape.parameters if "=" not in p and p != "self" and p[0] not in "*/"]

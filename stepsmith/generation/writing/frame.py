@@ -46,7 +46,14 @@ class Frame:
         needs = closure(needs, replace(self.shape, needs=self.needs))
         # The scaffolding defines these for the steps, as setup_module does with `global`.
         shared = re.findall(r"\w+", " ".join(re.findall(r"(?m)^\s+global (.*)", module)))
+        code += binding_by(self.marker)
         return Scope().after(code, [*needs, *(Need("definition", name, "") for name in shared)])
+
+
+def binding_by(marker: str) -> str:
+    """A line that stands for the name that `with steps.start(...) as step:` gives each step."""
+    handle = re.fullmatch(r".*\) as (\w+):", marker)
+    return f"\n{handle[1]} = _" if handle else ""
 
 
 def parameter_name(parameter: str) -> str:
@@ -57,7 +64,7 @@ def frame_of(
     donor: Shape, pairs: Sequence[Pair], markers: Counter[str], is_custom: Callable[[str], bool]
 ) -> Frame:
     own = Counter(pair.marker for pair in pairs if pair.marker and pair.marker[0] != "@")
-    marker = own.most_common(1)[0][0] if own else COMMENT_MARKER
+    marker = _pyats_marker(own, markers) or (own.most_common(1)[0][0] if own else COMMENT_MARKER)
     family = re.compile(
         r"(?i)(?:async )?with (?:\w+\.)*(given|when|then|and|by|finally)_?\(\{text\}\):"
     )
@@ -98,6 +105,14 @@ def frame_of(
         if need.kind != "mark" or preamble or footer
     ]
     return Frame(shape, donor, tuple(pairs), marker, keywords, tuple(needs))
+
+
+def _pyats_marker(own: Counter[str], markers: Counter[str]) -> str:
+    """In pyATS a step starts on `steps`, and its code fails it by the name after `as`."""
+    if not any(".start(" in marker for marker in own):
+        return ""
+    named = (m for m, _ in markers.most_common() if m.startswith("with steps.start({text}) as "))
+    return next(named, "with steps.start({text}):")
 
 
 def _with_inputs(

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,10 +10,11 @@ from stepsmith.codebase.sites import literal
 from stepsmith.generation.planning.outline import Draft
 from stepsmith.generation.planning.plan import Plan
 from stepsmith.generation.writing.body import body_of, marked, marker_for, with_cleanup
+from stepsmith.generation.writing.docstrings import docstring_of
 from stepsmith.generation.writing.frame import Frame, is_title, parameter_name
 from stepsmith.generation.writing.rows import looped, rows_decorator
 from stepsmith.marks import met_by, step_text
-from stepsmith.records import Need, Procedure
+from stepsmith.records import Need
 
 _HEADINGS = {
     "preconditions": "Preconditions",
@@ -128,43 +128,3 @@ def _awaits(code: str) -> bool:
     tree = pycode.parse(code)
     nodes = pycode.walk_outside([tree] if tree else [], ast.AsyncFunctionDef)
     return any(isinstance(node, ast.Await | ast.AsyncWith | ast.AsyncFor) for node in nodes)
-
-
-def docstring_of(procedure: Procedure, frame: Frame) -> str:
-    title = (
-        " ".join(f"{procedure.id}: {procedure.title}".split())
-        if procedure.id not in ("", procedure.title)
-        else " ".join(procedure.title.split())
-    )
-    lists = {
-        "preconditions": procedure.preconditions,
-        "waived": procedure.waived,
-        "requirements": procedure.requirements,
-    }
-    if re.match(r"\s*title:", frame.donor.docstring):
-        # The suite keeps fields in its docstrings, which its tools read as YAML.
-        lines = ["", f"title: {_scalar(title)}"]
-        lines += [f"description: {_scalar(procedure.description)}"] * bool(procedure.description)
-        for name, items in filter(lambda item: item[1], lists.items()):
-            lines += [f"{name}:", *(f"  - {_scalar(item)}" for item in items)]
-    else:
-        lines = [title]
-        if procedure.description:
-            lines += ["", *textwrap.wrap(procedure.description, 80)]
-        for name, items in filter(lambda item: item[1], lists.items()):
-            lines += [
-                "",
-                f"{_HEADINGS[name]}:",
-                *(f"- {' '.join(item.split())}" for item in items),
-            ]
-    text = "\n".join(lines).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
-    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
-    if len(lines) == 1 and not text.endswith('"'):
-        return f'"""{text}"""'
-    return '"""' + f"{text}\n".replace("\n", "\n    ") + '"""'
-
-
-def _scalar(text: str) -> str:
-    line = " ".join(text.split())
-    is_plain = re.fullmatch(r"\w[^:#]*", line)
-    return line if is_plain else "'" + line.replace("'", "''") + "'"

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from stepsmith import pycode
-from stepsmith.kb.mining.markers import Marker, Markers, Table, With
+from stepsmith.kb.mining.markers import Marker, Markers, With, markers_for
 from stepsmith.kb.mining.outline import Outline, Section, divide, functions_of
+from stepsmith.kb.mining.step_tables import Table
 from stepsmith.kb.symbols.module import Module
 from stepsmith.marks import (
     COMMENT_MARKER,
@@ -117,17 +118,21 @@ class _OwnMarkers(Markers):
     """Only the test's own kind of marker counts, so that no step's code is taken for one."""
 
     def __init__(self, template: str, named: Sequence[str]) -> None:
-        super().__init__([*named, template] if template else named)
+        super().__init__(named)
+        self.kind = markers_for(template, named)
         self.template = template
 
     def of_item(self, item: ast.withitem, node: With, table: Table) -> Marker | None:
         is_own = not self.template or self.template.endswith(":")
-        return super().of_item(item, node, table) if is_own else None
+        return self.kind.of_item(item, node, table) if is_own else None
 
     def of_statement(self, statement: ast.stmt, table: Table) -> Marker | None:
-        marker = super().of_statement(statement, table)
+        marker = self.kind.of_statement(statement, table)
         if marker and marker.template.startswith(_STAND_IN):
             return replace(marker, template=COMMENT_MARKER)
+        if marker and marker.number:
+            # Here a repeated number is a slip in an edit, and the step keeps its words.
+            marker = replace(marker, number=str(marker.line))
         called = self.template.partition("(")[0]
         return marker if marker and called in ("", marker.template.partition("(")[0]) else None
 

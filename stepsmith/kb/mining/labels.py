@@ -3,10 +3,13 @@
 import ast
 import re
 import string
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stepsmith import pycode
+from stepsmith.marks import step_text
 from stepsmith.pycode import callee, keyword_of, string_of
+from stepsmith.records import Step
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +45,19 @@ def label_of(node: ast.expr | None) -> Label | None:
             slots[slot] = None
             text += f"{{{slot}}}"
     return Label(_tidy(text), tuple(slots))
+
+
+def log_label(arguments: Sequence[ast.expr]) -> Label | None:
+    """The text of a log line, whose later arguments fill its holes."""
+    if len(arguments) < 2:
+        return label_of(arguments[0] if arguments else None)
+    return label_of(ast.BinOp(arguments[0], ast.Mod(), ast.Tuple(list(arguments[1:]))))
+
+
+def with_expected(action: Label, expected: Label) -> Label:
+    """An action and its expected result, worded as a generated marker words them."""
+    text = step_text(Step(label="", action=action.text, expected=expected.text))
+    return Label(text, tuple(dict.fromkeys([*action.slots, *expected.slots])))
 
 
 def _tidy(text: str) -> str:
@@ -155,6 +171,12 @@ _SECTION_NAMES = frozenset({"arrange", "act", "assert", "given", "when", "then",
 
 def is_step_heading(line: str) -> bool:
     return bool(re.match(r"(?i)\s*#[-=*#\s]*step\s*#?\d", line))
+
+
+def is_announced(line: str) -> bool:
+    """Whether a comment says that it is a step, by a number or by Given, When or Then."""
+    text = line.lstrip(" \t#-=*")
+    return bool(NUMBERING.match(text) or re.match(r"(?:GIVEN|WHEN|THEN)\b", text))
 
 
 def comment_steps(comment: list[str]) -> list[str]:

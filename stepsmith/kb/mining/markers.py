@@ -1,24 +1,32 @@
-"""Which calls mark a step, and the tables that numbered markers refer to."""
+"""Which calls mark a step."""
 
 import ast
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from stepsmith import pycode
 from stepsmith.errors import InputError
-from stepsmith.kb.mining.labels import NUMBERING, Label, label_of, pattern_label
+from stepsmith.kb.mining.labels import Label, label_of, log_label, pattern_label
+from stepsmith.kb.mining.step_tables import LABEL_KEYWORDS, STEP_NUMBER, Table, key_of, row_label
 from stepsmith.kb.symbols.module import Module
-from stepsmith.pycode import Function, bound_by, callee, keyword_of, parameter_names, string_of
+from stepsmith.pycode import Function, callee, keyword_of, parameter_names, string_of
 
 _KEYWORDS = ("given", "when", "then", "and", "but", "by", "finally")
 # As statements only these count: `skip_step(3)` and `wait_step("x")` do work and mark nothing.
 _CALL = r"(?:log|test|print|start|begin|report|next|new|sub)?_?step"
-_STEP_NUMBER = re.compile(r"\d+(?:\.\d+)*[a-zA-Z]?")
-_LABEL_KEYWORDS = ("title", "name", "description", "text", "message", "msg")
+# pyATS opens a step on the test's `steps`, or on the step that holds it.
+_STARTS = r"\w*steps?\.start"
+_SUBTEST = re.compile(r"\w+\.subTest|subtests\.test")
+_LOGS = re.compile(
+    r"(?i)(?:.*\.)?(?:print|echo|log|(?:log_?)?(?:info|debug|warn|warning|notice|note|comment))"
+)
+_NUMBERED_LINE = re.compile(
+    r"(?is)[-=*#>\s]*(?:\[\w+\] ?)?\[?(step)[ #-]*([a-z]?\d+(?:\.\d+)*[a-z]?)\b\]?"
+    r"(?:(?: ?(?:[&,-]|and|to) ?\d+)+(?= ?:))?\s*(?::-(?= )|[:.)]|[-–—]+(?= ))?\s*(.*)"
+)
 _BDD_LIBRARIES = re.compile(r"\b(?:behave|pytest_bdd|radish)\b")
 
-Table = Mapping[str, Label]
 With = ast.With | ast.AsyncWith
 
 
@@ -28,6 +36,12 @@ class Marker:
     """Without words where the text is only known at run time. It still ends the step before."""
     template: str
     line: int
+    number: str = ""
+    """The number that a log line gives its step."""
+
+    @property
+    def is_log_line(self) -> bool:
+        return bool(_LOGS.fullmatch(self.template.partition("(")[0]))
 
 
 class Markers:
@@ -38,14 +52,15 @@ class Markers:
         self._named = [_marker_name(name) for name in named if not name.strip().startswith("#")]
         extra = "".join(f"|{re.escape(name)}" for name in self._named)
         words = "|".join(_KEYWORDS)
-        self._in_block = re.compile(rf"(?:.*\.)?(?:(?i:\w*step|(?:{words})_?){extra})")
+        self._in_block = re.compile(rf"(?:.*\.)?(?:(?i:\w*step|{_STARTS}|(?:{words})_?){extra})")
         self._alone = re.compile(rf"(?:.*\.)?(?:(?i:{_CALL}){extra})")
         start, text = r"\n[ \t]*+", r"""\(\s*(?:\w+=|\d+, *)?[rfuRFU]*["']"""
         self.call_line = re.compile(
             rf"{start}(?:await )?(?:\w++\.)*(?:(?i:{_CALL}){extra})(?:{text}|\(\d+\))"
+            rf"|{start}[\w.]++{text}(?i:step)[ #-]*\d"
         )
         self.block_line = re.compile(
-            rf"{start}(?:(?:async )?with (?:\w+\.)*(?:(?i:\w*step|{words}){extra})"
+            rf"{start}(?:(?:async )?with (?:\w+\.)*(?:(?i:\w*step|{_STARTS}|{words}){extra})"
             rf"|@(?i:given|when|then)){text}"
         )
 
@@ -56,10 +71,7 @@ class Markers:
         found = _read_call(call, table)
         if found is None and not (name[0].isupper() or self._alone.fullmatch(name)):
             return None
-        label, arguments = found or (Label(""), "{text}")
-        target = ast.unparse(item.optional_vars) if item.optional_vars else ""
-        target = f" as {target}" if target and target in pycode.names_in(node.body).free else ""
-        return Marker(label, f"{with_keyword(node)} {name}({arguments}){target}:", call.lineno)
+        return _block_marker(item, node, *(found or (Label(""), "{text}")))
 
     def of_statement(self, statement: ast.stmt, table: Table) -> Marker | None:
         if not isinstance(statement, ast.Expr):
@@ -100,6 +112,70 @@ class Markers:
                     yield Marker(label, f"@{name}({{text}})", decorator.lineno)
 
 
+class LogLines(Markers):
+    """Log lines that begin "Step N". They count in a function that has no other marker."""
+
+    HINT = re.compile(r"""(?i)["'][^"'\n]{0,30}step[ #-]*[a-z]?\d""")
+
+    def of_item(self, item: ast.withitem, node: With, table: Table) -> Marker | None:
+        return None
+
+    def of_statement(self, statement: ast.stmt, table: Table) -> Marker | None:
+        call = log_call(statement)
+        label = log_label(call.args) if call else None
+        if not (call and label and (line := _NUMBERED_LINE.fullmatch(label.text))):
+            return None
+        word, number, text = line.groups()
+        if not label.text[0].isalpha():
+            # A banner closes as it opens: "=== Step 1: Log in ===".
+            text = re.sub(r"\s*[-=*#<]{2,}$", "", text)
+        template = f'{callee(call)}("{word} {{number}}: {{text}}")'
+        return Marker(replace(label, text=text), template, statement.lineno, number)
+
+
+class SubTests(Markers):
+    """Subtests that have a message. They count in a function that has no other marker."""
+
+    HINT = re.compile(r"subTest\(|subtests\.test\(")
+
+    def of_item(self, item: ast.withitem, node: With, table: Table) -> Marker | None:
+        call = item.context_expr
+        if not isinstance(call, ast.Call) or not _SUBTEST.fullmatch(callee(call)):
+            return None
+        # Any other keyword names a parameter, as in `subTest(name="eth0")`.
+        label = label_of(call.args[0] if call.args else keyword_of(call, "msg"))
+        return _block_marker(item, node, label, "{text}") if label and label.has_words else None
+
+    def of_statement(self, statement: ast.stmt, table: Table) -> Marker | None:
+        return None
+
+
+def markers_for(template: str, named: Sequence[str]) -> Markers:
+    """What reads the markers that are written from a template."""
+    if "{number}: {text}" in template:
+        return LogLines()
+    if template.endswith(":") and _SUBTEST.fullmatch(_marker_name(template)):
+        return SubTests()
+    return Markers([*named, template] if template else named)
+
+
+def log_call(statement: ast.stmt) -> ast.Call | None:
+    """The call, if a statement only writes to a log."""
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    return call if isinstance(call, ast.Call) and _LOGS.fullmatch(callee(call)) else None
+
+
+def _block_marker(item: ast.withitem, node: With, label: Label, arguments: str) -> Marker:
+    call = item.context_expr
+    target = ast.unparse(item.optional_vars) if item.optional_vars else ""
+    # Any step of pyATS may come to need its name, since that is how it fails.
+    is_needed = target and (
+        callee(call).endswith(".start") or target in pycode.names_in(node.body).free
+    )
+    target = f" as {target}" if is_needed else ""
+    return Marker(label, f"{with_keyword(node)} {callee(call)}({arguments}){target}:", call.lineno)
+
+
 def with_keyword(node: With) -> str:
     return "async with" if isinstance(node, ast.AsyncWith) else "with"
 
@@ -120,80 +196,13 @@ def _marker_name(setting: str) -> str:
 
 def _read_call(call: ast.Call, table: Table) -> tuple[Label, str] | None:
     """A marker call's label, and its arguments as a template."""
-    first = call.args[0] if call.args else keyword_of(call, *_LABEL_KEYWORDS)
-    key = _key(first)
-    if key and (key in table or _STEP_NUMBER.fullmatch(key)):
-        if label := label_of(call.args[1] if len(call.args) > 1 else None):
+    first = call.args[0] if call.args else keyword_of(call, *LABEL_KEYWORDS)
+    key = key_of(first)
+    if key and (key in table or STEP_NUMBER.fullmatch(key)):
+        if label := row_label(call.args[1] if len(call.args) > 1 else None, call):
             return label, "{number}, {text}"
         if key in table:
             return table[key], "{number}"
         return (Label(""), "{number}") if table else None
     label = label_of(first)
     return (label, "{text}") if label else None
-
-
-def _key(node: ast.AST | None) -> str:
-    if isinstance(node, ast.Constant) and type(node.value) in (int, float, str):
-        return str(node.value)
-    return ""
-
-
-def step_table(function: Function, owner: ast.ClassDef | None, module: Module) -> Table:
-    """The descriptions of a test's numbered steps: from itself, its class or its module."""
-    if not re.search(
-        r"""(?i:step)\(\s*(?:["']?\d|["']\w+["']\))""",
-        "\n".join(module.lines[function.lineno - 1 : function.end_lineno]),
-    ):
-        return {}
-    subject = _subject(function.name)
-    for block in (function.body, owner.body if owner else [], module.tree.body):
-        tables = {
-            _subject(name): table
-            for statement in block
-            for name in bound_by(statement)
-            if re.search(r"step|desc|plan", name, re.IGNORECASE)
-            and not isinstance(statement, ast.ClassDef)
-            and not (isinstance(statement, Function) and name.startswith("test"))
-            and (table := _table_in(statement))
-        }
-        # A table that is named after another test describes that test.
-        others = {
-            _subject(s.name) for s in block if isinstance(s, Function) and s.name[:4] == "test"
-        }
-        general = [table for name, table in tables.items() if name not in others]
-        if subject in tables or len(general) == 1:
-            return tables.get(subject) or general[0]
-    return _docstring_table(ast.get_docstring(function) or "")
-
-
-def _subject(name: str) -> str:
-    return re.sub(r"^test|steps?|desc(?:riptions?)?|plan|_", "", name.lower())
-
-
-def _table_in(statement: ast.stmt) -> Table:
-    table: dict[str, Label] = {}
-    listed: list[Label | None] = []
-    for node in ast.walk(statement):
-        rows: list[Sequence[ast.expr | None]] = []
-        if isinstance(node, ast.Dict):
-            rows += zip(node.keys, node.values, strict=True)
-        elif isinstance(node, ast.Call) and node.args:
-            rows.append([*node.args, keyword_of(node, *_LABEL_KEYWORDS)])
-        elif isinstance(node, ast.Tuple | ast.List):
-            listed = listed or [label_of(element) for element in node.elts]
-            rows.append(node.elts)
-        for row in rows:
-            key = _key(row[0]) if len(row) > 1 else ""
-            if key and " " not in key and (label := label_of(row[1])):
-                table.setdefault(key, label)
-    if not table and all(listed):
-        return {str(number): label for number, label in enumerate(listed, 1) if label}
-    return table
-
-
-def _docstring_table(docstring: str) -> Table:
-    table = {}
-    for line in map(str.strip, docstring.split("\n")):
-        if (numbering := NUMBERING.match(line)) and (key := _STEP_NUMBER.search(numbering[0])):
-            table[key[0]] = Label(line[numbering.end() :])
-    return table

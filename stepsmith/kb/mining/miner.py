@@ -1,26 +1,32 @@
 """Mining a suite, a framework or one text."""
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from stepsmith.errors import InputError
 from stepsmith.files import check_exists, relative_path
 from stepsmith.kb.mining.decorators import KeyFinder
+from stepsmith.kb.mining.docstrings import as_one_step
 from stepsmith.kb.mining.framework import framework_pairs
 from stepsmith.kb.mining.generated import FoundTest, accepted_steps, find_tests, without_rows
+from stepsmith.kb.mining.halves import halves
+from stepsmith.kb.mining.labels import is_announced
 from stepsmith.kb.mining.markers import Markers
 from stepsmith.kb.mining.module_needs import ModuleNeeds
 from stepsmith.kb.mining.needs import FunctionNeeds
-from stepsmith.kb.mining.outline import functions_of, outlines
+from stepsmith.kb.mining.outline import Outline, functions_of, outlines
 from stepsmith.kb.mining.shapes import FileShapes
 from stepsmith.kb.mining.style import learn_style, suite_folder
 from stepsmith.kb.mining.surroundings import Registry
-from stepsmith.kb.symbols import SourceTree, python_files, read_module
+from stepsmith.kb.mining.unknown_markers import UnknownMarkers
+from stepsmith.kb.symbols import Module, SourceTree, python_files, read_module
 from stepsmith.kb.symbols.module import parse_module
 from stepsmith.kb.symbols.paths import absolute, text_or_nothing
-from stepsmith.marks import is_unresolved, read_ledgers
+from stepsmith.marks import COMMENT_MARKER, Ledger, is_unresolved, read_ledgers
+from stepsmith.pycode import Function
 from stepsmith.records import Pair, Progress, Shape, no_progress
 
 _UNREADABLE = (InputError, SyntaxError, RecursionError)
@@ -37,6 +43,8 @@ class Mined:
     """The files that were read, with or without pairs."""
     tests: int = 0
     """How many whole tests the files hold, with or without steps. Drafts do not count."""
+    unknown_marker: str = ""
+    """A function that seems to mark the steps of the tests that have no known marker."""
     drafts: int = 0
     """How many generated steps were left out, since no one has accepted them."""
 
@@ -92,6 +100,7 @@ def mine(
             mined.shapes.append(shape)
     progress("Mining tests", len(paths), len(paths))
     mined.tests, mined.drafts = miner.tests, miner.drafts
+    mined.unknown_marker = miner.unknown.likeliest()
     return mined
 
 
@@ -108,6 +117,21 @@ def mine_framework(paths: Sequence[Path]) -> Mined:
         except _UNREADABLE as error:
             mined.skipped.append((relative_path(path, root), _reason(error)))
     return mined
+
+
+def count_tests(files: Iterable[Path]) -> int:
+    """How many whole tests some files hold. A file that cannot be read holds none."""
+    count = 0
+    for path in files:
+        with suppress(*_UNREADABLE):
+            module = read_module(path)
+            count += _count_tests(module, read_ledgers(module.source, path.name))
+    return count
+
+
+def _count_tests(module: Module, ledgers: Sequence[Ledger]) -> int:
+    drafts = {each.test for each in ledgers if not any(entry.accepted for entry in each.entries)}
+    return sum(o.is_test and o.node.name not in drafts for o in functions_of(module))
 
 
 def steps_of(source: str, markers: Sequence[str] = ()) -> list[MarkedStep]:
@@ -151,6 +175,7 @@ class _Miner:
         self.refused = refused
         self.tests = 0
         self.drafts = 0
+        self.unknown = UnknownMarkers()
         self.tree = SourceTree([suite, *framework])
         self.finder = KeyFinder(self.tree)
         self.registry = Registry(root)
@@ -167,10 +192,9 @@ class _Miner:
         # Python keeps the last of two functions with one name, but both show how steps are done.
         taken: dict[str, int] = {}
         ledgers = read_ledgers(module.source, module.path.name)
-        found = {outline.node: outline for outline in outlines(module, self.markers, self.style)}
+        found = self._outlines(module)
         generated = {t.outline: t for t in find_tests(module, ledgers, self.named) if t}
-        drafts = {outline.node for outline in generated}
-        self.tests += sum(o.is_test and o.node not in drafts for o in functions_of(module))
+        self.tests += _count_tests(module, ledgers)
         for outline in (found | {outline.node: outline for outline in generated}).values():
             repeat = taken[outline.name] = taken.get(outline.name, 0) + 1
             outline.name += f"#{repeat}" if repeat > 1 else ""
@@ -178,13 +202,26 @@ class _Miner:
             if pairs := list(
                 self._pairs(scope, relative_path(path, self.root), generated.get(outline))
             ):
-                self.tests += outline in generated
                 yield pairs, shapes.of(scope)
+
+    def _outlines(self, module: Module) -> dict[Function, Outline]:
+        """Each function that has steps, by its markers, its docstring or its comments."""
+        found = {outline.node: outline for outline in outlines(module, self.markers, self.style)}
+        for test in (outline for outline in functions_of(module) if outline.is_test):
+            markers = found[test.node].markers if test.node in found else []
+            if any(marker.template != COMMENT_MARKER for marker in markers):
+                continue
+            self.unknown.see(test.node)
+            is_numbered = any(is_announced(module.lines[marker.line - 1]) for marker in markers)
+            if not is_numbered and (whole := as_one_step(test)):
+                found[test.node] = whole
+        return dict(sorted(found.items(), key=lambda item: item[0].lineno))
 
     def _pairs(self, scope: FunctionNeeds, file: str, test: FoundTest | None) -> Iterator[Pair]:
         """`test` is given where the function was generated."""
         accepted = accepted_steps(test, scope.module, reviewed=self.reviewed) if test else {}
         self.drafts += len(test.steps) - len(accepted) if test else 0
+        added = 0
         for position, section in enumerate(scope.outline.sections):
             # In a generated test, a marker that another follows is a step that lost its code.
             markers = [m for m in section.markers[-1 if test else 0 :] if m.label.has_words]
@@ -207,7 +244,6 @@ class _Miner:
                     root=str(self.root),
                     file=file,
                     test=scope.outline.name,
-                    position=position,
                     marker=marker.template,
                     slots=marker.label.slots,
                     text_slots=marker.label.text_slots,
@@ -215,7 +251,10 @@ class _Miner:
                     enclosing=tuple(header.text for header in section.enclosing),
                     needs=needs,
                 )
-                yield without_rows(pair, test.ledger) if test else pair
+                parts = halves(without_rows(pair, test.ledger)) if test else [pair]
+                for place, part in enumerate(parts, position + added):
+                    yield replace(part, position=place)
+                added += len(parts) - 1
 
 
 def _existing(path: Path) -> Path:

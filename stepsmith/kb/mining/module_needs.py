@@ -43,6 +43,10 @@ def changed_by(statement: ast.stmt) -> str:
 
 def acts_unnamed(statement: ast.stmt) -> bool:
     """Whether the runner uses a top-level definition though no test names it."""
+    if isinstance(statement, ast.ClassDef):
+        # pyATS connects to the devices in one such class, and lets go of them in the other.
+        bases = map(pycode.dotted_name, statement.bases)
+        return any(base.endswith(("CommonSetup", "CommonCleanup")) for base in bases)
     if not isinstance(statement, Function):
         return any(name in ("pytestmark", "pytest_plugins") for name in bound_by(statement))
     is_hook = statement.name.lower() in _HOOKS or statement.name.startswith("pytest_")

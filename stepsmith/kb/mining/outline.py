@@ -2,11 +2,20 @@
 
 import ast
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stepsmith import pycode
-from stepsmith.kb.mining.labels import Label, comment_steps, is_step_heading
-from stepsmith.kb.mining.markers import Marker, Markers, Table, With, step_table, with_keyword
+from stepsmith.kb.mining.labels import Label, comment_steps, is_announced, is_step_heading
+from stepsmith.kb.mining.markers import (
+    LogLines,
+    Marker,
+    Markers,
+    SubTests,
+    With,
+    log_call,
+    with_keyword,
+)
+from stepsmith.kb.mining.step_tables import Table, step_table
 from stepsmith.kb.mining.style import Style
 from stepsmith.kb.symbols.module import Module
 from stepsmith.marks import COMMENT_MARKER
@@ -18,6 +27,8 @@ from stepsmith.pycode import (
     is_test,
     string_of,
 )
+
+_LOG_LINES, _SUBTESTS = LogLines(), SubTests()
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +59,7 @@ class Section:
         return all(
             isinstance(statement, ast.Pass)
             or (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
+            or bool(self.markers[0].number and log_call(statement))
             for statement in self.body
         )
 
@@ -92,6 +104,15 @@ class Outline:
         return self.parent is None and is_test(self.node)
 
     @property
+    def markers(self) -> list[Marker]:
+        return [marker for section in self.sections for marker in section.markers]
+
+    @property
+    def has_log_steps(self) -> bool:
+        """One numbered log line in a helper is a message. In a test it is a step."""
+        return len(self.markers) >= (1 if self.is_test else 2)
+
+    @property
     def decorators(self) -> list[ast.expr]:
         """Its class's, then its own."""
         return [*(self.owner.decorator_list if self.owner else ()), *self.node.decorator_list]
@@ -117,24 +138,34 @@ def body_of(node: Definition | ast.Module) -> list[ast.stmt]:
 def outlines(module: Module, markers: Markers, style: Style) -> list[Outline]:
     """The functions of a file that have steps, in order."""
 
-    def divided(comments: bool) -> list[Outline]:
-        found = functions_of(module)
+    def divided(by: Markers, *, comments: bool = False) -> list[Outline]:
+        found = [o for o in functions_of(module) if o.is_test or not comments]
         for outline in found:
-            if outline.is_test or not comments:
-                _Divider(module, markers, style, outline, comments).divide()
+            _Divider(module, by, style, outline, comments).divide()
         return found
 
-    marked = [outline for outline in divided(comments=False) if outline.sections]
-    if any(marker.label.text for o in marked for s in o.sections for marker in s.markers):
-        if not markers.comments:
-            return marked
-    else:
-        marked = []
-    taken = {outline.node for outline in marked}
-    tests = [o for o in divided(comments=True) if o.is_test and o.node not in taken]
+    marked = {outline.node: outline for outline in divided(markers) if outline.sections}
+    if not any(marker.label.text for outline in marked.values() for marker in outline.markers):
+        marked = {}
+    uses_comments = markers.comments or not marked
+    for outline in divided(_LOG_LINES) if LogLines.HINT.search(module.source) else ():
+        # Where the logger itself is named as a marker, its numbered lines still say more.
+        rivals = marked[outline.node].markers if outline.node in marked else []
+        if outline.has_log_steps and all(marker.is_log_line for marker in rivals):
+            marked[outline.node] = outline
+    tests = divided(markers, comments=True) if uses_comments else []
+    tests = [test for test in tests if test.node not in marked]
     if style.has_markers and not markers.comments and not _narrated(tests):
         tests = [test for test in tests if _numbers_steps(test.node, module)]
-    return sorted(marked + [o for o in tests if o.sections], key=lambda o: o.node.lineno)
+    elif not (markers.comments or style.has_comments):
+        tests = [test for test in tests if _tells_steps(test, module)]
+    commented = {test.node: test for test in tests if test.sections}
+    for outline in divided(_SUBTESTS) if SubTests.HINT.search(module.source) else ():
+        rival = commented.get(outline.node)
+        is_told = rival and not rival.preamble and len(rival.sections) > len(outline.sections)
+        if outline.sections and not is_told:
+            marked.setdefault(outline.node, outline)
+    return sorted((commented | marked).values(), key=lambda outline: outline.node.lineno)
 
 
 def functions_of(module: Module) -> list[Outline]:
@@ -150,6 +181,13 @@ def divide(outline: Outline, module: Module, markers: Markers) -> None:
 def _numbers_steps(node: Function, module: Module) -> bool:
     """Whether a test has `# Step 1` comments, beside which its other comments are remarks."""
     return sum(map(is_step_heading, module.lines[node.lineno : node.end_lineno])) > 1
+
+
+def _tells_steps(test: Outline, module: Module) -> bool:
+    """Whether a test's comments are steps, in a suite that has no habit of writing any."""
+    if any(is_announced(module.lines[marker.line - 1]) for marker in test.markers):
+        return True
+    return len(test.sections) >= (3 if test.preamble else 2)
 
 
 def _narrated(tests: list[Outline]) -> bool:
@@ -213,10 +251,10 @@ class _Divider:
                 if outside and (found := self.comment_markers(block, index)):
                     current = self.open(found, enclosing)
             elif marker := self.markers.of_statement(statement, self.table):
-                if current and not current.body:
+                if current and not current.body and not marker.number:
                     current.markers.append(marker)
                 else:
-                    current = self.open([marker], enclosing)
+                    current = self.open([self.without_echo(marker, current)], enclosing)
                 continue
             # A comment inside a commented block is a remark, and must not cut the block short.
             holds = not (self.comments and current) and self.holds(statement)
@@ -230,6 +268,11 @@ class _Divider:
                 self.compound(statement, enclosing, outside=outside and not current)
             else:
                 self.outline.parts.append((statement, outside and not current and not holds))
+
+    def without_echo(self, marker: Marker, current: Section | None) -> Marker:
+        """A log line that repeats its step's number reports on it: "Step 2: Bucket created"."""
+        is_echo = current and not current.is_empty and marker.number == current.markers[0].number
+        return replace(marker, label=Label("")) if marker.number and is_echo else marker
 
     def open(self, markers: list[Marker], enclosing: tuple[Header, ...]) -> Section:
         self.outline.sections.append(Section(markers, [], enclosing, innermost=True))

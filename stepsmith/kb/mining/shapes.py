@@ -26,6 +26,8 @@ from stepsmith.pycode import (
 )
 from stepsmith.records import Need, Shape
 
+_TITLE_FIELD = re.compile(r"(?im)^\s*:?title:[ \t|>]*\n?(.+(?:\n[ \t]+(?!:?[\w ]+:).+)*)")
+
 
 class FileShapes:
     """The shapes of one file's functions, which share what surrounds them."""
@@ -170,7 +172,7 @@ def _besides(scaffolding: Sequence[str], needs: Sequence[Need]) -> tuple[Need, .
 
 def _title(docstring: str, name: str) -> str:
     """A `title:` field of the docstring, or its first paragraph, or the name in words."""
-    if field := re.search(r"(?im)^\s*title:[ \t|>]*\n?(.+(?:\n[ \t]+(?![\w ]+:).+)*)", docstring):
+    if field := _TITLE_FIELD.search(docstring):
         return " ".join(field[1].split())
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.removeprefix("test")).replace("_", " ")
     return first_paragraph(docstring) or " ".join(words.split()) or name

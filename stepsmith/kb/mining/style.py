@@ -14,11 +14,15 @@ from stepsmith.kb.mining.markers import Markers
 from stepsmith.kb.symbols.paths import folders_above, is_file
 
 _TEST = re.compile(r"\n([ \t]*+)(?:async +)?def test")
+_COMMENT = re.compile(r"\n[ \t]+#")
 _CALL_LINE = re.compile(r"(?:await )?[\w.]+\(.*\)")
 _CHECK = re.compile(r"(?i)[\w. ]*(?:assert|verify|check|expect|should)")
 
 # A suite "has markers" when at least this share of its test files do.
 _MARKED_SHARE = 0.05
+# Comments are a habit when this many tests, and this share of them, have some.
+_COMMENTED_TESTS = 3
+_COMMENTED_SHARE = 0.1
 # A footer ends this many tests, and this share of those whose last step is open-ended.
 _FOOTER_TESTS = 3
 _FOOTER_SHARE = 0.3
@@ -27,6 +31,8 @@ _FOOTER_SHARE = 0.3
 @dataclass(frozen=True, slots=True)
 class Style:
     has_markers: bool = False
+    has_comments: bool = False
+    """Whether enough tests have comments for any one of them to be taken as a step."""
     footer: frozenset[str] = frozenset()
     """One-line statements that close a test, whatever its last step is."""
 
@@ -55,8 +61,10 @@ def learn_style(sources: Iterable[str], markers: Markers) -> Style:
         elif _TEST.search(source):
             unmarked.append(source)
     if marked and marked >= _MARKED_SHARE * (marked + len(unmarked)):
-        return Style(True, _footer(by_calls, markers.call_line))
-    return Style(False, _footer(unmarked, re.compile(r"\n[ \t]+#")))
+        return Style(has_markers=True, footer=_footer(by_calls, markers.call_line))
+    commented = [bool(_COMMENT.search(test)) for source in unmarked for test in _tests(source)]
+    is_habit = sum(commented) >= max(_COMMENTED_TESTS, _COMMENTED_SHARE * len(commented))
+    return Style(has_comments=is_habit, footer=_footer(unmarked, _COMMENT))
 
 
 def _footer(sources: list[str], marker: re.Pattern[str]) -> frozenset[str]:

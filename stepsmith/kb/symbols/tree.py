@@ -45,6 +45,7 @@ class SourceTree:
         self._located: dict[tuple[str, Path | None, int], Path | None] = {}
         self._fixtures: dict[Path, dict[str, Symbol]] = {}
         self._lookups: dict[tuple[Path, str], Symbol | None] = {}
+        self._namespaces: dict[Path, tuple[str, Path | None]] = {}
         self._entries: dict[Path, frozenset[str]] = {}
         self._ignored: dict[Path, set[Path]] = {}
 
@@ -79,6 +80,10 @@ class SourceTree:
         if key not in self._lookups:
             self._lookups[key] = self._lookup(module, name, set())
         return self._lookups[key]
+
+    def imported(self, statement: str, name: str, near: Path) -> Symbol | None:
+        """What an import statement in the file `near` binds `name` to."""
+        return self.lookup(parse_module(statement, near, near.stem), name)
 
     def star_source(self, module: Module, star: ast.ImportFrom) -> Module | None:
         return self.module(star.module or "", module.path, star.level)
@@ -185,6 +190,8 @@ class SourceTree:
             for base in self._search_path(parts, near):
                 path = self._under(base, parts, namespace=namespace)
                 if path and path != near:
+                    if namespace:
+                        self._namespaces.setdefault(path, (".".join(parts), near))
                     return path
         return None
 
@@ -244,9 +251,18 @@ class SourceTree:
                 source = self.star_source(module, star)
                 if source and (symbol := self._starred(source, name, seen)):
                     return symbol
-        if module.path.name == "__init__.py":
-            return _as_symbol(self.module(name, module.path, 1))
-        return None
+        return _as_symbol(self._submodule(module, name))
+
+    def _submodule(self, package: Module, name: str) -> Module | None:
+        if package.path.name != "__init__.py":
+            return None
+        if found := self.module(name, package.path, 1):
+            return found
+        if package.path not in self._namespaces:
+            return None
+        # Python merges all the folders of one name that have no `__init__.py`.
+        dotted, near = self._namespaces[package.path]
+        return self.module(f"{dotted}.{name}", near)
 
     def _starred(self, module: Module, name: str, seen: _Seen) -> Symbol | None:
         listed = module.exported
