@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -13,7 +13,7 @@ from stepsmith.errors import InputError
 from stepsmith.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from stepsmith.kb import KnowledgeBase, Match
+    from stepsmith.kb import KnowledgeBase
 
 Sources = Annotated[
     list[Path] | None,
@@ -61,7 +61,9 @@ def build(
     markers: Markers = None,
     framework_pairs: FrameworkPairs = False,
     embedder: options.Embedder = None,
-    force: Annotated[bool, Option("--force", help="Replace an existing knowledge base.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Rebuild, keeping imported, learned and edited pairs.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Make a knowledge base from the tests that you have.
@@ -151,8 +153,6 @@ def search(
 
     Example: stepsmith kb search "Create a branch" -k 3
     """
-    from stepsmith.kb.codec import to_json
-
     settings = load_settings(kb=kb, k=k, threshold=threshold, embedder=embedder)
     if not text.strip():
         raise InputError("the text to search for is empty. Give a step, in quotes.")
@@ -160,10 +160,12 @@ def search(
     with progress_display() as progress:
         known.prepare(progress=progress)
     matches = known.search(typed(text), k=settings.k, threshold=settings.threshold)
+    pairs = known.exported(match.index for match in matches)
+    found = [pair | {"score": match.score} for pair, match in zip(pairs, matches, strict=True)]
     if as_json:
-        show_json([to_json(match.pair) | {"score": match.score} for match in matches])
+        show_json(found)
     elif matches:
-        show("\n\n".join(map(_describe, matches)))
+        show("\n\n".join(map(_describe, found)))
     elif len(known) and not settings.threshold:
         say("No pair shares a word with that step.")
     elif len(known):
@@ -178,10 +180,9 @@ def export(
 ) -> None:
     """Print every pair as JSON Lines, which `kb build` and `kb add` read back."""
     from stepsmith.kb import KnowledgeBase
-    from stepsmith.kb.codec import to_json
 
-    for pair in KnowledgeBase.open(load_settings(kb=kb).kb).pairs:
-        show(json.dumps(to_json(pair)))
+    for pair in KnowledgeBase.open(load_settings(kb=kb).kb).exported():
+        show(json.dumps(pair))
 
 
 def switch_embedder(
@@ -226,12 +227,11 @@ def _report(known: "KnowledgeBase", as_json: bool, summary: str) -> None:
         show(summary)
 
 
-def _describe(match: "Match") -> str:
-    pair = match.pair
-    lines = pair.code.split("\n")
+def _describe(pair: dict[str, Any]) -> str:
+    lines = pair["code"].split("\n")
     if len(lines) > _CODE_LINES_SHOWN + 1:
         lines[_CODE_LINES_SHOWN:] = [f"# and {len(lines) - _CODE_LINES_SHOWN} more lines"]
-    if place := "::".join(filter(None, (pair.file, pair.test))):
-        lines.insert(0, f"# {place}{' (framework)' if pair.origin == 'framework' else ''}")
+    if place := "::".join(filter(None, (pair.get("file"), pair.get("test")))):
+        lines.insert(0, f"# {place}{' (framework)' if pair.get('origin') == 'framework' else ''}")
     body = (f"      {line}".rstrip() for line in lines)
-    return "\n".join([f"{match.score:4.2f}  {pair.step}", *body])
+    return "\n".join([f"{pair['score']:4.2f}  {pair['step']}", *body])

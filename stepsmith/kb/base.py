@@ -7,13 +7,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from stepsmith.errors import InputError
-from stepsmith.files import ignored_folder
+from stepsmith.files import ignored_folder, relative_path
 from stepsmith.kb import store
+from stepsmith.kb.codec import to_json
 from stepsmith.kb.exclusions import files_to_mine
+from stepsmith.kb.keeping import carry_over, finish
 from stepsmith.kb.rows import Row
-from stepsmith.kb.secrets import masker_for
+from stepsmith.kb.secrets import Secrets
 from stepsmith.kb.sources import Change, add_sources, remove_sources
 from stepsmith.kb.store import Contents, Manifest
 from stepsmith.masking import Masker
@@ -126,6 +129,10 @@ class KnowledgeBase:
         model.load()
         with store.locked(folder):
             store.check_replaceable(folder, force)
+            if (folder / store.PAIRS).exists() and (kept := carry_over(contents)):
+                log.info(
+                    "Kept %d imported, learned or edited pair(s). `kb remove` drops them.", kept
+                )
             model.embed([row.step for row in contents.pairs], progress=progress)
             store.write(contents, folder)
         built = cls(folder, contents.manifest, contents.pairs, model)
@@ -192,7 +199,7 @@ class KnowledgeBase:
             store.write(contents, self.path)
         self._manifest, self._rows, self.embedder = contents.manifest, contents.pairs, model
         self._searcher = None
-        for derived in ("pairs", "shapes", "fingerprint", "_shape_rows"):
+        for derived in ("pairs", "shapes", "fingerprint", "_shape_rows", "_secrets"):
             vars(self).pop(derived, None)
 
     def __len__(self) -> int:
@@ -200,16 +207,27 @@ class KnowledgeBase:
 
     @cached_property
     def pairs(self) -> tuple[Pair, ...]:
-        return tuple(row.record for row in self._rows)
+        """Their secrets are read back from the sources, so mask whatever is shown of them."""
+        return tuple(map(self._secrets.restored, self._rows))
+
+    def exported(self, indices: Iterable[int] | None = None) -> list[dict[str, Any]]:
+        """Pairs as JSON objects that are fit to share: no secrets, and no absolute paths."""
+        rows = self._rows if indices is None else [self._rows[index] for index in indices]
+        hidden = self._secrets.hidden([row for row in rows if not row.is_intact])
+        return [
+            to_json(hidden.get(row, row.record))
+            | ({"root": relative_path(row.root)} if row.root else {})
+            for row in rows
+        ]
 
     def imported(self) -> Iterator[tuple[Pair, Path]]:
         """The pairs that came from pair files, each with its file."""
-        return ((row.record, Path(row.source)) for row in self._rows if row.source)
+        return ((self._secrets.restored(row), Path(row.source)) for row in self._rows if row.source)
 
     @cached_property
     def shapes(self) -> tuple[Shape, ...]:
         try:
-            return tuple(row.record for row in self._shape_rows)
+            return tuple(map(self._secrets.restored, self._shape_rows))
         except InputError as error:
             log.warning("%s Going on without the shapes of the tests.", error)
             return ()
@@ -250,10 +268,14 @@ class KnowledgeBase:
     def markers(self) -> tuple[str, ...]:
         return self._manifest.markers
 
-    @cached_property
+    @property
     def masker(self) -> Masker:
         """It knows the secrets in the tests, the framework and the program."""
-        return masker_for(self._manifest) if self._whole is None else self._whole.masker
+        return self._secrets.masker
+
+    @cached_property
+    def _secrets(self) -> Secrets:
+        return Secrets(self._manifest) if self._whole is None else self._whole._secrets
 
     @property
     def cache(self) -> Path:
@@ -293,7 +315,7 @@ class KnowledgeBase:
     ) -> list[list[Match]]:
         """`search` for each text, many times as fast as one by one."""
         return [
-            [Match(self._rows[index].record, score, index) for index, score in hits]
+            [Match(self._secrets.restored(self._rows[n]), score, n) for n, score in hits]
             for hits in self.prepare().search(texts_of(texts), k, threshold, method)
         ]
 
@@ -312,6 +334,7 @@ class KnowledgeBase:
             raise InputError(f"{path} is the knowledge base itself. Name another folder.")
         store.check_replaceable(folder, force)
         contents = Contents(self.path, self._manifest, self._rows, self._shape_rows)
+        finish(contents, (), thorough=True)
         with store.locked(folder):
             store.check_replaceable(folder, force)
             store.write(contents, folder)

@@ -11,9 +11,11 @@ from stepsmith.errors import InputError, UnfinishedError
 from stepsmith.files import check_exists, read_bytes, relative_path, write_atomic
 from stepsmith.kb.base import KnowledgeBase
 from stepsmith.kb.exclusions import admitted, files_to_mine, readmitted
+from stepsmith.kb.keeping import finish, recognise_old_edits
 from stepsmith.kb.mining import Mined, mine
 from stepsmith.kb.mining.generated import FoundTest, Placed, find_tests
 from stepsmith.kb.mining.halves import texts_of_halves
+from stepsmith.kb.secrets import secrets_of
 from stepsmith.kb.sources import Change, change_of, resolved, shown
 from stepsmith.kb.store import Contents
 from stepsmith.kb.symbols import read_module
@@ -102,7 +104,9 @@ def learn(
             raise InputError(_nothing_to_learn(paths, mined))
         contents.drop(
             lambda row: (
-                row.origin in ("mined", "learned") and not row.source and row.location in read
+                row.origin in ("mined", "learned")
+                and row.location in read
+                and not (row.source or row.is_edited)
             )
         )
         # A correction also takes back an earlier lesson that taught the very draft it corrects.
@@ -110,12 +114,13 @@ def learn(
         halves = {key for review in reviews for key in review.corrected_halves()}
         corrected |= halves - set(map(_key, mined.pairs))
         texts = {text for text, _ in corrected}
+        whole = secrets_of(contents).restored
         contents.pairs = [
             row
             for row in contents.pairs
             if row.origin != "learned"
-            or text_print(row.step) not in texts
-            or _key(row.record) not in corrected
+            or text_print(whole(row).step) not in texts
+            or _key(whole(row)) not in corrected
         ]
         pairs = _with_fixture_files([p for p in mined.pairs if _key(p) not in corrected], kb)
         # A generated test has the shape of its donor, which is the better one to copy.
@@ -124,6 +129,8 @@ def learn(
             s for s in mined.shapes if os.path.normpath(Path(s.root, s.file)) not in generated
         ]
         contents.add(pairs, shapes)
+        recognise_old_edits(contents, before)
+        finish(contents, before)
         lesson.learned = len(pairs)
         lesson.change = change_of(before, contents, files=len(read), skipped=tuple(mined.skipped))
     for review in reviews:

@@ -15,6 +15,7 @@ from stepsmith.errors import InputError
 from stepsmith.files import check_format, read_text
 from stepsmith.kb.codec import from_json
 from stepsmith.kb.rows import absolute
+from stepsmith.kb.symbols.paths import is_file
 from stepsmith.records import Pair
 from stepsmith.tables import HEADER_SEARCH_ROWS, TABLE_SUFFIXES, Sheet, header_key, read_sheets
 
@@ -43,7 +44,7 @@ _STEP_NUMBER = re.compile(r"[\d.)\s]*")
 Entry = tuple[str, dict[str, Any]]
 
 
-def read_pair_file(path: Path) -> list[Pair]:
+def read_pair_file(path: Path, *, quietly: bool = False) -> list[Pair]:
     """Every pair in the file. One bad entry refuses the file, so that none is lost unseen."""
     is_json = path.suffix.lower() in JSON_SUFFIXES
     folder = path.parent.resolve()
@@ -64,7 +65,7 @@ def read_pair_file(path: Path) -> list[Pair]:
         pairs.append(pair)
     if not pairs:
         raise InputError(f'{path} holds no pairs. Each needs a "step" and a "code".')
-    if unparsed:
+    if unparsed and not quietly:
         more = f" and {len(unparsed) - 1} more" if len(unparsed) > 1 else ""
         log.warning(
             "%s, %s%s: the code is not valid Python; kept as it is.", path, unparsed[0], more
@@ -82,7 +83,11 @@ def _pair(fields: dict[str, Any], folder: Path) -> Pair:
     for name, text in (("step", pair.step), ("code", pair.code)):
         if not text.strip():
             raise ValueError(f'"{name}" is empty')
-    pair = replace(pair, root=absolute(pair.root, folder))
+    # An export's paths start at the folder that it was run in, wherever it was saved.
+    if pair.root:
+        beside, here = absolute(pair.root, folder), absolute(pair.root, Path.cwd())
+        is_here = is_file(Path(here, pair.file)) and not is_file(Path(beside, pair.file))
+        pair = replace(pair, root=here if is_here else beside)
     if pair.origin != "imported":
         return pair
     return replace(

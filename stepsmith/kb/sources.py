@@ -12,7 +12,9 @@ from stepsmith.errors import InputError
 from stepsmith.files import check_exists
 from stepsmith.kb import store
 from stepsmith.kb.exclusions import admitted, covers, files_to_mine, is_in, plain, readmitted
+from stepsmith.kb.keeping import finish, recognise_old_edits
 from stepsmith.kb.rows import Row
+from stepsmith.kb.secrets import secrets_of
 from stepsmith.kb.store import Contents, Exclusion, Source
 from stepsmith.records import Pair, Progress, Shape
 
@@ -83,6 +85,8 @@ def add_sources(
     only_framework = origins <= {"framework"} and contents.manifest.framework
     if framework_pairs or only_framework or (framework and "framework" in origins):
         reader.mine_framework()
+    recognise_old_edits(contents, before)
+    finish(contents, before)
     change = change_of(
         before,
         contents,
@@ -118,6 +122,8 @@ def mine_again(contents: Contents, progress: Progress) -> tuple[int, tuple[tuple
     is_followed = _under(present)
     reader.drop_mined(lambda row: bool(row.location) and not is_followed(row))
     reader.mine_tests(present)
+    is_framework = _under(manifest.framework)
+    contents.drop(lambda r: r.origin == "framework" and r.follows_source and not is_framework(r))
     has_framework_pairs = any(
         row.origin == "framework" and not row.source for row in contents.pairs
     )
@@ -147,15 +153,19 @@ class _Reader:
         steps = {pair.step for pair in pairs}
         # The file may be a scratch pad that is used again, so the only copy of a pair stays.
         own = [row for row in contents.pairs if row.source == source]
-        if left := sum(row.step not in steps for row in own):
+        # The stored pairs are compared with their secrets in place, as the new ones have them.
+        whole = secrets_of(contents).restored
+        again = {row for row in own if whole(row).step in steps and not row.is_edited}
+        if left := sum(row not in again and not row.is_edited for row in own):
             log.warning(
                 "kept %d earlier pair(s) that %s no longer holds. To drop them, run "
                 "`stepsmith kb remove` on the file and add it again.",
                 left,
                 path,
             )
-        contents.drop(lambda row: row.source == source and row.step in steps)
-        known = {_essence(row.record) for row in contents.pairs if row.step in steps}
+        contents.drop(again.__contains__)
+        alike = (row for row in contents.pairs if row.step in steps or "<secret:" in row.step)
+        known = {_essence(whole(row)) for row in alike}
         contents.add((pair for pair in pairs if _essence(pair) not in known), source=source)
         self.found += len(pairs)
         self.files += 1
@@ -164,10 +174,13 @@ class _Reader:
         if not paths:
             return
         from stepsmith.kb.mining import mine
+        from stepsmith.kb.symbols.ignored import ignored_by_git
 
         manifest = self.contents.manifest
         sources = set(manifest.sources)
         holes = [entry.path for entry in manifest.excluded if not entry.step]
+        # Mining a folder passes over these too, so each stays a source of its own.
+        holes += ignored_by_git([*paths, *(source.path for source in sources)])
         by_root: dict[Path, list[Path]] = {}
         for path in sorted(paths, key=lambda path: (len(path.parts), path.is_file(), path)):
             covering = [source.root for source in sources if covers(source.path, path, holes)]
@@ -215,8 +228,8 @@ class _Reader:
         self.contents.drop(
             lambda row: (
                 row.origin == "mined"
-                and not row.source
                 and chosen(row)
+                and row.follows_source
                 # The shape of a learned test stays with its pairs.
                 and (bool(row.step) or (row.location, row.test) not in taught)
             )
@@ -230,7 +243,7 @@ class _Reader:
                 "--framework-pairs needs the framework's source: add --framework PATH."
             )
         mined = mine_framework(self.contents.manifest.framework)
-        self.contents.drop(lambda row: row.origin == "framework" and not row.source)
+        self.contents.drop(lambda row: row.origin == "framework" and row.follows_source)
         self._take(mined, None)
 
     def _take(self, mined: "Mined", root: Path | None) -> None:
@@ -312,13 +325,14 @@ def remove_sources(contents: Contents, sources: Sequence[Path], steps: Sequence[
         framework=tuple(path for path in manifest.framework if path in staying),
         program=tuple(path for path in manifest.program if not is_in(path, paths)),
     )
+    finish(contents, before)
     return Change(removed=len(before) - len(contents.pairs))
 
 
 def change_of(before: list[Row[Pair]], contents: Contents, **report: Any) -> Change:
     old, new = set(before), set(contents.pairs)
-    gone = Counter(row.line for row in before if row not in new)
-    come = Counter(row.line for row in contents.pairs if row not in old)
+    gone = Counter(row.content for row in before if row not in new)
+    come = Counter(row.content for row in contents.pairs if row not in old)
     return Change(added=(come - gone).total(), removed=(gone - come).total(), **report)
 
 

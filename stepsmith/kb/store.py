@@ -1,12 +1,13 @@
-"""The knowledge base's folder: three files under version control, and a cache that is not."""
+"""The knowledge base's folder: files under version control, and a cache that is not."""
 
 import json
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stepsmith.errors import InputError, write_error
 from stepsmith.files import FORMAT, check_format, ignored_folder, read_text, write_atomic
@@ -15,10 +16,14 @@ from stepsmith.kb.rows import Row, absolute, in_stored_order, read_rows, relativ
 from stepsmith.outputs import Kind, Output, check_outputs, marked_by
 from stepsmith.records import Pair, Shape
 
+if TYPE_CHECKING:
+    from stepsmith.kb.secrets import Secrets
+
 log = logging.getLogger(__name__)
 
 PAIRS = "pairs.jsonl"
 SHAPES = "shapes.jsonl"
+REMOVED = "removed.jsonl"
 MANIFEST = "kb.json"
 CACHE = "cache"
 
@@ -52,6 +57,8 @@ class Manifest:
     framework: tuple[Path, ...] = ()
     program: tuple[Path, ...] = ()
     markers: tuple[str, ...] = ()
+    removed: frozenset[str] = frozenset()
+    """From removed.jsonl: the `identity` of each pair that must not come back with a merge."""
     other: dict[str, Any] = field(default_factory=dict)
     """Keys that a later release added, which are written back."""
     seen: dict[str, object] = field(default_factory=dict, compare=False)
@@ -66,6 +73,7 @@ class Contents:
     manifest: Manifest
     pairs: list[Row[Pair]] = field(default_factory=list)
     shapes: list[Row[Shape]] = field(default_factory=list)
+    secrets: "Secrets | None" = None
 
     def add(self, pairs: Iterable[Pair], shapes: Iterable[Shape] = (), *, source: str = "") -> None:
         pairs_file, shapes_file = self.folder / PAIRS, self.folder / SHAPES
@@ -105,6 +113,7 @@ def read_manifest(folder: Path, text: str | None = None) -> Manifest:
             framework=tuple(_path(entry, folder) for entry in _list(data, "framework")),
             program=tuple(_path(entry, folder) for entry in _list(data, "program")),
             markers=tuple(map(_text, _list(data, "markers"))),
+            removed=read_removed(folder),
             other=data,
             seen=seen,
         )
@@ -120,7 +129,7 @@ def read_manifest(folder: Path, text: str | None = None) -> Manifest:
 
 
 def _state(folder: Path) -> dict[str, object]:
-    return {name: _stamp(folder / name) for name in (SHAPES, MANIFEST, PAIRS)}
+    return {name: _stamp(folder / name) for name in (SHAPES, MANIFEST, PAIRS, REMOVED)}
 
 
 def _stamp(path: Path) -> object:
@@ -203,7 +212,17 @@ def read_pairs(folder: Path, known: Iterable[Row[Pair]] = ()) -> list[Row[Pair]]
             f"{folder / PAIRS} is missing. "
             "Restore it from version control, or run `stepsmith kb build` again."
         )
-    return read_rows(Pair, folder / PAIRS, known)
+    return without_removed(read_rows(Pair, folder / PAIRS, known), read_removed(folder))
+
+
+def read_removed(folder: Path) -> frozenset[str]:
+    """Entries are only ever added, so both sides of a git conflict count."""
+    text = read_text(folder / REMOVED) if (folder / REMOVED).is_file() else ""
+    return frozenset(re.findall(r'"pair": *"(\w+)"', text))
+
+
+def without_removed(rows: list[Row[Pair]], removed: frozenset[str]) -> list[Row[Pair]]:
+    return [r for r in rows if r.follows_source or r.identity not in removed] if removed else rows
 
 
 def read_shapes(folder: Path) -> list[Row[Shape]]:
@@ -213,7 +232,7 @@ def read_shapes(folder: Path) -> list[Row[Shape]]:
 def write(contents: Contents, folder: Path) -> None:
     """Call it under the lock. Each file is valid beside an older or newer copy of the others.
 
-    The pairs go last: until they are written, there is no new knowledge base, or the old pairs
+    Until the pairs are written, after the rest, there is no new knowledge base, or the old pairs
     stand, and the same command can be run again.
     """
     contents.pairs = in_stored_order(contents.pairs, folder)
@@ -237,6 +256,10 @@ def write(contents: Contents, folder: Path) -> None:
     update(SHAPES, _lines(contents.shapes, moved_to))
     update(MANIFEST, _manifest_text(contents.manifest, folder).encode("utf-8", "backslashreplace"))
     update(PAIRS, _lines(contents.pairs, moved_to))
+    # After the pairs, so that a killed command cannot hide a pair whose successor is not stored.
+    removed = () if moved_to else sorted(contents.manifest.removed)
+    if removed or (folder / REMOVED).exists():
+        update(REMOVED, "".join(f'{{"pair": "{entry}"}}\n' for entry in removed).encode())
 
 
 def _lines(rows: list[Row[Record]], moved_to: Path | None) -> bytes:

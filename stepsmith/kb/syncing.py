@@ -15,6 +15,7 @@ from stepsmith.errors import InputError
 from stepsmith.files import read_bytes
 from stepsmith.kb import store
 from stepsmith.kb.codec import Record
+from stepsmith.kb.keeping import finish, recognise_old_edits, warn_of_history
 from stepsmith.kb.rows import Row, numbered_lines, read_rows
 from stepsmith.kb.sources import Change, change_of, mine_again, shown
 from stepsmith.kb.store import Contents, Manifest
@@ -53,17 +54,29 @@ def sync(path: Path, *, check: bool = False, progress: Progress = no_progress) -
         pairs = _rows(Pair, folder / store.PAIRS, mended)
         shapes = _rows(Shape, folder / store.SHAPES, mended)
         contents.pairs, contents.shapes = _distinct(pairs), _distinct(shapes)
+        manifest = contents.manifest
+        contents.pairs = store.without_removed(contents.pairs, manifest.removed)
+        before = list(contents.pairs)
         files, skipped = mine_again(contents, progress)
+        recognise_old_edits(contents, before)
+        finish(contents, before, thorough=True)
+        # A removed line of the first release is recognised only once its secrets are replaced.
+        contents.pairs = store.without_removed(contents.pairs, contents.manifest.removed)
         _warn_of_rivals(contents.pairs)
-        if not check:
+        _warn_of_outdated_edits(contents.pairs)
+        changed = {*_changed(pairs, contents.pairs), *_changed(shapes, contents.shapes)}
+        if contents.manifest.excluded != manifest.excluded:
+            changed.add(str(folder / store.MANIFEST))
+        done = Sync(
+            change=change_of(pairs, contents, files=files, skipped=skipped),
+            pairs=len(contents.pairs),
+            changed=tuple(sorted(shown(Path(file)) for file in changed if file)),
+            mended=tuple(mended),
+        )
+        if not (check or done.was_current):
             store.write(contents, folder)
-    changed = {*_changed(pairs, contents.pairs), *_changed(shapes, contents.shapes)}
-    return Sync(
-        change=change_of(pairs, contents, files=files, skipped=skipped),
-        pairs=len(contents.pairs),
-        changed=tuple(sorted(shown(Path(file)) for file in changed if file)),
-        mended=tuple(mended),
-    )
+            warn_of_history(contents, pairs, shapes)
+    return done
 
 
 def _sided(lines: Iterable[_Line]) -> Iterator[tuple[str, _Line]]:
@@ -94,7 +107,7 @@ def _rows(kind: type[Record], path: Path, mended: list[str]) -> list[Row[Record]
 
 def _distinct(rows: list[Row[Record]]) -> list[Row[Record]]:
     """Git keeps a line twice if two branches added it. A pair file may mean its repetitions."""
-    distinct = {id(row) if row.origin == "imported" else row.line: row for row in rows}
+    distinct = {id(row) if row.origin == "imported" else row.content: row for row in rows}
     return list(distinct.values())
 
 
@@ -110,9 +123,24 @@ def _warn_of_rivals(pairs: list[Row[Pair]]) -> None:
         )
 
 
+def _warn_of_outdated_edits(pairs: list[Row[Pair]]) -> None:
+    """An edited line normally replaces the mined one. Both stand if the test has changed too."""
+    mined = {(row.location, row.test, row.record.position, row.step) for row in pairs if row.is_new}
+    for row in pairs:
+        is_mined = not row.is_new and row.origin == "mined"
+        if is_mined and (row.location, row.test, row.record.position, row.step) in mined:
+            log.warning(
+                'the step "%s" was edited in %s and has also changed in %s. Both are kept; '
+                "delete the edited line if the test is right.",
+                row.step,
+                store.PAIRS,
+                shown(Path(row.location)),
+            )
+
+
 def _changed(old: list[Row[Record]], new: list[Row[Record]]) -> set[str]:
-    differing = {row.line for row in old} ^ {row.line for row in new}
-    return {row.location for row in (*old, *new) if row.line in differing}
+    differing = {row.content for row in old} ^ {row.content for row in new}
+    return {row.location for row in (*old, *new) if row.content in differing}
 
 
 def _manifest(folder: Path, mended: list[str]) -> Manifest:

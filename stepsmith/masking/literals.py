@@ -6,12 +6,12 @@ from collections.abc import Iterator
 Span = tuple[int, int]
 
 STRING = (
-    r"""[rRbBuUfF]{0,2}(?:\"\"\"(?s:.*?)\"\"\"|'''(?s:.*?)'''"""
+    r"""[rRbBuUfF]{0,2}(?:\"\"\"[^\0]*?\"\"\"|'''[^\0]*?'''"""
     r"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
 )
 _LITERAL = re.compile(STRING)
 _NEXT_LITERAL = re.compile(rf"\s*({STRING})")
-_PIECE = re.compile(rf"{STRING}|#.*|[][(){{}},]")
+_PIECE = re.compile(rf"{STRING}|#.*|[][(){{}},\0]")
 _OPENING = re.compile(r"""(\w*)(\"\"\"|'''|"|')""")
 # An unclosed bracket in prose must not make every search run to the end of the text.
 _LONGEST_LIST = 4000
@@ -41,7 +41,8 @@ def items_at(text: str, start: int) -> list[Span]:
     """The comma-separated items from `start`, which follows a bracket, to the closing one."""
     items, depth = [], 0
     for piece in _PIECE.finditer(text, start, start + _LONGEST_LIST):
-        mark = piece[0]
+        if (mark := piece[0]) == "\0":
+            break
         depth += (mark in ("(", "[", "{")) - (mark in (")", "]", "}"))
         if depth < 0 or (depth == 0 and mark == ","):
             items.append((start, piece.start()))

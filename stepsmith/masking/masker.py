@@ -3,8 +3,10 @@
 import os
 import re
 import threading
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
+from itertools import accumulate, count
 from typing import Any, TypeVar, cast
 
 from stepsmith.masking.calls import Signatures, by_position, signatures_in
@@ -16,8 +18,11 @@ from stepsmith.records import Procedure
 
 # The first form is numbered within one request or report. The second stands in a knowledge base.
 PLACEHOLDER = re.compile(r"<secret(?:-\d+|:[0-9a-f]{8})>")
+# Between texts that are searched as one. No pattern reaches across it.
+SEPARATOR = "\n\0\n"
 
 _AFTER_PASSWORD = re.compile(r"""[Pp]assword:? (?:is )?["'`]?(\w+)""")
+_Texts = Callable[[], Iterable[str]]
 _Data = TypeVar("_Data")
 
 
@@ -44,24 +49,40 @@ class Masked:
         return PLACEHOLDER.sub(value_of, text)
 
 
-@dataclass(frozen=True)
 class _Known:
-    signatures: Signatures
-    distinctive: frozenset[str]
-    plain: frozenset[str]
+    """What the sources show: which functions take secrets, and the secrets themselves."""
+
+    def __init__(self, sources: _Texts) -> None:
+        self._sources: _Texts | None = sources
+        self._lock = threading.Lock()
+        self.signatures: Signatures = {}
+        self.distinctive: set[str] = set()
+        self.plain: set[str] = set()
+
+    def loaded(self) -> "_Known":
+        with self._lock:
+            if self._sources:
+                texts = list(self._sources())
+                self.signatures = signatures_in(texts)
+                for text in texts:
+                    for start, end in (*by_format(text), *_named(text, self.signatures)):
+                        for value in spellings(text[start:end]):
+                            (self.distinctive if is_distinctive(value) else self.plain).add(value)
+                self._sources = None
+        return self
 
 
 class Masker:
     """Finds the secrets that a text shows itself, and those that it shares with the sources.
 
     `sources` gives the text of the team's files. It is called once, when they are first needed,
-    so what is masked never depends on what was masked before. Safe to use from several threads.
+    so what is masked never depends on what was masked before. `local` gives the files that only
+    this machine has, whose secrets a failing test may print. Safe to use from several threads.
     """
 
-    def __init__(self, sources: Callable[[], Iterable[str]] = tuple) -> None:
-        self._sources = sources
-        self._found: _Known | None = None
-        self._lock = threading.Lock()
+    def __init__(self, sources: _Texts = tuple, local: _Texts = tuple) -> None:
+        self._known = _Known(sources)
+        self._local = _Known(lambda: [*local(), *_environment()])
         self._stated = ""
 
     def keep(self, procedures: Iterable[Procedure]) -> None:
@@ -73,54 +94,52 @@ class Masker:
             texts += (value for row in case.parameters for value in row.values())
         self._stated = "\n".join(texts)
 
+    def stating_nothing(self) -> "Masker":
+        """A masker for the same sources, which `keep` on this one does not affect."""
+        other = Masker()
+        other._known = self._known
+        return other
+
     def mask(self, text: str) -> str:
         """The text with placeholders. Its lines stay, and so does its syntax if it is code."""
         return self.mask_together([text]).texts[0]
 
     def mask_data(self, data: _Data) -> _Data:
-        """Mask every text in dictionaries, lists and tuples. Keys are left as they are."""
-        texts: dict[str, str] = {}
-        map_texts(data, lambda text: texts.setdefault(text, text))
-        masked = dict(zip(texts, self.mask_together(list(texts)).texts, strict=True))
-        return map_texts(data, masked.__getitem__)
+        """A copy of dataclasses or JSON-like data, with every text but the keys masked."""
+        texts = list(dict.fromkeys(texts_in(data)))
+        masked = dict(zip(texts, self.mask_together(texts).texts, strict=True))
+        is_clean = all(text == hidden for text, hidden in masked.items())
+        return data if is_clean else map_texts(data, masked.__getitem__)
 
     def mask_together(self, texts: Sequence[str]) -> Masked:
-        # Searching one long text is much quicker than searching many short ones.
-        whole = "\n\0\n".join(texts)
-        taken = set(PLACEHOLDER.findall(whole))
-        numbered = (f"<secret-{number}>" for number in range(1, len(whole) + 2))
-        unused = (placeholder for placeholder in numbered if placeholder not in taken)
+        taken = {placeholder for text in texts for placeholder in PLACEHOLDER.findall(text)}
+        unused = (name for number in count(1) if (name := f"<secret-{number}>") not in taken)
         placeholders: dict[str, str] = {}
+        results = []
+        found = self.find_in_each(texts, self._local.loaded().distinctive)
+        for text, spans in zip(texts, found, strict=True):
+            pieces, done = [], 0
+            for start, end in spans:
+                if (value := text[start:end]) not in placeholders:
+                    placeholders[value] = next(unused)
+                pieces += [text[done:start], placeholders[value]]
+                done = end
+            results.append("".join([*pieces, text[done:]]))
+        return Masked(results, {name: value for value, name in placeholders.items()})
 
-        def placeholder_of(value: str) -> str:
-            if value not in placeholders:
-                placeholders[value] = next(unused)
-            return placeholders[value]
-
-        masked = self.replace(texts, placeholder_of, also=_in_environment())
-        return Masked(masked, {placeholder: v for v, placeholder in placeholders.items()})
-
-    def replace(
-        self, texts: Sequence[str], placeholder_of: Callable[[str], str], also: Iterable[str] = ()
-    ) -> list[str]:
-        """The texts with each secret replaced, and each of the values in `also`."""
-        whole = "\n\0\n".join(texts)
-        spans = self.find(whole, also)[::-1]
-        results, start = [], 0
-        for text in texts:
-            pieces, end = [], start + len(text)
-            while spans and spans[-1][0] < end:
-                first, last = spans.pop()
-                if start <= first and last <= end:
-                    pieces += [whole[start:first], placeholder_of(whole[first:last])]
-                    start = last
-            results.append("".join([*pieces, whole[start:end]]))
-            start = end + len("\n\0\n")
-        return results
+    def find_in_each(self, texts: Sequence[str], also: Iterable[str] = ()) -> list[list[Span]]:
+        """As `find`. A value that one text shows to be a secret is found in the others too."""
+        starts = list(accumulate((len(text) + len(SEPARATOR) for text in texts), initial=0))
+        found: list[list[Span]] = [[] for _ in texts]
+        for start, end in self.find(SEPARATOR.join(texts), also) if texts else ():
+            number = bisect_right(starts, start) - 1
+            if end - starts[number] <= len(texts[number]):
+                found[number].append((start - starts[number], end - starts[number]))
+        return found
 
     def find(self, text: str, also: Iterable[str] = ()) -> list[Span]:
-        """Where the secrets of a text are, in order, with none inside another."""
-        known = self._known()
+        """Where the secrets of a text are, in order. The values in `also` count as secrets."""
+        known = self._known.loaded()
         named = [
             (start, end)
             for start, end in _named(text, known.signatures)
@@ -137,33 +156,36 @@ class Masker:
         )
         return _merged(spans, [found.span() for found in PLACEHOLDER.finditer(text)])
 
-    def _known(self) -> _Known:
-        with self._lock:
-            if self._found is None:
-                texts = list(self._sources())
-                signatures = signatures_in(texts)
-                values = {
-                    spelling
-                    for text in texts
-                    for start, end in (*by_format(text), *_named(text, signatures))
-                    for spelling in _spellings(text[start:end])
-                }
-                distinctive = frozenset(filter(is_distinctive, values))
-                self._found = _Known(signatures, distinctive, frozenset(values - distinctive))
-            return self._found
-
 
 def map_texts(data: _Data, change: Callable[[str], str]) -> _Data:
-    """A copy of JSON-like data, with each text but the keys changed."""
+    """A copy of dataclasses and JSON-like data, with each text but the keys changed."""
     result: Any = data
     if isinstance(data, str):
         result = change(data)
     elif isinstance(data, dict):
         result = {key: map_texts(value, change) for key, value in data.items()}
-    elif isinstance(data, list | tuple):
+    elif isinstance(data, list):
         result = [map_texts(item, change) for item in data]
-        result = tuple(result) if isinstance(data, tuple) else result
+    elif isinstance(data, tuple):
+        result = getattr(data, "_make", tuple)(map_texts(item, change) for item in data)
+    elif is_dataclass(data) and not isinstance(data, type):
+        result = replace(data, **map_texts(_fields_of(data), change))
     return cast(_Data, result)
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record) if field.init}
+
+
+def texts_in(data: object) -> Iterator[str]:
+    """Each text but the keys of dataclasses and JSON-like data."""
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list | tuple):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from texts_in(item)
+    elif is_dataclass(data) and not isinstance(data, type):
+        yield from texts_in(_fields_of(data))
 
 
 def _named(text: str, signatures: Signatures) -> Iterator[Span]:
@@ -172,16 +194,16 @@ def _named(text: str, signatures: Signatures) -> Iterator[Span]:
     yield from in_addresses(text)
 
 
-def _spellings(written: str) -> set[str]:
+def spellings(written: str) -> list[str]:
     """A value as its literal spells it, and as a test's output would."""
-    return {written, re.sub(r"""\\([\\"'])""", r"\1", written)}
+    return list(dict.fromkeys([written, re.sub(r"""\\([\\"'])""", r"\1", written)]))
 
 
-def _in_environment() -> Iterator[str]:
+def _environment() -> Iterator[str]:
     """A failing test may print the password that it was given through a variable."""
     for name, value in os.environ.items():
         if sign_of(name) > Sign.WEAK and could_be_secret(value, Sign.WEAK):
-            yield value
+            yield f"password = {value!r}"
 
 
 def _occurrences(text: str, value: str) -> Iterator[Span]:

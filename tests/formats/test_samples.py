@@ -71,7 +71,7 @@ def test_no_sample_was_edited_or_lost():
 
 
 def test_knowledge_base(cli):
-    exported = text_of("export.jsonl").replace("/project", Path.cwd().as_posix())
+    exported = text_of("export.jsonl").replace("/project/", "").replace("/project", ".")
     assert_holds(lines(cli("kb", "export").out), lines(exported))
     kb = KnowledgeBase.open()
     assert kb.embedder.name == "sentence-transformers/all-MiniLM-L6-v2"

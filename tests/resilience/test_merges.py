@@ -52,6 +52,34 @@ def test_one_removes_a_source_beside_the_one_that_the_other_adds(merge, cli):
     assert settled(cli) == sorted([*CODE, "Import ua", "Import ub", "Mine ub"])
 
 
+@pytest.mark.parametrize("removal", [["ua.csv"], ["--step", "Import ua"]])
+def test_a_removed_pair_stays_removed_until_it_is_added_again(merge, cli, removal):
+    def beside():
+        Path("ub.csv").write_text("step,code\nImport ub,ub()\n")
+        return cli("kb", "add", "ub.csv")
+
+    adding(cli, "ua")()
+    cli("kb", "remove", "ua")
+    assert not merge(lambda: cli("kb", "remove", *removal), beside)
+    assert "Import ua" in Path(".stepsmith/pairs.jsonl").read_text()
+    assert "Import ua" not in steps(cli) and cli("kb", "sync", "--check").code == 1
+    assert settled(cli) == sorted([*CODE, "Import ub"])
+    assert "Import ua" not in Path(".stepsmith/pairs.jsonl").read_text()
+    cli("kb", "add", "ua.csv")
+    assert settled(cli) == sorted([*CODE, "Import ua", "Import ub"])
+
+
+def test_a_removed_lesson_stays_removed(merge, cli):
+    def learning(name):
+        write_test(f"elsewhere/test_{name}.py", f"Learn {name}")
+        return cli("kb", "learn", f"elsewhere/test_{name}.py")
+
+    learning("a")
+    merge(lambda: cli("kb", "remove", "elsewhere/test_a.py"), lambda: learning("b"))
+    assert "Learn a" in Path(".stepsmith/pairs.jsonl").read_text()
+    assert settled(cli) == sorted([*CODE, "Learn b"])
+
+
 def test_one_removes_a_file_that_the_other_changes(merge, cli):
     def change():
         write_test("tests/test_empty.py", "Drain the tank", "Rest")

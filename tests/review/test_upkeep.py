@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from stepsmith.generation.job import generate
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.learning import learn
+from stepsmith.kb.rows import Row
 from stepsmith.kb.syncing import sync
 from tests.review.suites import Project, write_suite
 
@@ -140,7 +142,7 @@ def test_sync_mends_a_git_conflict(tmp_path, cli):
     pairs, manifest = kb.path / "pairs.jsonl", kb.path / "kb.json"
     first, *rest = pairs.read_text().splitlines()
     ours, base, theirs = (json.dumps({"step": word, "code": f"{word}()"}) for word in "abc")
-    stale = first.replace("bench.open", "bench.unlock")
+    stale = Row.of(replace(kb.pairs[0], code='bench.unlock("inlet")'), pairs).line.decode()
     conflict = [
         "<<<<<<< HEAD",
         first,
