@@ -135,8 +135,7 @@ def _is_contention(error: OSError) -> bool:
 def ignored_folder(path: Path) -> Path:
     """Make a folder for rebuildable files, which git ignores by itself."""
     with suppress(OSError):
-        # The user may have named a folder of their own, whose rules must stay.
-        if (path / ".gitignore").read_bytes().strip(b"\0 \r\n"):
+        if b"*" in (path / ".gitignore").read_bytes().splitlines():
             return path
     write_atomic(path / ".gitignore", _IGNORE_ALL)
     return path

@@ -36,6 +36,7 @@ def project(isolated, monkeypatch):
         ("cat cat.toml --out mine.json", "mine.json"),
         ("cat cat.toml --report notes", "notes/categories.csv"),
         ("cat cat.toml --report notes", "notes/report.json"),
+        ("cat cat.toml --cache .", ".gitignore"),
         (f"{MATRIX} --out mine.json", "mine.json"),
         (f"{SELECT} --out mine.json", "mine.json"),
         (f"{SELECT} --out suite.json", "suite.args"),

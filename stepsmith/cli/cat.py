@@ -13,7 +13,7 @@ from stepsmith.cat.results import Method
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
 from stepsmith.errors import import_extra
-from stepsmith.outputs import Output, check_outputs
+from stepsmith.outputs import Kind, Output, check_outputs, marked_by
 from stepsmith.settings import load_settings
 
 
@@ -82,6 +82,9 @@ def cat(
     )
     outputs = Output(out, "--out", HANDOFF), Output(report, "--report", REPORT)
     check_outputs(*outputs, inputs=[config_file, taxonomy], force=force)
+    if cache:
+        ignoring = Kind("the one that ignores a cache", marked_by(rb"(?m)^\*\r?$"))
+        check_outputs(Output(cache / ".gitignore", "--cache", ignoring), force=force)
     if report:
         import_extra("matplotlib", "plots")
     # What the user's own functions print must not land among the results.
