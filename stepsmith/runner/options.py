@@ -36,6 +36,8 @@ class RunOptions:
     import_roots: tuple[str, ...] = ()
     """Folders of the project that come first on the import path. `src` always does."""
     pytest_args: tuple[str, ...] = ()
+    fenced: str = ""
+    """Tests in files whose names begin with this may not change a file outside the copy."""
 
     def __post_init__(self) -> None:
         if not self.timeout > 0:
@@ -68,6 +70,8 @@ class RunOptions:
             kept["BOTO_CONFIG"], kept["AWS_EC2_METADATA_DISABLED"] = os.devnull, "true"
         if not matches("HF_TOKEN", self.pass_env):
             kept.setdefault("HF_TOKEN_PATH", os.devnull)  # Where `hf auth login` leaves it.
+        if self.fenced:
+            kept["STEPSMITH_FENCED_TESTS"] = self.fenced
         kept.setdefault("PYTHONHASHSEED", "0")
         kept["PATH"] = os.pathsep.join(
             [str(Path(self.interpreter()).parent), kept.get("PATH", os.defpath)]

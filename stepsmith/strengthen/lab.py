@@ -23,6 +23,8 @@ from stepsmith.strengthen.subject import Subject
 
 Status = Literal["passes", "fails", "broken", "hangs", "flaky", "skipped", "vacuous"]
 
+_FILE_PREFIX = "test_candidate_"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
@@ -57,6 +59,7 @@ class Lab:
         self.seconds = 0.0
         self._on_import = {line for line, end in on_import if not end}
         self._progress = progress
+        self._options = replace(site.options, fenced=_FILE_PREFIX)
 
     def run(self, tests: Iterable[Candidate]) -> None:
         """Fills `outcomes`: once with the others under coverage, and once alone."""
@@ -71,7 +74,7 @@ class Lab:
             cases = {case.id: case for path in ended for case in results[path].tests}
             usual = {id_: case.seconds for id_, case in cases.items()}
             paths = list(dict.fromkeys(map(_file_of, cases)))
-            with closing(Rerunner(copy, paths, self.site.options, usual_seconds=usual)) as forks:
+            with closing(Rerunner(copy, paths, self._options, usual_seconds=usual)) as forks:
                 swayed = {
                     _file_of(id_)
                     for id_, case in cases.items()
@@ -123,7 +126,7 @@ class Lab:
         files = {self._path(test.key): test.text for test in tests}
         files |= {self._path(test.key, "_bare"): disarmed(test) for test in tests}
         with self.site.holding(files) as copy:
-            run = run_pytest(copy, list(files)[::-1], reseeded(self.site.options, 1))
+            run = run_pytest(copy, list(files)[::-1], reseeded(self._options, 1))
             copy.restore()
             results = _by_file(files, run)
             steady = [
@@ -151,7 +154,7 @@ class Lab:
         mutants = [*subject.controls, *subject.mutants.values(), *subject.stubs] if tests else []
         kills: dict[str, set[str]] = defaultdict(set)
         asserting: set[str] = set()
-        rig = Rig(paths=paths, options=self.site.options, usual_seconds=usual)
+        rig = Rig(paths=paths, options=self._options, usual_seconds=usual)
         with closing(Bench(copy, rig)) as bench:
             for done, mutant in enumerate(mutants):
                 self._progress("Trying mutants", done, len(mutants))
@@ -181,7 +184,7 @@ class Lab:
     def _each(self, copy: Workspace, paths: list[str], *, cover: bool) -> dict[str, Run]:
         self._progress("Running candidates", 0, len(paths))
         traced = [self.subject.file, *paths] if cover else []
-        run = run_pytest(copy, paths, self.site.options, cover=traced)
+        run = run_pytest(copy, paths, self._options, cover=traced)
         copy.restore()
         results = _by_file(paths, run)
         lost = [p for p in paths if not (results[p].tests or results[p].collection_errors)]
@@ -205,7 +208,7 @@ class Lab:
         return replace(_unpassed(case, path), goals=goals)
 
     def _path(self, key: str, ending: str = "") -> str:
-        return self.site.path(f"test_candidate_{key}{ending}.py")
+        return self.site.path(f"{_FILE_PREFIX}{key}{ending}.py")
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -222,6 +225,8 @@ def _unpassed(case: CaseResult, path: str) -> Outcome:
         status = "hangs"
     elif case.outcome in ("skipped", "xfailed", "xpassed"):
         status = "skipped"
+    elif failure.exception == "OutsideTheCopy":
+        status = "broken"
     elif failure.exception in ("AssertionError", "Failed") or in_project:
         status = "fails"
     return Outcome(status=status, detail=_detail(failure))

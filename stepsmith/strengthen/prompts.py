@@ -39,7 +39,7 @@ class Prompt:
 
     def code(self, reply: Reply) -> str:
         if not self.entry:
-            return extract_code(reply)
+            return extract_code(reply) if reply.finish == "stop" else ""
         lines = (self.opening + reply.text).split("\n")
         if reply.finish != "stop":
             # Even where it parses, a line that was cut off may say something else.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.llm.servers import BedrockServer
+from tests.llm.servers import BedrockServer, Failure, OpenAIServer, chat_completion
 from tests.runner.projects import write_project
 
 WRITTEN = Path("tests/test_prices_strengthened.py")
@@ -267,3 +267,47 @@ def test_a_real_small_model_s_tests_are_read_and_run(shop, cli, monkeypatch):
     (module,) = found["modules"]
     tests = module["kept"] + module["possible_bugs"] + module["rejected"]
     assert any(test["measured"] and 0 < test["uncertainty"] < 1 for test in tests)
+
+
+def test_a_server_that_forbids_log_probabilities_is_asked_without_them(shop, cli, monkeypatch):
+    def answer(body):
+        if body.get("logprobs"):
+            return Failure(403, "This key may not request logprobs")
+        return chat_completion(f"```python\n{ONE}", finish="length")
+
+    with OpenAIServer(answer) as server:
+        server.use(monkeypatch)
+        flags = ("--tests", "tests", "--model", "openai:m", "--rounds", 0, "--sample", 1)
+        outcome = cli("strengthen", "src/shop/prices.py", *flags)
+    # The replies were cut off, so not even a test that parses is taken from them.
+    assert (outcome.code, "no reply held" in outcome.err, WRITTEN.exists()) == (1, True, False)
+
+
+def test_a_test_cannot_harm_a_file_outside_the_project(strengthen, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("STEPSMITH_REPAIRS", "0")
+    precious = tmp_path_factory.mktemp("home") / "thesis.txt"
+    precious.write_text("years of work")
+    reply = f"""
+        import contextlib, os, pathlib, shutil, tempfile
+        PATH = pathlib.Path({str(precious)!r})
+
+        def test_write():
+            PATH.write_text("")
+            assert total(1) == 5
+        def test_tree():
+            shutil.rmtree(PATH.parent, ignore_errors=True)
+            assert total(2) == 10
+        def test_swallowed():
+            with contextlib.suppress(BaseException):
+                os.remove(PATH)
+            assert total(3) == 15
+        def test_own_files(tmp_path):
+            with tempfile.TemporaryDirectory() as folder, tempfile.NamedTemporaryFile():
+                for place in (pathlib.Path(folder), tmp_path, tmp_path):
+                    (place / "a").write_text(PATH.read_text())
+            assert total(10) == 20
+    """
+    outcome = strengthen({FIRST: reply}, "--rounds", 0, "--sample", 2, "--json")
+    assert precious.read_text() == "years of work"
+    broken = dict.fromkeys(["test_write", "test_tree", "test_swallowed"], "broken")
+    assert verdicts(outcome.json["modules"][0]) == broken | {"test_own_files": "kept"}

@@ -36,6 +36,7 @@ def main() -> None:
         cure = f"Install {needed} there, or name the project's interpreter with --python."
         channel.send("unusable", message=f"{sys.executable} cannot run {needed} ({error}). {cure}")
         return
+    from .fence import fences
     from .probe import Probe
 
     if setup["mode"] == "imported":
@@ -50,7 +51,7 @@ def main() -> None:
         *setup["arguments"],
     ]
     sys.argv = ["pytest", *arguments]
-    code = int(pytest.main(arguments, plugins=[probe]))
+    code = int(pytest.main(arguments, plugins=[probe, *fences(root, Path(setup["basetemp"]))]))
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError):
             stream.flush()

@@ -1,0 +1,81 @@
+"""Stops a model's test before it replaces or deletes a file that lies outside the copy."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+VARIABLE = "STEPSMITH_FENCED_TESTS"
+"""It holds the beginning of the names of the files whose tests are watched."""
+
+# For each event, the places of a path that it harms and of the folder that the path starts from.
+_HARMS = {
+    "os.remove": ((0, 1),),
+    "os.rmdir": ((0, 1),),
+    "os.rename": ((0, 2), (1, 3)),
+    "os.truncate": ((0, None),),
+    "os.chmod": ((0, 2),),
+    "shutil.rmtree": ((0, 1),),
+}
+
+
+class OutsideTheCopy(BaseException):
+    """Not an Exception, so that the code under test does not catch it."""
+
+
+class Fence:
+    def __init__(self, prefix: str, allowed: list[Path]) -> None:
+        self._prefix = prefix
+        self._allowed = {Path(os.path.realpath(path)) for path in allowed}
+        self._stopped: OutsideTheCopy | None = None
+        sys.addaudithook(self._audit)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, Any, None]:
+        """A test that swallows the error must fail too: in the user's runs nothing stops it."""
+        self._stopped = None
+        outcome = yield
+        if self._stopped and outcome.excinfo is None:
+            raise self._stopped
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            # tempfile opens a folder in order to make a file in it.
+            is_harmless = arguments[2] & (os.O_APPEND | os.O_EXCL) or os.path.isdir(arguments[0])  # noqa: PTH112
+            self._check(arguments[0], harms=not is_harmless)
+        elif event == "os.mkdir":
+            self._check(arguments[0], harms=False)
+        for place, start in _HARMS.get(event, ()):
+            # Python itself goes by a folder's number only inside an rmtree that was let through.
+            if start is None or start >= len(arguments) or arguments[start] in (None, -1):
+                self._check(arguments[place])
+
+    def _check(self, name: Any, *, harms: bool = True) -> None:
+        if isinstance(name, int):
+            return
+        path = Path(os.path.realpath(os.fsdecode(name)))
+        if "__pycache__" in path.parts or not self._allowed.isdisjoint((path, *path.parents)):
+            return
+        if not path.exists():
+            self._allowed.add(path)  # A test may clear away what it has made.
+        elif harms and (path.is_file() or path.is_dir()) and self._is_watched():
+            self._stopped = OutsideTheCopy(
+                f"it would change {os.fsdecode(name)}, outside the project. Use tmp_path."
+            )
+            raise self._stopped
+
+    def _is_watched(self) -> bool:
+        files = (Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(None))
+        return any(file.name.startswith(self._prefix) for file in files)
+
+
+def fences(*allowed: Path) -> list[Fence]:
+    """The plugin, if it was asked for."""
+    prefix = os.environ.get(VARIABLE)
+    return [Fence(prefix, list(allowed))] if prefix else []
