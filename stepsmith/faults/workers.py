@@ -9,6 +9,7 @@ from pathlib import Path
 
 from stepsmith.cluster import Cluster, Parcel, Site, UnfitError, connect
 from stepsmith.errors import InputError
+from stepsmith.faults.private_files import private_files
 from stepsmith.faults.project import Layout
 from stepsmith.faults.survey import Survey
 from stepsmith.faults.trials import Rig, Trial, Verdict, open_bench
@@ -114,7 +115,17 @@ class OnCluster:
 @contextmanager
 def on_cluster(scheduler: str, master: Workspace, jobs: int | None) -> Iterator[OnCluster]:
     with connect(scheduler) as cluster, Parcel() as parcel:
-        for name, path in master.contents():
+        contents = dict(master.contents())
+        files = (name for name, path in contents.items() if path.is_symlink() or path.is_file())
+        if private := private_files(master.origin, files):
+            log.warning(
+                "not sent to the workers, as git does not track them and they may hold secrets: "
+                "%s. Give the workers such values as variables.",
+                ", ".join(sorted(private)),
+            )
+        for name, path in contents.items():
+            if name in private:
+                continue
             if not path.is_symlink():
                 parcel.add(name, path)
             elif (goal := path.readlink()).is_relative_to(master.root):

@@ -4,6 +4,7 @@ import _thread
 import json
 import os
 import shutil
+import subprocess
 import time
 import zlib
 from contextlib import suppress
@@ -66,6 +67,27 @@ def test_the_kill_matrix_is_the_same(machines, cli, tmp_path, monkeypatch):
     refused = cli(*command, out, "--scheduler", machines.address, "--python", "/no/env")
     assert refused.code == 2
     assert "--python is a path on the workers" in refused.err
+
+
+def test_untracked_credentials_stay_with_the_client(machines, cli, monkeypatch):
+    seen = """
+        from pathlib import Path
+        from tiny import ONE
+
+        def test_files():
+            assert sorted(path.name for path in Path("keys").iterdir()) == ["fixture.pem"]
+            assert not Path(".env").exists()
+    """
+    files = dict.fromkeys([".env", "keys/mine.pem", "keys/fixture.pem"], "hush")
+    write_project(Path(), files | {"tiny.py": "ONE = 1\n", "tests/test_files.py": seen})
+    subprocess.run(["git", "init", "-q"], check=True)
+    subprocess.run(["git", "add", "keys/fixture.pem"], check=True)
+    monkeypatch.setenv(NO_PLUGINS, "1")
+    machines.add(1)
+    flags = ("--source", "tiny.py", "--tests", "tests", "--sample", 1)
+    outcome = cli("faults", "run", *flags, "--scheduler", machines.address)
+    assert outcome.code == 0
+    assert ".env, keys/mine.pem." in outcome.err
 
 
 @pytest.fixture
