@@ -101,7 +101,7 @@ def hashes_of_tests(
 
     options = survey.options
     common = digest(
-        survey.run.environment,
+        (*survey.run.environment, *sorted(survey.variables.items())),
         (options.timeout, options.memory_mb, options.pytest_args),
         {name: hashes[name] for name in hashes if name not in own_files},
         functions.around,

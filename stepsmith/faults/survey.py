@@ -1,12 +1,15 @@
 """Runs the unchanged suite, to learn which tests can be trusted and what each one reaches."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from stepsmith.errors import InputError
 from stepsmith.faults.project import Layout, check_imports, describe
 from stepsmith.faults.syntax import SourceFile
+from stepsmith.files import digest
 from stepsmith.pycode import Function
 from stepsmith.records import Progress, no_progress
 from stepsmith.runner import CaseResult, FileCoverage, Run, RunOptions, Workspace, run_pytest
@@ -49,6 +52,8 @@ class Survey:
         progress("Checking the suite", 0, 3)
         self.run = run(None, layout.source)
         check_imports(copy.root, files, self.run)
+        self.variables = _variables_named_in(copy.root, self.run.files_read, self.options)
+        """A hash of each environment variable that may decide what the tests do."""
         passing = self._passing()
         progress("Checking the suite", 1, 3)
         # Backwards, another test is the first to fill each cache and set up each shared fixture.
@@ -153,6 +158,17 @@ class Survey:
             "no test passes reliably on the unchanged code, so none can kill a mutant. "
             f"Mend the suite first. {example.id} is {example.reason}: {example.detail}"
         )
+
+
+def _variables_named_in(root: Path, files: Iterable[str], options: RunOptions) -> dict[str, str]:
+    """Most variables differ from shell to shell, so only those that the code quotes count."""
+    code = (
+        (root / file).read_bytes()
+        for file in files
+        if file.endswith(".py") and (root / file).is_file()
+    )
+    quoted = {name.decode() for text in code for name in re.findall(rb"""["'](\w+)["']""", text)}
+    return {name: digest(value) for name, value in options.environment().items() if name in quoted}
 
 
 def _caches(mentions: frozenset[str], function: Function) -> bool:

@@ -283,3 +283,21 @@ def test_force_replaces_a_damaged_matrix(cli, shop):
     edit("matrix.json", '"killed"', '"survived"')
     assert cli(*RUN).code == 2
     assert cli(*RUN, "--force", "--sample", "1").code == 0
+
+
+def test_a_variable_that_the_tests_read_makes_their_results_stale(cli, monkeypatch):
+    suite = """
+        import os
+        from shop import size
+
+        def test_size():
+            assert size() == 3 or os.environ["LENIENT"] == "yes"
+    """
+    files = {"src/shop/__init__.py": "def size():\n    return 3\n", "tests/test_size.py": suite}
+    write_project(Path(), files | {"pytest.ini": "[pytest]\npythonpath = src\n"})
+    monkeypatch.setenv("LENIENT", "yes")
+    assert cli(*RUN).json["killed"] == 0
+    monkeypatch.setenv("LENIENT", "no")
+    assert cli(*RUN).json["survived"] == 0
+    monkeypatch.setenv("UNRELATED", "1")
+    assert cli(*RUN).json["tried"] == 0
