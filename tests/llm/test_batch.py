@@ -118,3 +118,20 @@ def test_bad_settings(opened):
     Path("file").touch()
     with pytest.raises(InputError, match="Name a folder"):
         opened("batch:file")
+
+
+def test_rejected_fields_do_not_come_back_when_the_responses_are_overwritten(opened):
+    def run(_):
+        opened("batch:job", batch_model="big").complete([ask("a", logprobs=True)])
+
+    for field in ("temperature", "logprobs"):
+        RESPONSES.write_text(output(start(run, "")["a"], error=f"'{field}' is not supported"))
+    assert not {"temperature", "logprobs", "top_logprobs"} & set(start(run, "")["a"]["body"])
+
+
+@pytest.mark.parametrize("damage", [b"", b"[]", b'{"format": 1, "pending": 3}', b"\xff\xfe{"])
+def test_a_damaged_memory_loses_no_answer(run, damage):
+    first = start(run, "ab")
+    Path("job/stepsmith-rounds.json").write_bytes(damage)
+    RESPONSES.write_text(output(first["a"], "A"))
+    assert start(run, "ab") == {"b": first["b"]}
