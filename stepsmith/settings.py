@@ -27,6 +27,8 @@ class Settings:
     model: str = DEFAULT_MODEL
     models: Path | None = None
     """A folder that `stepsmith models save` wrote. With it, nothing is downloaded."""
+    proofs: Path | None = None
+    """Where `prove` keeps its runs and verdicts. None means the user's cache folder."""
     recipe: str = "full"
     k: int = 5
     threshold: float = 0.0
@@ -57,7 +59,10 @@ _RANGES = {
     "timeout": (0.001, math.inf),
     "retries": (0, 100),
 }
-_KINDS: dict[str, Any] = {field.name: field.type for field in fields(Settings)} | {"models": Path}
+_KINDS: dict[str, Any] = {field.name: field.type for field in fields(Settings)} | {
+    "models": Path,
+    "proofs": Path,
+}
 _KIND_NAMES = {int: "a whole number", float: "a number", str: "text", Path: "a path"}
 
 

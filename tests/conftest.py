@@ -27,7 +27,7 @@ def downloaded_embedder():
 
 
 @pytest.fixture(autouse=True)
-def isolated(monkeypatch, tmp_path):
+def isolated(monkeypatch, tmp_path, tmp_path_factory):
     """Every test runs in its own folder, with none of the user's keys or settings."""
     for name in list(os.environ):
         if name.startswith(("STEPSMITH_", "AWS_", "OPENAI_")):
@@ -35,6 +35,7 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "no-aws-config"))
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "no-aws-credentials"))
+    monkeypatch.setenv("STEPSMITH_PROOFS", str(tmp_path_factory.getbasetemp() / "proofs"))
     monkeypatch.chdir(tmp_path)
 
 

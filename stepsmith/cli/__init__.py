@@ -20,6 +20,7 @@ _COMMAND_MODULES = (
     "settle",
     "generate",
     "check",
+    "prove",
     "evaluate",
     "cat",
     "faults",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 Outcome = Literal[
     "passed", "failed", "error", "skipped", "xfailed", "xpassed", "timeout", "memory", "crashed"
@@ -54,6 +54,8 @@ class CaseResult:
     coverage: Coverage = field(default_factory=dict)
     spawns: bool = False
     """It may have run Python in another process, unseen. Known only with coverage."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """What a `Rerunner`'s observer reported of it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +67,8 @@ class Run:
     """The limit that was reached outside any test."""
     missing: tuple[str, ...] = ()
     """Asked for by id, and not collected."""
+    collected: tuple[str, ...] = ()
+    """The id of every test, if none was asked for."""
     import_coverage: Coverage = field(default_factory=dict)
     """What ran outside any test. This and the next three are known only with coverage."""
     files_read: frozenset[str] = frozenset()

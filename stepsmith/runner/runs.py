@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from stepsmith.runner.options import RunOptions
@@ -78,6 +79,9 @@ class Rerunner:
     Each run is a fork of a process that has collected the tests, with the changed functions
     swapped in. Where that would differ from a fresh start, it is a fork of a process that has only
     imported pytest, or else a new process.
+
+    `observer` is the folder of a package that is loaded beside the tests. Its `install()` returns
+    an object whose `begin(order)` is called before each test, and whose `end()` gives its `notes`.
     """
 
     def __init__(
@@ -88,7 +92,9 @@ class Rerunner:
         *,
         usual_seconds: Mapping[str, float],
         fork: bool = True,
+        observer: Path | None = None,
     ) -> None:
+        self._observer = observer
         self._workspace, self._paths, self._options = workspace, paths, options
         self._usual = dict(usual_seconds)
         # Any test may be the one that pays for a shared fixture.
@@ -102,11 +108,17 @@ class Rerunner:
         change: tuple[str, bytes] | None = None,
         *,
         reimport: bool = False,
+        order: Mapping[str, Any] | None = None,
+        seconds: float | None = None,
     ) -> Run:
-        """`change` is a file and its content. Set `reimport` if the change runs on import."""
+        """`change` is a file and its content. Set `reimport` if the change runs on import.
+
+        `order` is for the observer. `seconds` replaces each test's usual time limit.
+        """
 
         def attempt(left: Sequence[str] | None, hung: bool) -> Session:
-            request = {"only": left, "changed": change and change[0], "hung": hung}
+            request: dict[str, Any] = {"only": left, "changed": change and change[0], "hung": hung}
+            request |= {"order": order, "seconds": seconds}
             for mode in [*self._modes, "once"]:
                 if reimport and mode == "collected":
                     continue
@@ -125,6 +137,8 @@ class Rerunner:
         self, mode: str, request: Mapping[str, Any], change: tuple[str, bytes] | None
     ) -> Session:
         def seconds_for(test: str, hung: bool) -> float:
+            if request["seconds"] is not None:
+                return float(request["seconds"])
             hung = hung or request["hung"]
             usual = self._usual.get(test, self._options.timeout)
             slack = _WALL_SLACK[hung] + self._shared_seconds
@@ -161,6 +175,7 @@ class Rerunner:
         setup = {
             "mode": mode,
             "brief": True,
+            "observer": self._observer and str(self._observer),
             "cpu_limits": {test: _SLOWDOWN * usual for test, usual in self._usual.items()},
             "cpu_slack": (_CPU_SLACK[0] + self._shared_seconds, _CPU_SLACK[1]),
             **request,

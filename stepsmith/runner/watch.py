@@ -55,7 +55,7 @@ def watch(child: Child, options: RunOptions, seconds_for: Callable[[str, bool], 
             current, started, allowed = "", time.monotonic(), options.timeout
         elif kind == "planned":
             session.planned = event["tests"]
-            session.run = Run(missing=tuple(event["missing"]))
+            session.run = Run(missing=tuple(event["missing"]), collected=tuple(event["collected"]))
         elif kind == "error":
             errors.append(_failure(event))
         elif kind == "forked":
@@ -129,6 +129,7 @@ def _result(test: str, event: Event) -> CaseResult:
         failure=_failure(event["failure"]) if "failure" in event else None,
         markers=tuple(event.get("markers", ())),
         spawns=event.get("spawns", False),
+        notes=event.get("notes", {}),
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import signal
 import sys
@@ -39,12 +40,13 @@ def main() -> None:
     from .fence import fences
     from .probe import Probe
 
+    observer = _load_observer(Path(setup["observer"])) if setup.get("observer") else None
     if setup["mode"] == "imported":
         if any(_is_under(module, root) for module in list(sys.modules.values())):
             return  # pytest itself uses the project, so a fork would not import it afresh.
         _import_pytest_plugins()
         setup.update(serve(channel, after_fork=_die_with_parent))
-    probe = Probe(channel, setup, measurement, _die_with_parent)
+    probe = Probe(channel, setup, measurement, observer, _die_with_parent)
     arguments = [
         *("--rootdir", str(root), "--basetemp", setup["basetemp"]),
         *("--continue-on-collection-errors", "--maxfail=0", "--color=no"),
@@ -59,6 +61,14 @@ def main() -> None:
     if setup["mode"] == "once" and os.getpid() == channel.owner:
         channel.receive()  # Stay, so that whatever the tests left running can be found and ended.
     os._exit(0)
+
+
+def _load_observer(folder: Path) -> Any:
+    spec = importlib.util.spec_from_file_location("_stepsmith_observer", folder / "__init__.py")
+    assert spec and spec.loader
+    package = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(package)
+    return package.install()
 
 
 def _is_under(module: Any, root: Path) -> bool:

@@ -37,8 +37,10 @@ class Probe:
         channel: Channel,
         setup: dict[str, Any],
         measurement: Measurement | None,
+        observer: Any,
         after_fork: Callable[[], None],
     ) -> None:
+        self._observer = observer
         self._channel, self._setup, self._measurement = channel, setup, measurement
         self._after_fork = after_fork
         self._root = Path(setup["root"])
@@ -87,6 +89,7 @@ class Probe:
             "planned",
             tests=[test for test in wanted if test in by_id],
             missing=[test for test in wanted if test not in by_id],
+            collected=[] if wanted else list(by_id),
         )
 
     def _serve(self) -> None:
@@ -119,11 +122,15 @@ class Probe:
         self._subtest_passed = False
         if self._measurement:
             self._measurement.enter(item.nodeid)
+        if self._observer:
+            self._observer.begin(self._setup["order"])
         self._start_timer(item.nodeid)
         started = perf_counter()
         outcome = yield
         self._stop_timer()
         result = {**self._result, "seconds": perf_counter() - started}
+        if self._observer:
+            result["notes"] = self._observer.end()
         if self._measurement:
             result["spawns"] = self._measurement.leave()
         if not self._brief:

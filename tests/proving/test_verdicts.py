@@ -1,0 +1,139 @@
+"""The verdict on each way to write a check. One run of the prover serves all the rows."""
+
+import pytest
+
+from stepsmith.proving import prove
+from tests.proving.kiln_project import heating, make_project
+
+UNIT = "case = unittest.TestCase()\n"
+SOUND = [
+    "assert kiln.read() == 500",
+    "assert 499 < kiln.read() <= 500",
+    "assert kiln.read() != 20",
+    "assert kiln.is_hot()",
+    "assert kiln.listener is None",
+    "assert 'cooled' not in kiln.log[0]",
+    "assert 'cooled' not in kiln.log",
+    "assert 'cooled' not in set(kiln.log)",
+    "assert len(kiln.log) > 0",
+    "assert kiln.read() == pytest.approx(500, abs=1)",
+    "assert kiln.locked or kiln.is_hot()",
+    "assert not isinstance(kiln.read(), Kiln)",
+    "assert all(line.startswith('heated') for line in kiln.log)",
+    "assert not any('cooled' in line for line in kiln.log)",
+    "assert (now := kiln.read()) == 500 and now > 0",
+    "for line in kiln.log:\n    assert '500' in line",
+    "seen = False\nfor line in kiln.log:\n    if '500' in line:\n        seen = True\nassert seen",
+    "before = kiln.read()\nassert kiln.ping() is None\nassert kiln.read() == before",
+    "if kiln.locked:\n    assert kiln.read() == 500\nelse:\n    assert kiln.read() == 20",
+    "try:\n    assert kiln.read() == 500\nfinally:\n    kiln.heat(20)",
+    "try:\n    assert kiln.read() == 500\nexcept AssertionError:\n    print('no')\n    raise",
+    UNIT + "case.assertEqual(kiln.read(), 500, 'degrees')",
+    UNIT + "case.assertNotIn('cooled', kiln.log)",
+    UNIT + "case.assertAlmostEqual(kiln.read(), 500, delta=3)",
+    UNIT + "case.assertFalse(kiln.read() < 500)",
+    UNIT + "case.assertRaises(ValueError, kiln.heat, 901)",
+    "with pytest.raises(ValueError, match='hot'):\n    kiln.heat(901)",
+    "with pytest.warns(UserWarning):\n    warnings.warn('hot')",
+    "try:\n    kiln.heat(901)\n    pytest.fail('allowed')\nexcept ValueError:\n    pass",
+    "kiln.listener = mock.Mock()\nkiln.heat(5)\nkiln.listener.assert_called_once_with(5)",
+    "kiln.listener = mock.Mock()\nkiln.ping()\nkiln.listener.assert_not_called()",
+    "expect(kiln).to_have_text('heated to 500')",
+    "expect(kiln).to_be_visible()",
+    "if kiln.read() != 500:\n    pytest.fail('wrong')",
+    "if kiln.read() != 500:\n    raise RuntimeError('wrong')",
+    "if kiln.read() != 500:\n    report_error('wrong')",
+    "for _ in range(3):\n    if kiln.read() == 500:\n        break\nelse:\n    assert False",
+    "verify_equal(kiln.read(), 500)",
+    "verify_locked(kiln)",
+    "door_is_shut(kiln)",
+    "verify(kiln.read() == 500)",
+    "soft_equal(kiln.read(), 500)",
+]
+VACUOUS = {
+    "assert True": "reads nothing",
+    "wanted = 500\nassert wanted == 500": "reads nothing",
+    "assert kiln.read() == 500 or True": "any value",
+    "assert kiln.read() == 400 or 500": "any value",
+    "assert (kiln.read() == 500, 'degrees')": "any value",
+    "assert len(kiln.log) >= 0": "any value",
+    "assert kiln.locked or not kiln.locked": "itself",
+    "assert '' in kiln.log[0]": "any value",
+    "assert isinstance(kiln.read(), object)": "any value",
+    "assert kiln.read() == mock.ANY": "any value",
+    "assert kiln.is_hot": "any value",
+    "assert (line == 'no' for line in kiln.log)": "reads nothing",
+    "assert answer == answer": "itself",
+    "assert kiln.read() == kiln.read()": "itself",
+    "assert kiln.read() == pytest.approx(kiln.read())": "itself",
+    "wanted = kiln.read()\nassert kiln.read() == wanted": "itself",
+    "got = kiln.read()\nwanted = got\nassert got == wanted": "itself",
+    UNIT + "case.assertEqual(kiln.degrees, kiln.degrees)": "itself",
+    UNIT + "case.assertTrue(True)": "reads nothing",
+    "for line in kiln.log[1:]:\n    assert '500' in line": "never runs",
+    "assert all('500' in line for line in kiln.log[1:])": "nothing to go through",
+    "if kiln.read() < 0:\n    assert kiln.read() == 500": "never runs",
+    "return\nassert kiln.read() == 500": "never runs",
+    "try:\n    assert kiln.read() == 500\nexcept Exception:\n    pass": "still passes",
+    "try:\n    assert kiln.read() == 1\nexcept AssertionError:\n    pass": "fails already",
+    "with contextlib.suppress(AssertionError):\n    verify_equal(kiln.read(), 500)": "still passes",
+    "try:\n    kiln.heat(901)\n    assert False\nexcept Exception:\n    pass": "still passes",
+    "with pytest.raises(Exception):\n    kiln.haet(901)": "AttributeError",
+    "kiln.read() == 500": "throws the result away",
+    "kiln.is_hot()": "thrown away",
+    "degrees = kiln.read()": "no check",
+    "print(kiln.read())": "no check",
+    "pass": "no check",
+    "if kiln.read() != 500:\n    print('wrong')": "still passes",
+    "verify_equal(answer, answer)": "itself",
+    "verify_equal(500, 500)": "nothing of the program",
+    "verify(answer == answer)": "itself",
+    "verify_loosely(kiln.read(), 500)": "still passes",
+    "verify_sloppily(kiln, 500)": "itself",
+    "mock.Mock(unsafe=True).called_once_with(500)": "thrown away",
+}
+UNPROVEN = {
+    "assert kiln.locked\nassert kiln.read() == 500 or True": "one of its checks cannot fail",
+    "kiln.ping()": "nothing was found",
+    "assert early == 20": "reads `early`, taken before step 1",
+    "seen = early\nassert seen < 500": "reads `early`, taken before step 1",
+    # The failed assertion is swallowed, and the test breaks further on.
+    "try:\n    assert kiln.read() == 500\n    late = 1\nexcept Exception:\n    pass\nprint(late)": (
+        "another cause"
+    ),
+}
+CHECKS = [*SOUND, *VACUOUS, *UNPROVEN]
+
+
+@pytest.fixture(scope="module")
+def steps(tmp_path_factory):
+    root = tmp_path_factory.mktemp("kiln")
+    tests = (heating(n, check, before="early = kiln.read()") for n, check in enumerate(CHECKS))
+    path = make_project(root, "".join(tests))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STEPSMITH_PROOFS", str(tmp_path_factory.mktemp("proofs")))
+        proofs = prove([path])
+    return {check: proof.steps[0] for check, proof in zip(CHECKS, proofs, strict=True)}
+
+
+@pytest.mark.parametrize("check", SOUND)
+def test_a_sound_check_is_proven(steps, check):
+    assert (steps[check].verdict, steps[check].reason) == ("proven", "")
+    assert [each.kind for each in steps[check].evidence][:2] == ["ran", "expected"]
+
+
+@pytest.mark.parametrize("check", VACUOUS)
+def test_a_check_that_cannot_fail_is_vacuous(steps, check):
+    assert steps[check].verdict == "vacuous", steps[check].reason
+    assert VACUOUS[check] in steps[check].reason
+
+
+@pytest.mark.parametrize("check", UNPROVEN)
+def test_the_rest_is_unproven_with_the_reason(steps, check):
+    assert steps[check].verdict == "unproven", steps[check].reason
+    assert UNPROVEN[check] in steps[check].reason
+
+
+def test_the_evidence_names_the_change(steps):
+    detail = steps["assert kiln.read() == 500"].evidence[1].detail
+    assert detail == "With `500` changed to `501`, the test fails here."
