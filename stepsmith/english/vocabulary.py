@@ -77,6 +77,11 @@ VERIFYING = _words("verify verifies check checks confirm ensure assert validate 
 OBLIGING = _words("should must shall")
 CLEANING = _words("cleanup teardown")
 
+# Past participles that do not end in "ed", each with its verb.
+IRREGULAR_VERBS = {"made": "make", "written": "write", "sent": "send", "built": "build"} | {
+    verb: verb for verb in _words("set reset put shut open")
+}
+
 NEGATIONS = _words("not no never without cannot none nor neither nothing non except unless")
 
 # Words that fix the roles of what stands around them, as in "merge A into B".

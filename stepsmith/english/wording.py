@@ -41,6 +41,10 @@ _TOKEN = re.compile(
 _FRONTED = re.compile(
     r"""(?is)((?:in|on|from|at) (?:[^,"'`]|"[^"]*"){1,40}), ((?:(?! and )[^,;])*)"""
 )
+_PASSIVE = re.compile(
+    r"""(?i)((?:[^"']|"[^"]*"|'[^']*')+?) (?:is|are|has been|have been) (?:already )?"""
+    rf"([a-z]+ed|{'|'.join(vocab.IRREGULAR_VERBS)})\b(.*)"
+)
 FILE_NAME = re.compile(r"[\w./~-]*\w\.[A-Za-z]\w{0,4}")
 _PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _LONGEST_PHRASE = max(len(phrase.split()) for phrase in vocab.PHRASES)
@@ -288,6 +292,19 @@ def as_verification(expected: str) -> str:
     first, space, rest = text.partition(" ")
     is_sentence_case = first.isalpha() and first[1:] == first[1:].lower()
     return f"Verify that {first.lower() if is_sentence_case else first}{space}{rest}"
+
+
+def commands_for(state: str) -> list[str]:
+    """Steps that may bring a state about: "The door is closed" gives "Close the door"."""
+    if not (match := _PASSIVE.fullmatch(state.strip())):
+        return []
+    subject, participle, rest = match.groups()
+    bare = participle.lower().removesuffix("ed")
+    verbs = [bare, f"{bare}e", bare[:-1], f"{bare[:-1]}y"]
+    if participle.lower() in vocab.IRREGULAR_VERBS:
+        verbs = [vocab.IRREGULAR_VERBS[participle.lower()]]
+    subject = re.sub(r"^(The|An?) ", "the ", subject)
+    return [f"{verb.capitalize()} {subject}{rest}" for verb in verbs]
 
 
 def is_cleanup(text: str) -> bool:

@@ -11,6 +11,7 @@ from stepsmith.codebase.dependencies import Dependencies
 from stepsmith.codebase.scope import Scope
 from stepsmith.codebase.surroundings import Surroundings
 from stepsmith.generation.writing.frame import Frame, binding_by
+from stepsmith.generation.writing.set_up import set_up_in
 from stepsmith.kb.mining.decorators import resource_marks
 from stepsmith.kb.mining.generated import FoundTest
 from stepsmith.kb.symbols import Module
@@ -97,6 +98,7 @@ class Setting:
             marker=marker,
             keywords=donor.keywords if marker in donor.keywords else (),
             needs=(*self.needs, *(n for n in starred if n.kind == "import"), *drawn),
+            set_up=set_up_in(self.module, owner, outline.preamble, self.dependencies.tree),
         )
 
 

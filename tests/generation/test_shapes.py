@@ -247,7 +247,7 @@ def test_like_chooses_the_donor(project):
     )
     suite(project, head.format("old", "OLD") + BLOCKS)
     project.generate(STEPS)
-    assert (project.test["like"], "OLD" in project.source) == ("test_old.py::test_old", True)
+    assert (project.test["like"], "OLD" in project.source) == ("test_old.py::test_old", False)
     project.generate(STEPS, "--like", "test_other.py")
     assert "OTHER" in project.source
     assert "OLD" not in project.source

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -53,6 +54,7 @@ SWITCHING = """
             # 2. Verify that the kettle is on
             self.assertTrue(self.kettle.on)
 """
+NEW = Path("tests/test_new.py")
 OVERFILL = ["Fill the kettle with 5 litres", "Verify that the warning is lit"]
 
 
@@ -82,6 +84,107 @@ def unittest(*arguments):
 def rows(*amounts):
     steps = ["Fill the kettle with ${litres} litres", OVERFILL[1]]
     return {"steps": steps, "parameters": [{"litres": amount} for amount in amounts]}
+
+
+def states(test):
+    return [(step["label"], step["code"]) for step in test["steps"] if step["label"][0] == "P"]
+
+
+@pytest.mark.parametrize(
+    ("precondition", "code"),
+    [
+        ("Fill the kettle with 2 litres.", "self.kettle.fill(2)"),
+        ("The kettle is filled with 2 litres", "self.kettle.fill(2)"),
+        ("The kettle has been switched on", "self.kettle.toggle()"),
+        ("The warning is lit", "self.assertTrue(self.kettle.warning)"),
+    ],
+)
+def test_a_precondition_is_established_or_else_verified(kettle, precondition, code):
+    test = generate(kettle, OVERFILL, preconditions=[precondition])
+    assert states(test) == [("P1", code)]
+    assert f"# Step 1: Precondition: {precondition}\n        {code}" in NEW.read_text()
+
+
+def test_a_precondition_that_nothing_establishes_fails_until_it_is_taught(kettle):
+    state = {"preconditions": ["The kettle is not switched on"]}
+    assert generate(kettle, OVERFILL, **state)["steps"][0]["status"] == "unresolved"
+    assert "Unresolved step: Precondition: The kettle is not" in unittest("tests.test_new")
+    source = re.sub(r"(?s)raise NotImpl.*?\n\n", "self.kettle.on = False\n\n", NEW.read_text())
+    NEW.write_text(source)
+    assert kettle.cli("kb", "learn", NEW).code == 0
+    test = generate(kettle, OVERFILL, out="tests/test_next.py", **state)
+    assert states(test) == [("P1", "self.kettle.on = False")]
+
+
+def test_a_changed_precondition_changes_the_code(kettle):
+    generate(kettle, OVERFILL, preconditions=["Fill the kettle with 2 litres"])
+    generate(kettle, OVERFILL, preconditions=["Fill the kettle with 3 litres"])
+    assert ("fill(3)" in NEW.read_text(), "fill(2)" in NEW.read_text()) == (True, False)
+
+
+def test_a_fixture_meets_only_the_precondition_that_its_docstring_states(git):
+    document = '# T\nPreconditions: A repository on "main" with {}.\n\n1. Make 2 commits\n'
+    assert git.generate(document.format("one commit"))[0]["code"] == "pass  # Met by: repo"
+    assert git.generate(document.format("two commits"))[0]["status"] == "unresolved"
+
+
+SWITCHED_ON = {
+    "setUp": ("        def test_", "        def setUp(self):\n            super().setUp()\n"
+              "            self.kettle.toggle()\n\n        def test_"),
+    "result": ("        def test_", "        def setUp(self):\n            super().setUp()\n"
+              "            kettle = self.kettle.toggle()\n\n        def test_"),
+    "preamble": ("            # 1.", "            self.kettle.toggle()\n            # 1."),
+    "fixture": ("        def test_", "        @__import__('pytest').fixture(autouse=True)\n"
+                "        def on(self):\n            self.kettle.toggle()\n            yield\n"
+                "        def test_"),
+    "base": ("    class TestFilling(KettleCase):", "    class Boiling(KettleCase):\n"
+             "        def setUp(self):\n            super().setUp()\n"
+             "            self.kettle.toggle()\n    class TestFilling(Boiling):"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("place", SWITCHED_ON)
+def test_another_tests_action_is_not_borrowed(kettle, place):
+    source = FILLING.replace(*SWITCHED_ON[place]).replace("__import__('pytest')", "pytest")
+    kettle.write("tests/test_filling.py", f"    import pytest{source}")
+    kettle.cli("kb", "sync")
+    test = generate(kettle, OVERFILL)
+    assert "toggle" not in NEW.read_text()
+    assert "1 passed" in kettle.pytest(str(NEW)).stdout
+    if place not in ("base", "result"):
+        assert "does not take over `self.kettle.toggle()`" in test["notes"][0]
+
+
+def test_a_fixture_that_one_test_uses_for_its_effect_is_not_borrowed(git):
+    old = """
+        import pytest
+        from gitkit import step
+
+        @pytest.mark.usefixtures("capfd")
+        def test_watering(repo, origin):
+            with step("Water the plants"):
+                repo.write("plants", "wet")
+    """
+    git.write("tests/test_plants.py", old)
+    git.cli("kb", "sync")
+    git.generate(["Water the plants"])
+    assert "\n\n\ndef test_new(repo):" in git.source
+    assert "the fixture origin; the fixture capfd" in git.test["notes"][0]
+
+
+def test_what_the_whole_suite_does_is_borrowed_reported_and_not_done_twice(kettle):
+    for name, source in (("filling", FILLING), ("switching", SWITCHING)):
+        kettle.write(f"tests/test_{name}.py", source.replace(*SWITCHED_ON["setUp"]))
+    kettle.cli("kb", "sync")
+    assert (
+        "borrowed from other tests: `self.kettle.toggle()`"
+        in generate(kettle, OVERFILL)["notes"][0]
+    )
+    for out in (NEW, "tests/test_next.py"):
+        test = generate(kettle, OVERFILL, out=out, preconditions=["The kettle is switched on"])
+        assert states(test) == [("P1", "pass  # Met by: setUp")]
+        assert Path(out).read_text().count("toggle()") == 1
+        assert kettle.cli("check", out).code == 0
 
 
 def test_each_row_has_its_own_set_up(kettle):

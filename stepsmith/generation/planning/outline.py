@@ -32,8 +32,8 @@ class Task:
     text: str
     verifies: bool = False
     """An expected result, which has to become something that can fail."""
-    precondition: bool = False
-    """A state that the test starts from, which its code has to bring about."""
+    precondition: str = ""
+    """For a state that the test starts from: the procedure's own words for it."""
     wanted: bool = True
     """False for a step that is only there as context."""
     known: Draft | None = None

@@ -99,7 +99,7 @@ def plan(
         if known and place in known:
             tasks.append(Task(text=whole, wanted=False, known=known[place]))
         elif is_precondition(step):
-            tasks.append(Task(text=whole.removeprefix(PRECONDITION), precondition=True))
+            tasks.append(_precondition(whole.removeprefix(PRECONDITION), as_a_whole))
         elif words and whole in words:
             tasks.append(Task(text=words[whole], verifies=wording.read(whole).verifies))
         elif is_code and step.action and as_a_whole(whole):
@@ -120,6 +120,17 @@ def plan(
         start=start.after("", [Need("parameter", name, "") for name in columns.values()]),
     )
     return Plan(procedure, steps, outline, tuple(tasks_of), columns)
+
+
+def _precondition(text: str, is_known: Callable[[str], bool]) -> Task:
+    """In words that the team has code for: best as an action, and else as a verification."""
+    if is_known(text):
+        return Task(text=text, precondition=text)
+    if action := next(filter(is_known, wording.commands_for(text)), ""):
+        return Task(text=action, precondition=text)
+    if is_known(verification := wording.as_verification(text)):
+        return Task(text=verification, precondition=text, verifies=True)
+    return Task(text=text, precondition=text)
 
 
 def _columns(procedure: Procedure, is_taken: Callable[[str], bool]) -> dict[str, str]:

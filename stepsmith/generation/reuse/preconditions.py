@@ -21,7 +21,7 @@ def met_by_fixture(situation: Situation, dependencies: Dependencies) -> Draft | 
         met_by(draft.code) for _, draft in situation.earlier
     ):
         return None
-    wanted = _claim(situation.task.text)
+    wanted = _claim(situation.task.precondition)
     found = [
         need
         for need in dependencies.fixtures

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,14 +13,17 @@ from stepsmith.errors import InputError
 from stepsmith.generation.planning.outline import Outline
 from stepsmith.generation.reuse.ranking.candidates import affinity_of
 from stepsmith.generation.reuse.ranking.catalogue import Catalogue
+from stepsmith.generation.writing.borrowing import Habits, fixtures_of, own_set_up
 from stepsmith.generation.writing.docstrings import usual_docstring
 from stepsmith.generation.writing.frame import Frame, frame_of
 from stepsmith.kb.mining import mine
+from stepsmith.kb.symbols import SourceTree
 from stepsmith.records import Pair, Shape
 
 # Functions with steps that only run when a test calls them.
 _HELPER_DECORATOR = re.compile(r"(?i)[\w.]*(step|outline|fixture|given|when|then|contextmanager)\b")
 _SMALL_SUITE = 10
+_MOST_TRIED = 20
 
 
 class Donors:
@@ -34,13 +38,39 @@ class Donors:
         affinity = affinity_of(outline, self.catalogue)
         numbers = list(self._tests)
         merit = (affinity.tests + 0.2 * affinity.titles)[numbers]
-        number = numbers[int(np.argmax(merit))]
-        return frame_of(
-            self._tests[number], self.catalogue.tests[number], self._markers, self._is_custom
+        in_order = [numbers[place] for place in np.argsort(-merit, kind="stable")]
+        # An action in a base class cannot be left out, so another donor is better.
+        usable = (
+            n for n in in_order[:_MOST_TRIED] if not self._habits.unusual_actions(self._tests[n])
+        )
+        number = next(usable, in_order[0])
+        pairs = self.catalogue.tests[number]
+        borrowed = self._habits.borrow(self._tests[number], pairs)
+        frame = self._frame(borrowed.shape, pairs, self._is_custom)
+        return replace(frame, left_out=borrowed.left_out)
+
+    def _frame(
+        self, donor: Shape, pairs: Sequence[Pair], is_custom: Callable[[str], bool]
+    ) -> Frame:
+        frame = frame_of(donor, pairs, self._markers, is_custom)
+        fixtures = (name for name in fixtures_of(frame.shape) if name != "self")
+        return replace(
+            frame,
+            set_up=own_set_up(frame.shape, self._habits.inherited(donor)),
+            borrowed=(
+                *self._habits.unusual_actions(donor),
+                *map("the fixture {}".format, fixtures),
+            ),
         )
 
+    @cached_property
+    def _habits(self) -> Habits:
+        kb = self.catalogue.kb
+        tree = SourceTree([*kb.roots, *kb.framework])
+        return Habits(list(self._tests.values()), self.catalogue.pairs, tree)
+
     def named(self, like: str) -> Frame:
-        """`like` is a test's name, its file, or both as `file::name`."""
+        """`like` is a test's name, its file, or both as `file::name`. Its set-up is kept whole."""
         file, _, name = like.replace("\\", "/").partition("::")
         if not file.endswith(".py"):
             file, name = "", like
@@ -61,7 +91,7 @@ class Donors:
             raise InputError(f"--like {like} fits {files[0]} and {files[1]}. Write FILE::TEST.")
         shape = max(found, key=_rank)
         own = [p for p in pairs if (p.root, p.file, p.test) == (shape.root, shape.file, shape.test)]
-        return frame_of(shape, own, self._markers, lambda code: True)
+        return self._frame(shape, own, lambda code: True)
 
     @cached_property
     def _tests(self) -> dict[int, Shape]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from stepsmith import pycode
 from stepsmith.codebase.dependencies import closure
 from stepsmith.codebase.scope import Scope
+from stepsmith.generation.writing.set_up import Statement
 from stepsmith.marks import COMMENT_MARKER
 from stepsmith.pycode import callee
 from stepsmith.records import Need, Pair, Shape
@@ -34,6 +35,12 @@ class Frame:
     keywords: tuple[str, ...]
     """In a Given/When/Then suite, the markers to choose from."""
     needs: tuple[Need, ...]
+    set_up: tuple[Statement, ...] = ()
+    """All that runs before the first step, in order."""
+    borrowed: tuple[str, ...] = ()
+    """What acts without standing in the file: fixtures that no step names, and base classes."""
+    left_out: tuple[str, ...] = ()
+    """The donor's own actions, which the new test does not take over."""
 
     @property
     def start(self) -> Scope:

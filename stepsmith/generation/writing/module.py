@@ -20,6 +20,7 @@ from stepsmith.generation.writing.function import Drafted, write_function
 from stepsmith.generation.writing.imports import Importer
 from stepsmith.generation.writing.ledger import ledger_of
 from stepsmith.generation.writing.rows import HELPER_NEEDS
+from stepsmith.generation.writing.starting_state import borrowing_notes, without_repeats
 from stepsmith.generation.writing.tables import refill
 from stepsmith.marks import COMMENT_MARKER, Ledger, Reading, line_prints, step_text, with_ledgers
 from stepsmith.pycode import Function
@@ -39,7 +40,7 @@ def write_module(
     tests: Sequence[Drafted], frame: Frame, path: Path, dependencies: Dependencies, reading: Reading
 ) -> TestFile:
     shape = frame.shape
-    tests = _with_distinct_helpers(tests, frame)
+    tests = _with_distinct_helpers([without_repeats(t, frame.set_up) for t in tests], frame)
     home = (
         Path(shape.root, shape.file)
         if shape.root
@@ -89,7 +90,7 @@ def write_module(
         replace(ledger_of(test, functions[test.name], frame, path), reading=reading)
         for test in tests
     ]
-    notes = [*importer.notes, *_notes(frame, path)]
+    notes = [*importer.notes, *_notes(frame, path), *borrowing_notes(frame, tests, source)]
     notes += [
         f"nothing says where `{need.name}` comes from, so it is taken as a fixture."
         for need in dict.fromkeys(fixtures)
