@@ -98,6 +98,8 @@ class Setting:
             marker=marker,
             keywords=donor.keywords if marker in donor.keywords else (),
             needs=(*self.needs, *(n for n in starred if n.kind == "import"), *drawn),
+            left_out=donor.left_out,
+            donor_steps=donor.donor_steps,
             set_up=set_up_in(self.module, owner, outline.preamble, self.dependencies.tree),
         )
 

@@ -155,6 +155,18 @@ def test_another_tests_action_is_not_borrowed(kettle, place):
         assert "does not take over `self.kettle.toggle()`" in test["notes"][0]
 
 
+def test_a_check_that_only_the_left_out_action_gave_a_point_to_is_unresolved(kettle):
+    last = "            # 3. Verify that the kettle is off\n            assert not self.kettle.on\n"
+    kettle.write("tests/test_filling.py", FILLING.replace(*SWITCHED_ON["setUp"]) + last)
+    kettle.cli("kb", "sync")
+    steps = [*OVERFILL, "Verify that the kettle is off"]
+    for _ in ("new", "again"):
+        statuses = [step["status"] for step in generate(kettle, steps)["steps"]]
+        assert statuses == ["adapted", "reused", "unresolved"]
+    test = generate(kettle, steps, preconditions=["The kettle is switched on"])
+    assert "unresolved" not in [step["status"] for step in test["steps"]]
+
+
 def test_a_fixture_that_one_test_uses_for_its_effect_is_not_borrowed(git):
     old = """
         import pytest

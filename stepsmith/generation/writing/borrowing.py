@@ -31,6 +31,7 @@ from stepsmith.records import Pair, Shape
 # A large suite always has a few tests that stand apart from its habits.
 _WHOLE_SUITE = 0.9
 _USES_FIXTURES = re.compile(r"(?:\w+\.)*usefixtures\(([^()]*)\)")
+_ONLY_LOOKS = re.compile(r"(?i)(self\.)?assert|print\(|(\w+\.)*_?log(ger|ging)?\.")
 _NAME = re.compile(r"[^\W\d]\w*")
 
 
@@ -76,7 +77,7 @@ class Habits:
         # A step that reads one of these variables brings the statement that binds it.
         variables = set(pycode.names_in(preamble).bound) - _words(donor.footer)
         idle = self._unwanted(preamble, wanted - variables)
-        left_out += map(ast.unparse, filter(is_action, idle))
+        left_out += map(ast.unparse, filter(_is_missed, idle))
         dropped = set(map(ast.unparse, idle))
         kept = [code for code in donor.preamble if pycode.normalise(code) not in dropped]
         wanted |= _words(kept)
@@ -120,7 +121,10 @@ class Habits:
         after = lines[last_line(opening[-1]) :] if opening else []
         others = _words([*after, *(other for other in siblings if other != code)])
         unwanted = self._unwanted(opening, wanted | others, in_hook=hook)
-        left_out += map(ast.unparse, filter(is_action, unwanted))
+        left_out += map(ast.unparse, filter(_is_missed, unwanted))
+        rest = (node for node in hook.body if node not in unwanted)
+        if list(map(ast.unparse, rest)) == [f"super().{hook.name}()"]:
+            return ""
         return _without(code, unwanted)
 
     def _unwanted(
@@ -177,6 +181,11 @@ def own_set_up(shape: Shape, of_bases: Sequence[Statement]) -> tuple[Statement, 
 
 def _statements(codes: Iterable[str]) -> list[ast.stmt]:
     return [node for code in codes if (tree := pycode.parse(code)) for node in tree.body]
+
+
+def _is_missed(node: ast.stmt) -> bool:
+    """Whether the system may be in another state without a statement. Output changes nothing."""
+    return is_action(node) and not _ONLY_LOOKS.match(ast.unparse(node))
 
 
 def _is_hook(code: str) -> bool:

@@ -47,7 +47,7 @@ class Donors:
         pairs = self.catalogue.tests[number]
         borrowed = self._habits.borrow(self._tests[number], pairs)
         frame = self._frame(borrowed.shape, pairs, self._is_custom)
-        return replace(frame, left_out=borrowed.left_out)
+        return replace(frame, left_out=borrowed.left_out, donor_steps=tuple(pairs))
 
     def _frame(
         self, donor: Shape, pairs: Sequence[Pair], is_custom: Callable[[str], bool]

@@ -41,6 +41,8 @@ class Frame:
     """What acts without standing in the file: fixtures that no step names, and base classes."""
     left_out: tuple[str, ...] = ()
     """The donor's own actions, which the new test does not take over."""
+    donor_steps: tuple[Pair, ...] = ()
+    """The steps that ran after those actions."""
 
     @property
     def start(self) -> Scope:

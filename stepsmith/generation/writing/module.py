@@ -20,7 +20,11 @@ from stepsmith.generation.writing.function import Drafted, write_function
 from stepsmith.generation.writing.imports import Importer
 from stepsmith.generation.writing.ledger import ledger_of
 from stepsmith.generation.writing.rows import HELPER_NEEDS
-from stepsmith.generation.writing.starting_state import borrowing_notes, without_repeats
+from stepsmith.generation.writing.starting_state import (
+    borrowing_notes,
+    without_idle_checks,
+    without_repeats,
+)
 from stepsmith.generation.writing.tables import refill
 from stepsmith.marks import COMMENT_MARKER, Ledger, Reading, line_prints, step_text, with_ledgers
 from stepsmith.pycode import Function
@@ -40,7 +44,8 @@ def write_module(
     tests: Sequence[Drafted], frame: Frame, path: Path, dependencies: Dependencies, reading: Reading
 ) -> TestFile:
     shape = frame.shape
-    tests = _with_distinct_helpers([without_repeats(t, frame.set_up) for t in tests], frame)
+    tests = [without_repeats(without_idle_checks(test, frame), frame.set_up) for test in tests]
+    tests = _with_distinct_helpers(tests, frame)
     home = (
         Path(shape.root, shape.file)
         if shape.root

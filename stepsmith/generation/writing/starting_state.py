@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from stepsmith import pycode
 from stepsmith.generation.planning.outline import Draft
+from stepsmith.generation.reuse.ranking.catalogue import masked
 from stepsmith.generation.writing.frame import Frame
 from stepsmith.generation.writing.function import Drafted
 from stepsmith.generation.writing.set_up import Statement, is_action, names_made
@@ -44,6 +45,58 @@ def without_repeats(test: Drafted, set_up: Sequence[Statement]) -> Drafted:
     return replace(test, drafts=drafts)
 
 
+def without_idle_checks(test: Drafted, frame: Frame) -> Drafted:
+    """A check that nothing moves proves nothing if the action that made it matter is left out.
+
+    "The motor is stopped" holds on any crane whose power the donor's setUp would have turned on.
+    """
+    known = (task.known.code for task in test.plan.outline.tasks if task.known)
+    written = (draft.code for draft in test.drafts if draft.status != "unresolved")
+    done = {statement for code in (*known, *written) for statement in _statements(code)}
+    lacking = [code for code in frame.left_out if code not in done]
+    if not lacking:
+        return test
+    relying = {check for pair in frame.donor_steps for check in _checks_of_rest(pair.code)}
+    problem = (
+        f"this holds on an idle system too, and {frame.donor.test} checks it after "
+        f"{_listed(lacking)}, which this test does not run. Add that as a precondition, or write "
+        "the step by hand"
+    )
+    drafts = [
+        replace(draft, status="unresolved", problems=(*draft.problems, problem))
+        if relying & _checks_of_rest(draft.code) and not _is_settled(draft)
+        else draft
+        for draft in test.drafts
+    ]
+    return replace(test, drafts=drafts)
+
+
+def _is_settled(draft: Draft) -> bool:
+    """A person has accepted this code, or a model wrote it with the set-up in sight."""
+    is_learned = any(pair.origin == "learned" for pair in draft.examples[:1])
+    return is_learned or draft.status in ("generated", "unresolved")
+
+
+def _checks_of_rest(code: str) -> set[str]:
+    """The assertions that something is absent, off, empty or zero, without their values."""
+    return {masked(ast.unparse(node)) for node in pycode.walk(code) if _checks_rest(node)}
+
+
+def _checks_rest(node: ast.AST) -> bool:
+    match node:
+        case ast.Assert(ast.UnaryOp(ast.Not()) | ast.Compare(ops=[ast.NotIn()])):
+            return True
+        case ast.Assert(ast.Compare(left, [ast.Eq() | ast.Is()], [right])):
+            sides = [left, right]
+        case ast.Call(ast.Attribute(attr="assertFalse" | "assertIsNone" | "assertNotIn")):
+            return True
+        case ast.Call(ast.Attribute(attr="assertEqual" | "assertIs"), arguments):
+            sides = arguments[:2]
+        case _:
+            return False
+    return any(not pycode.literal_value(side, otherwise=True) for side in sides)
+
+
 def borrowing_notes(frame: Frame, tests: Sequence[Drafted], source: str) -> list[str]:
     """What the file runs before its steps that no procedure asked for, and what it leaves out."""
     written = {ast.unparse(node) for node in pycode.walk(source) if isinstance(node, ast.stmt)}
@@ -53,7 +106,7 @@ def borrowing_notes(frame: Frame, tests: Sequence[Drafted], source: str) -> list
     borrowed += (pycode.normalise(code) for code in drawn if "(" in code)
     donor = f"{frame.donor.file}::{frame.donor.test}"
     notes = [f"its set-up is borrowed from other tests: {_listed(borrowed)}."] if borrowed else []
-    if left_out := [code for code in frame.left_out if code not in borrowed]:
+    if left_out := [code for code in frame.left_out if frame.shape.test and code not in borrowed]:
         notes.append(
             f"it does not take over {_listed(left_out)} from {donor}. If it needs that, give "
             "the procedure a precondition."
