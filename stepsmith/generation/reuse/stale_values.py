@@ -17,7 +17,7 @@ from stepsmith.records import Pair
 _IDLE = wording.pieces(" ".join(FILLERS | RELATIONS))
 
 
-class Readings:
+class StaleValues:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
 

@@ -6,16 +6,16 @@ from stepsmith import pycode
 from stepsmith.checks import Checker, syntax_problem
 from stepsmith.generation.options import Options
 from stepsmith.generation.planning.outline import Draft, Situation, Status
-from stepsmith.generation.reuse.stale_values import Readings
+from stepsmith.generation.reuse.stale_values import StaleValues
 from stepsmith.records import Pair
 
 WEAKENED = "the repair removed or weakened an assertion"
 
 
 class Validator:
-    def __init__(self, checker: Checker, readings: Readings, recipe: Options) -> None:
+    def __init__(self, checker: Checker, stale_values: StaleValues, recipe: Options) -> None:
         self.checker = checker
-        self.readings = readings
+        self.stale_values = stale_values
         self.recipe = recipe
 
     def weakens(self, old: str, new: str, situation: Situation, examples: tuple[Pair, ...]) -> bool:
@@ -47,7 +47,7 @@ class Validator:
             )
             found = [problem.message for problem in checked if problem.blocking]
             doubts += (problem.message for problem in checked if not problem.blocking)
-            doubts += self.readings.problems(situation, whole, examples[0] if is_copy else None)
+            doubts += self.stale_values.problems(situation, whole, examples[0] if is_copy else None)
             found += (
                 f"the code overwrites the parameter `{name}`"
                 for name in pycode.names(whole).bound

@@ -32,7 +32,7 @@ from stepsmith.generation.reuse.ranking.candidates import (
 from stepsmith.generation.reuse.ranking.catalogue import Catalogue
 from stepsmith.generation.reuse.ranking.features import describe
 from stepsmith.generation.reuse.ranking.ranker import Columns, FixedRanker, Ranker, load_or_fit
-from stepsmith.generation.reuse.stale_values import Readings
+from stepsmith.generation.reuse.stale_values import StaleValues
 from stepsmith.generation.reuse.validation import Validator
 from stepsmith.kb import KnowledgeBase
 from stepsmith.llm import Model, Request
@@ -81,7 +81,7 @@ class Drafter:
 
     @cached_property
     def validator(self) -> Validator:
-        return Validator(self.checker, Readings(self.catalogue), self.recipe)
+        return Validator(self.checker, StaleValues(self.catalogue), self.recipe)
 
     @cached_property
     def gatherer(self) -> Gatherer:
