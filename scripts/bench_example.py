@@ -20,8 +20,7 @@ from pathlib import Path
 from stepsmith import pycode
 from stepsmith.errors import UnfinishedError
 from stepsmith.generation.job import Job
-from stepsmith.generation.options import Options
-from stepsmith.generation.recipes.stepwise.drafter import Drafter
+from stepsmith.generation.project import Project
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.mining import steps_of
 from stepsmith.llm import open_model
@@ -51,7 +50,7 @@ def main() -> None:
         kb = KnowledgeBase.build([home / "tests"], home / "kb", framework=[home / "gitkit"])
         model = open_model(Settings(model=arguments.model), arguments.cache or kb.cache)
         documents = sorted((home / "benchmark" / arguments.set).glob("*.md"))
-        job = Job(documents, home / "generated", Drafter(kb, Options(), model), force=True)
+        job = Job(documents, home / "generated", Project(kb, model=model), force=True)
         verdicts, caught = [], []
         for test in job.run().tests:
             reference = Path(test.procedure.source).with_suffix(".py")

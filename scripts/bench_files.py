@@ -18,7 +18,7 @@ from held_out import add_split_arguments, split
 from stepsmith.generation.job import Job
 from stepsmith.generation.options import Options
 from stepsmith.generation.planning.outline import tests_of, title_of
-from stepsmith.generation.recipes.stepwise.drafter import Drafter
+from stepsmith.generation.project import Project
 from stepsmith.llm import open_model
 from stepsmith.settings import Settings
 
@@ -45,10 +45,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         document, out = Path(scratch, "steps.json"), arguments.keep or Path(scratch, "tests")
         document.write_text(json.dumps({"procedures": procedures}))
-        drafter = Drafter(
+        project = Project(
             training, Options(ranking="ranking" not in arguments.without), model, hidden=hidden
         )
-        result = Job([document], out, drafter, force=True).run()
+        result = Job([document], out, project, force=True).run()
         compiled = sum(map(compiles, (test.path for test in result.tests)))
         undefined = undefined_names([test.path for test in result.tests])
     statuses = Counter(step.status for test in result.tests for step in test.steps)

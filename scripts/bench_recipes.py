@@ -18,7 +18,7 @@ from stepsmith.eval.wording import with_interval
 from stepsmith.generation.options import choose_options
 from stepsmith.generation.planning.outline import outline_of, tests_of
 from stepsmith.generation.recipes.stepwise.drafter import Drafter
-from stepsmith.generation.scheduler import draft_all
+from stepsmith.generation.recipes.stepwise.walk import draft_all
 from stepsmith.kb.curation.holdout import is_scored
 from stepsmith.llm import open_model
 from stepsmith.settings import Settings

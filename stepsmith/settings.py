@@ -33,10 +33,11 @@ class Settings:
     k: int = 5
     threshold: float = 0.0
     temperature: float = 0.2
-    prompt_tokens: int = 6000
+    prompt_tokens: int = 9000
     reply_tokens: int = 8192
     """The first limit on a reply, reasoning included. It is then adapted to the server."""
     repairs: int = 1
+    look_ups: int = 2
     jobs: int = 4
     timeout: float = 300.0
     retries: int = 4
@@ -55,6 +56,7 @@ _RANGES = {
     "prompt_tokens": (256, math.inf),
     "reply_tokens": (1, math.inf),
     "repairs": (0, 10),
+    "look_ups": (0, 10),
     "jobs": (1, 1024),
     "timeout": (0.001, math.inf),
     "retries": (0, 100),

@@ -14,7 +14,7 @@ from stepsmith.generation.options import Options
 from stepsmith.generation.planning.outline import outline_of, tests_of
 from stepsmith.generation.recipes.stepwise.drafter import Drafter
 from stepsmith.generation.recipes.stepwise.replies import read_reply
-from stepsmith.generation.scheduler import first_requests
+from stepsmith.generation.recipes.stepwise.walk import first_requests
 from stepsmith.llm import Reply, Request, open_model
 from stepsmith.llm.text import cut_at_stop
 from stepsmith.metrics import score

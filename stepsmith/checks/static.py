@@ -144,3 +144,9 @@ def _read_at_once(code: str) -> Iterator[str]:
     tree = pycode.parse(code)
     nodes = pycode.walk_outside([tree] if tree else [], Function | ast.Lambda)
     return (node.id for node in nodes if isinstance(node, ast.Name))
+
+
+def file_problems(
+    module: Module, checker: Checker, outline: Outline, claims: Mapping[int, Claim] | None = None
+) -> list[Problem]:
+    return list(code_problems(outline, module, checker, claims))

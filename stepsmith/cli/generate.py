@@ -29,6 +29,12 @@ def generate(
     out: Annotated[
         Path, Option("--out", help="A .py file, or a folder for one file a procedure.")
     ] = Path("generated"),
+    into: Annotated[
+        str,
+        Option(
+            "--into", metavar="FILE[::CLASS]", help="Add the tests to a file that a person wrote."
+        ),
+    ] = "",
     kb: options.Kb = None,
     model: options.ModelSpec = None,
     recipe: options.RecipeName = None,
@@ -45,7 +51,7 @@ def generate(
         float, Option("--min-confidence", min=0, max=1, help="Leave less sure steps unresolved.")
     ] = 0.0,
     stepwise: Annotated[
-        bool, Option("--stepwise", help="With batch:, send one round for each step.")
+        bool, Option("--stepwise", help="Ask for one step at a time, not the whole test.")
     ] = False,
     batch_format: Annotated[
         str | None,
@@ -69,7 +75,7 @@ def generate(
     pass_env: options.PassEnv = None,
     force: Annotated[bool, Option("--force", help="Replace files, hand edits included.")] = False,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Count the model calls and tokens; write nothing.")
+        bool, Option("--dry-run", help="List the calls, tokens and quoted files; write nothing.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -94,6 +100,7 @@ def generate(
         result = job.generate(
             documents,
             out,
+            into=into,
             like=like,
             force=force,
             report=report,
@@ -132,8 +139,10 @@ def _show_estimate(estimate: "Estimate", failures: Sequence[str], as_json: bool)
         show(
             f"Would write {counted(len(estimate.paths), 'file')} with "
             f"{counted(estimate.steps, 'step')}, in {counted(estimate.calls, 'model call')} "
-            f"of about {estimate.input_tokens:,} input tokens, and repairs."
+            f"of about {estimate.input_tokens:,} input tokens, and later rounds."
         )
+        if estimate.quoted:
+            show("They would quote:\n" + "\n".join(f"  {path}" for path in estimate.quoted))
     for failure in failures:
         say(f"warning: {failure}")
 
@@ -175,6 +184,7 @@ def _summarise(result: "Generation", write: Callable[[str], None]) -> None:
     todo = [*result.failures]
     for test in result.tests:
         todo += [f"{test.path}: {note}" for note in (*test.conflicts, *test.notes)]
+        todo += [f"{test.path}: assumed: {assumption}" for assumption in test.assumptions]
         todo += [
             f"{test.path}:{step.line or 1}: step {step.step.label}, {_state(step)}: "
             f"{' '.join((step.step.action or step.step.expected).split())}\n    "

@@ -16,7 +16,7 @@ from stepsmith.files import digest
 from stepsmith.generation.options import PARTS, Options, choose_options
 from stepsmith.generation.planning.outline import Draft, Outline, outline_of, tests_of
 from stepsmith.generation.recipes.stepwise.drafter import Drafter
-from stepsmith.generation.scheduler import draft_all, first_requests
+from stepsmith.generation.recipes.stepwise.walk import draft_all, first_requests
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.curation.holdout import MAX_LINES, Split, gives_away, shuffled, split_pairs
 from stepsmith.kb.curation.selection import select

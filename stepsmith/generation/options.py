@@ -1,4 +1,4 @@
-"""The recipes: three settings of one pipeline."""
+"""Which recipe is to run, with which of its parts and numbers."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from stepsmith.errors import InputError
 from stepsmith.retrieval import Method
 from stepsmith.settings import Settings
 
-PARTS = ("context", "signatures", "ranking", "adapting", "checks", "repair")
+PARTS = ("context", "signatures", "ranking", "adapting", "checks", "repair", "audit")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,20 +19,24 @@ class Options:
     retrieval: Method = "dense"
     """How pairs are found when `ranking` is off."""
     seed: int = 0
-    prompt_tokens: int = 6000
+    prompt_tokens: int = Settings.prompt_tokens
     repairs: int = 1
     min_confidence: float = 0.0
+    look_ups: int = 2
+    """How many times the writer of a whole test may ask to see more."""
     stepwise: bool = False
-    """Wait for each step's reply before asking for the next, even from a batch."""
+    """Ask even a large model for one step at a time, and wait for each reply."""
 
     context: bool = True
-    """A step sees the procedure's English, the earlier code and the names in scope."""
+    """A brief shows similar whole tests. A single step sees the test so far."""
     signatures: bool = True
-    """The prompt shows the framework calls that matter."""
+    """The prompt shows the parts of the framework and the program that matter."""
     ranking: bool = True
     adapting: bool = True
     checks: bool = True
     repair: bool = True
+    audit: bool = True
+    """A second reading ties each claim of a whole test to its assertion."""
 
 
 def choose_options(settings: Settings, without: Iterable[str] = ()) -> Options:
@@ -49,6 +53,7 @@ def choose_options(settings: Settings, without: Iterable[str] = ()) -> Options:
         temperature=settings.temperature,
         prompt_tokens=settings.prompt_tokens,
         repairs=settings.repairs,
+        look_ups=settings.look_ups,
     )
     switches = dict.fromkeys(off if settings.recipe == "full" else PARTS, False)
     return replace(recipe, **switches)  # type: ignore[arg-type]

@@ -107,9 +107,12 @@ class Estimate:
     steps: int
     calls: int
     input_tokens: int
+    quoted: tuple[Path, ...] = ()
+    """The files whose code the first requests would hold."""
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"paths": list(map(str, self.paths))}
+        paths = {"paths": list(map(str, self.paths)), "quoted": list(map(str, self.quoted))}
+        return asdict(self) | paths
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,144 +1,83 @@
-"""Drafting many tests side by side, in the way that suits how the model delivers."""
+"""Serving many drafts' requests side by side, in the way that suits how the model delivers."""
 
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from functools import cached_property
+from typing import TypeVar
 
-from stepsmith.generation.planning.outline import Draft, Outline, Situation
-from stepsmith.generation.recipes.stepwise.attempts import StepAttempts
-from stepsmith.generation.recipes.stepwise.drafter import Drafter, Outcome
-from stepsmith.generation.reuse.ranking.candidates import Affinity, affinity_of
 from stepsmith.llm import Model, Reply, Request
+from stepsmith.records import Progress, no_progress
 
 _MOST_THREADS = 256
 _SECONDS_A_TURN = 0.0003
 
-# A draft for each wanted task of an outline, and None for the others.
-Drafts = list[Draft | None]
-OnFinish = Callable[[int, Drafts], None]
+Result = TypeVar("Result")
+# It yields requests, is sent their replies, and at last returns its result.
+Work = Generator[list[Request], list[Reply], Result]
+# Sends the work at some place its replies. It gives the next requests, and none once it is done.
+_Advance = Callable[[int, list[Reply] | None], list[Request]]
 
 
-class Walk:
-    """One test's way through its steps. It pauses wherever it has to hear from the model."""
-
-    def __init__(self, drafter: Drafter, outline: Outline, *, waits: bool) -> None:
-        self.drafter = drafter
-        self.outline = outline
-        # Whether a step waits for the final code of the steps before it.
-        self.waits = waits and drafter.recipe.context
-        self.drafts: Drafts = [None] * len(outline.tasks)
-        self.finished = 0
-        self._replies: list[list[Reply]] = [[] for _ in outline.tasks]
-        self._attempts: dict[int, tuple[object, StepAttempts]] = {}
-
-    @cached_property
-    def _affinity(self) -> Affinity:
-        return affinity_of(self.outline, self.drafter.catalogue)
-
-    def advance(self) -> dict[int, Request]:
-        """Draft what can be drafted now. Returns the open requests, by task."""
-        requests = {}
-        situation = Situation(self.outline, 0, self.outline.start)
-        self.finished = 0
-        for index, task in enumerate(self.outline.tasks):
-            if task.wanted:
-                outcome = self._outcome(situation)
-                self.drafts[index] = outcome.draft
-                if outcome.request:
-                    requests[index] = outcome.request
-                    if self.waits and task.known is None:
-                        break
-                else:
-                    self.finished += 1
-            situation = situation.after(task.known or self.drafts[index])
-        if not requests:
-            self._attempts.clear()
-            vars(self).pop("_affinity", None)
-        return requests
-
-    def hear(self, index: int, reply: Reply) -> None:
-        self._replies[index].append(reply)
-
-    def _outcome(self, situation: Situation) -> Outcome:
-        index, state = situation.index, (situation.scope.code, tuple(situation.scope.needs))
-        if self._attempts.get(index, (None,))[0] != state:
-            ranked = self.drafter.rank(situation, lambda: self._affinity)
-            self._attempts[index] = state, StepAttempts(self.drafter, situation, ranked)
-        return self._attempts[index][1].outcome(self._replies[index])
+def opening_requests(works: Sequence[Work[Result]]) -> list[Request]:
+    """What the works would ask first. Nothing is sent."""
+    return [request for work in works for request in next(work, [])]
 
 
-def first_requests(drafter: Drafter, outlines: Sequence[Outline]) -> list[Request]:
-    """What the model would be asked, with the no-model drafts as context. Nothing is sent."""
-    walks = [Walk(drafter, outline, waits=False) for outline in outlines]
-    return [request for walk in walks for request in walk.advance().values()]
+def run_all(
+    model: Model | None, works: Sequence[Work[Result]], progress: Progress = no_progress
+) -> list[Result]:
+    """The result of each work, in order. Only one of them runs at a time."""
+    results: dict[int, Result] = {}
 
+    def advance(place: int, replies: list[Reply] | None) -> list[Request]:
+        try:
+            return next(works[place]) if replies is None else works[place].send(replies)
+        except StopIteration as end:
+            results[place] = end.value
+            progress("Drafting tests", len(results), len(works))
+            return []
 
-def draft_all(
-    drafter: Drafter, outlines: Sequence[Outline], on_finish: OnFinish = lambda place, drafts: None
-) -> list[Drafts]:
-    """`on_finish` gets each outline's place and drafts once, and never while a step is drafted."""
-    model, recipe = drafter.model, drafter.recipe
-    in_rounds = model is not None and model.delivery == "deferred" and not recipe.stepwise
-    walks = [Walk(drafter, outline, waits=not in_rounds) for outline in outlines]
-    total, done = sum(task.wanted for outline in outlines for task in outline.tasks), 0
-
-    def advance(walk: Walk) -> dict[int, Request]:
-        nonlocal done
-        before = walk.finished
-        requests = walk.advance()
-        done += walk.finished - before
-        drafter.progress("Drafting steps", done, total)
-        return requests
-
+    progress("Drafting tests", 0, len(works))
     if model is not None and model.delivery == "concurrent":
         with _eager_threads():
-            _side_by_side(model, walks, advance, on_finish)
-        return [walk.drafts for walk in walks]
-
-    active, rounds = walks, 0
-    while active:
-        asked = [(walk, *item) for walk in active for item in advance(walk).items()]
-        if not asked or model is None or (in_rounds and rounds > recipe.repairs * recipe.repair):
-            break
-        replies = model.complete([request for _, _, request in asked], progress=drafter.progress)
-        for (walk, index, _), reply in zip(asked, replies, strict=True):
-            walk.hear(index, reply)
-        active, rounds = list(dict.fromkeys(walk for walk, _, _ in asked)), rounds + 1
-    for place, walk in enumerate(walks):
-        on_finish(place, walk.drafts)
-    return [walk.drafts for walk in walks]
+            _side_by_side(model, len(works), advance)
+    else:
+        _in_rounds(model, len(works), advance, progress)
+    return [results[place] for place in range(len(works))]
 
 
-def _side_by_side(
-    model: Model,
-    walks: Sequence[Walk],
-    advance: Callable[[Walk], dict[int, Request]],
-    on_finish: OnFinish,
-) -> None:
-    """A thread for each walk, to wait in. Only one of them drafts at a time."""
+def _in_rounds(model: Model | None, count: int, advance: _Advance, progress: Progress) -> None:
+    asked = {place: advance(place, None) for place in range(count)}
+    while asked := {place: requests for place, requests in asked.items() if requests}:
+        assert model, "a recipe asks nothing when there is no model"
+        together = [request for requests in asked.values() for request in requests]
+        replies = iter(model.complete(together, progress=progress))
+        asked = {
+            place: advance(place, [next(replies) for _ in requests])
+            for place, requests in asked.items()
+        }
+
+
+def _side_by_side(model: Model, count: int, advance: _Advance) -> None:
+    """A thread for each work, to wait in."""
     lock, stopped = threading.Lock(), threading.Event()
 
-    def run(walk: Walk) -> None:
+    def run(place: int) -> None:
+        replies = None
         while True:
             with lock:
-                requests = {} if stopped.is_set() else advance(walk)
+                requests = [] if stopped.is_set() else advance(place, replies)
             if not requests or stopped.is_set():
                 return
-            replies = model.complete(list(requests.values()))
-            for index, reply in zip(requests, replies, strict=True):
-                walk.hear(index, reply)
+            replies = model.complete(requests)
 
     # The model bounds the calls in flight. With every test under way, none is left for last.
-    with ThreadPoolExecutor(max(1, min(len(walks), _MOST_THREADS))) as pool:
+    with ThreadPoolExecutor(max(1, min(count, _MOST_THREADS))) as pool:
         try:
-            places = {pool.submit(run, walk): place for place, walk in enumerate(walks)}
-            for future in as_completed(places):
+            for future in as_completed([pool.submit(run, place) for place in range(count)]):
                 future.result()
-                with lock:
-                    on_finish(places[future], walks[places[future]].drafts)
         except KeyboardInterrupt:
             stopped.set()
             model.cancel()

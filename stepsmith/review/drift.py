@@ -76,7 +76,7 @@ class Comparison:
             for place, match in enumerate(self.matches)
             if match.placed and not match.changed_phase
         }
-        ordered = _longest_rise(list(lines.values()))
+        ordered = longest_rise(list(lines.values()))
         return [place for place, line in lines.items() if line not in ordered]
 
     def differences(self) -> Iterator[tuple[Match | None, Placed | None, str]]:
@@ -149,7 +149,7 @@ def _pair_by_wording(paired: dict[int, int], test: FoundTest, new: dict[int, str
             taken.add(old)
 
 
-def _longest_rise(numbers: Sequence[int]) -> set[int]:
+def longest_rise(numbers: Sequence[int]) -> set[int]:
     runs: list[tuple[int, ...]] = []
     for number in numbers:
         length = bisect_left(runs, number, key=lambda run: run[-1])

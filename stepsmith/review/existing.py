@@ -1,21 +1,23 @@
 """A test file that is already there, and which of its tests each procedure continues."""
 
+import ast
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from stepsmith.errors import InputError
-from stepsmith.files import decode, read_bytes
+from stepsmith.files import check_exists, decode, read_bytes
 from stepsmith.generation.writing.ledger import case_of, document_of
 from stepsmith.kb.mining.generated import FoundTest, find_tests
+from stepsmith.kb.mining.outline import functions_of
 from stepsmith.kb.symbols import Module, read_module
 from stepsmith.kb.symbols.paths import absolute
 from stepsmith.marks import Ledger, read_ledgers
 from stepsmith.records import Procedure
 from stepsmith.review.drift import share_of_steps
 
-_CURE = "Choose another --out, or replace it with --force."
+_CURE = "Choose another --out, add to it with --into, or replace it with --force."
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,16 @@ class ExistingFile:
     tests: Sequence[FoundTest | None]
     """One for each ledger."""
 
-    def continued_by(self, procedures: Sequence[Procedure]) -> list[FoundTest | None]:
-        """The test of each procedure, or None for one that is new to the file."""
+    def has_function(self, name: str) -> bool:
+        return any(outline.node.name == name for outline in functions_of(self.module))
+
+    def continued_by(
+        self, procedures: Sequence[Procedure], *, may_be_new: bool = False
+    ) -> list[FoundTest | None]:
+        """The test of each procedure, or None for one that is new to the file.
+
+        Unless they all `may_be_new`, a file that has none of them belongs to someone else.
+        """
         places: dict[int, int] = {}
         for is_heir in (self._is_same_case, self._is_renamed):
             for number, procedure in enumerate(procedures):
@@ -35,7 +45,7 @@ class ExistingFile:
                 heirs = (n for n in free if is_heir(self.ledgers[n], procedure))
                 if number not in places and (place := next(heirs, None)) is not None:
                     places[number] = place
-        if not places:
+        if not places and not may_be_new:
             owner = self.ledgers[0]
             document = os.path.normpath(self.path.parent / owner.source)
             raise InputError(f'{self.path} belongs to "{owner.case}" of {document}. {_CURE}')
@@ -88,4 +98,20 @@ def read_existing(path: Path, content: bytes | None, markers: Sequence[str]) -> 
         ) from None
     if not (ledgers := read_ledgers(module.source, str(path))):
         raise InputError(f"{path} was written by hand. {_CURE}")
+    return ExistingFile(path, module, ledgers, find_tests(module, ledgers, markers))
+
+
+def read_host(path: Path, cls: str, markers: Sequence[str]) -> ExistingFile:
+    """A file that `--into` names, whoever wrote it. `cls` is a class that it must have, or ""."""
+    check_exists(path)
+    try:
+        module = read_module(absolute(path))
+    except SyntaxError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}, is not valid Python ({error.msg}). Mend it first."
+        ) from None
+    classes = [node.name for node in module.tree.body if isinstance(node, ast.ClassDef)]
+    if cls and cls not in classes:
+        raise InputError(f"{path} has no class {cls}. Its classes: {', '.join(classes) or 'none'}.")
+    ledgers = read_ledgers(module.source, str(path))
     return ExistingFile(path, module, ledgers, find_tests(module, ledgers, markers))

@@ -29,7 +29,7 @@ def grafted(own: Module, scratch: Module, tests: Sequence[str], *, with_tests: b
         elif _is_lacking(statement, own, present):
             (opening if statement.lineno < last_import else definitions).append(statement)
     definitions = _with_private_inputs(definitions, statements)
-    head = _head_of(own)
+    head = head_of(own)
     edits: list[Edit] = []
     # Edits of sys.path are only there for imports and borrowed fixtures.
     if not with_tests and not definitions and set(imports) <= {"import pathlib", "import sys"}:
@@ -42,9 +42,10 @@ def grafted(own: Module, scratch: Module, tests: Sequence[str], *, with_tests: b
     if definitions:
         edits.append(_before_tests(own, head, [scratch.code([s]) for s in definitions]))
     if with_tests:
-        last = max(s.end_lineno or 0 for s in own.tree.body if isinstance(s, Definition))
+        ends = (s.end_lineno or 0 for s in own.tree.body if not is_main_guard(s))
+        last = max(ends, default=head)
         texts = (_with_trailing_comments(scratch, holder) for holder in holders)
-        edits.append(inserting((_past_comments(own, last) + 1, 0), "".join(texts)))
+        edits.append(inserting((past_comments(own, last) + 1, 0), "".join(texts)))
     return splice(own.source, edits)
 
 
@@ -80,14 +81,14 @@ def _with_private_inputs(wanted: list[ast.stmt], statements: Sequence[ast.stmt])
     return [statement for statement in statements if statement in chosen]
 
 
-def _head_of(module: Module) -> int:
+def head_of(module: Module) -> int:
     """The last line of the imports that open a file."""
     body = module.tree.body
-    first = next(s for s in body if isinstance(s, Definition))
-    opening: list[ast.stmt] = [s for s in body if s.lineno < first.lineno and isinstance(s, Import)]
+    first = next((s.lineno for s in body if isinstance(s, Definition)), len(module.lines))
+    opening: list[ast.stmt] = [s for s in body if s.lineno < first and isinstance(s, Import)]
     if opening := opening or body[: len(body) - len(body_of(module.tree))]:
         return opening[-1].end_lineno or 0
-    return _above(module, body[0]) - 1
+    return _above(module, body[0]) - 1 if body else len(module.lines) - 1
 
 
 def _above(module: Module, statement: ast.stmt) -> int:
@@ -105,11 +106,11 @@ def _before_tests(module: Module, head: int, codes: Sequence[str]) -> Edit:
         return getattr(statement, "name", "").lower().startswith("test")
 
     later = [s for s in module.tree.body if isinstance(s, Definition) and s.lineno > head]
-    line = _above(module, next(filter(is_test, later), later[-1]))
+    line = _above(module, next(filter(is_test, later), later[-1])) if later else head + 1
     return inserting((line, 0), "".join(f"{code}\n\n\n" for code in codes))
 
 
-def _past_comments(module: Module, last: int) -> int:
+def past_comments(module: Module, last: int) -> int:
     """A function's last line, counting the indented comments that close it."""
     for number, line in enumerate(module.lines[last:], last + 1):
         if line.strip():
@@ -120,7 +121,7 @@ def _past_comments(module: Module, last: int) -> int:
 
 
 def _with_trailing_comments(module: Module, statement: ast.stmt) -> str:
-    last = _past_comments(module, statement.end_lineno or 0)
+    last = past_comments(module, statement.end_lineno or 0)
     return "\n\n" + "\n".join(module.lines[first_line(statement) - 1 : last]) + "\n"
 
 

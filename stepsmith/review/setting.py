@@ -72,6 +72,17 @@ class Setting:
             is_helper and self.dependencies.is_copy(need.name, need.code)
         )
 
+    def frame_within(self, cls: str, usual: Frame) -> Frame:
+        """The frame of a new test that joins this file, in the class `cls` if that is not ""."""
+        path = self.module.path
+        shape = Shape(root=str(path.parent), file=path.name)
+        if cls and isinstance(owner := self.module.bindings[cls][-1], ast.ClassDef):
+            bases = ", ".join(map(ast.unparse, owner.bases))
+            members = [self.module.code([m]) for m in owner.body if not pycode.is_test(m)]
+            header = f"class {cls}{f'({bases})' * bool(bases)}:"
+            shape = replace(shape, class_header=header, class_body=tuple(members))
+        return replace(usual, shape=shape, needs=tuple(self.needs))
+
     def frame(self, test: FoundTest, donor: Frame, drawn: Sequence[Need]) -> Frame:
         """The frame of a scratch file that is to show what the test's new steps need."""
         outline, node, owner = test.outline, test.outline.node, test.outline.owner

@@ -18,7 +18,7 @@ def run(git, monkeypatch):
         queue = list(replies)
         with OpenAIServer(lambda body: queue.pop(0) if queue[1:] else queue[0]) as server:
             server.use(monkeypatch)
-            steps = git.generate(steps, "--run", *flags, model="openai:scripted")
+            steps = git.generate(steps, "--run", "--stepwise", *flags, model="openai:scripted")
             generate.prompts = server.prompts
         return steps
 

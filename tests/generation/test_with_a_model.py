@@ -1,4 +1,4 @@
-"""Scripted replies test the plumbing around a model, not what any model can do."""
+"""Drafting step by step. Scripted replies test the plumbing, not what any model can do."""
 
 import json
 from pathlib import Path
@@ -23,7 +23,7 @@ def ask(git, monkeypatch):
             server.use(monkeypatch)
             run.prompts = server.prompts
             try:
-                return git.generate(steps, *flags, model="openai:scripted")
+                return git.generate(steps, "--stepwise", *flags, model="openai:scripted")
             finally:
                 run.prompts = server.prompts
 
@@ -111,7 +111,15 @@ def test_a_provider_that_dies_midway_costs_no_reply(git, monkeypatch):
     replies = [GOOD, Failure(503), "repo.clean()"]
     with OpenAIServer(lambda body: replies.pop(0) if replies[1:] else replies[0]) as server:
         server.use(monkeypatch)
-        command = ("generate", "new.md", "--model", "openai:x", "--out", "test_new.py")
+        command = (
+            "generate",
+            "new.md",
+            "--model",
+            "openai:x",
+            "--stepwise",
+            "--out",
+            "test_new.py",
+        )
         assert git.cli(*command).code == 3
         assert not Path("test_new.py").exists()
         assert git.cli(*command).code in (0, 1)
@@ -129,18 +137,6 @@ def answer_batch(reply_for):
             }
             stream.write(json.dumps(record) + "\n")
     return len(lines)
-
-
-def test_a_batch_takes_one_round_and_one_for_repairs(git):
-    git.write("new.md", "".join(f'{n}. Rename the branch "a{n}" to "b"\n' for n in (1, 2, 3)))
-    command = ("generate", "new.md", "--model", "batch:batch", "--out", "test_new.py")
-    assert git.cli(*command, "--dry-run", "--json").json["calls"] == 3
-    assert not Path("batch").exists()
-    assert git.cli(*command).code == 3
-    assert answer_batch(lambda messages: "repo.invented()") == 3
-    assert git.cli(*command).code == 3
-    assert answer_batch(lambda messages: "repo.invented_too()") == 3
-    assert git.cli(*command).code == 1
 
 
 def test_a_stepwise_batch_waits_for_each_step(git):

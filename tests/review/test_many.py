@@ -5,8 +5,7 @@ import pytest
 
 from stepsmith.errors import InputError
 from stepsmith.generation.job import Job, generate
-from stepsmith.generation.options import Options
-from stepsmith.generation.recipes.stepwise.drafter import Drafter
+from stepsmith.generation.project import Project
 
 
 def write_case(name, case, step="Pump 7 litres"):
@@ -51,7 +50,7 @@ def test_an_id_that_two_documents_use_is_a_collision(project):
 def test_an_edit_made_during_drafting_is_not_overwritten(project):
     project.generate("Pump 7 litres")
     project.describe("Pump 8 litres")
-    job = Job([project.document], project.path, Drafter(project.kb, Options(), None))
+    job = Job([project.document], project.path, Project(project.kb))
     project.edit("pump(7)", "pump(7)  # mine")
     with pytest.raises(InputError, match="changed while its steps were drafted"):
         job.run()

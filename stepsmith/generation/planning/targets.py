@@ -1,104 +1,84 @@
-"""From documents to the files to write, and what has to be drafted for each."""
+"""From documents to the files to write, and the test that each procedure has there already."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import dataclass
 from pathlib import Path
 
-from stepsmith.codebase.scope import Scope
+from stepsmith.codebase.dependencies import Dependencies
 from stepsmith.english import wording
 from stepsmith.errors import InputError
 from stepsmith.files import digest
-from stepsmith.generation.planning.handoffs import rewordings
-from stepsmith.generation.planning.outline import Draft, Outline, Task
-from stepsmith.generation.planning.plan import Plan, plan, steps_to_write
-from stepsmith.generation.recipes.stepwise.drafter import Drafter
 from stepsmith.generation.writing.discovery import file_for
-from stepsmith.generation.writing.donors import Donors
-from stepsmith.generation.writing.frame import Frame
 from stepsmith.generation.writing.ledger import case_of
-from stepsmith.kb.mining.generated import FoundTest
-from stepsmith.marks import Reading, step_text
+from stepsmith.marks import Reading
 from stepsmith.procedures import documents_in, read_document
-from stepsmith.procedures.handoff import default_behavior
-from stepsmith.records import Procedure
+from stepsmith.records import Procedure, Progress
 from stepsmith.review.drift import compare
-from stepsmith.review.existing import ExistingFile, content_of, read_existing
-from stepsmith.review.relearning import apply_lessons
+from stepsmith.review.existing import ExistingFile, content_of, read_existing, read_host
 from stepsmith.review.revision import Revision
 from stepsmith.review.setting import Setting
 
 _LONGEST_NAME = 70
 
 
-@dataclass(frozen=True)
-class Case:
-    """One procedure on its way into a test."""
-
-    name: str
-    plan: Plan
-    revision: Revision | None = None
-    """Where the test is there already."""
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Target:
     """One file to write."""
 
     path: Path
-    frame: Callable[[], Frame]
-    """Finding the donor takes time, and a test that has not changed needs none."""
-    cases: Sequence[Case]
-    content: bytes | None
+    procedures: Sequence[Procedure]
+    content: bytes | None = None
     """What was at the path when the job began."""
     existing: ExistingFile | None = None
     setting: Setting | None = None
+    into: str | None = None
+    """In a file that a person wrote: the class that new tests join, or "" for none."""
+
+
+@dataclass(frozen=True)
+class TestPlan:
+    """One procedure on its way into a test."""
+
+    name: str
+    procedure: Procedure
+    target: Target
+    revision: Revision | None = None
+    """Where the test is there already."""
+
+    def names_taken(self, is_known: Callable[[str], bool]) -> Callable[[str], bool]:
+        """Which names a column may not have. It keeps the one that the kept steps know it by."""
+        columns = self.revision.comparison.test.ledger.columns if self.revision else []
+        return lambda name: name not in columns and (is_known(name) or f"{name}_value" in columns)
 
 
 class Planner:
     """What cannot be done goes into `failures`. It is an error only if nothing else is left."""
 
-    def __init__(self, drafter: Drafter, reading: Reading, *, like: str, force: bool) -> None:
-        self.drafter = drafter
+    def __init__(
+        self, dependencies: Dependencies, reading: Reading, progress: Progress, *, force: bool
+    ) -> None:
+        self.dependencies = dependencies
         self.reading = reading
-        self.like = like
+        self.progress = progress
         self.force = force
         self.failures: list[str] = []
         self.notes: list[str] = []
 
-    def targets(
-        self, documents: Sequence[Path], out: Path, places: Mapping[str, Path]
-    ) -> list[Target]:
-        drafter = self.drafter
+    def plans(
+        self, documents: Sequence[Path], out: Path, places: Mapping[str, Path], into: str | None
+    ) -> list[TestPlan]:
+        """With `into`, `out` is a file that a person wrote, and `into` a class of it or ""."""
         files = _assign_files(self._read(documents), out, places)
-        donors = Donors(drafter.catalogue, drafter.checker.dependencies.shapes)
-        chosen = donors.named(self.like) if self.like else None
-
-        def frame_for(procedures: Sequence[Procedure]) -> Frame:
-            return chosen or donors.most_like(_english(procedures))
-
-        # Embedding all new steps together is twice as fast as a procedure at a time.
-        new = [_english(ps) for path, ps in files.items() if self.force or not path.exists()]
-        if texts := [text for outline in new for text in outline.english]:
-            drafter.catalogue.embed(texts)
-        targets = []
+        plans = []
         for done, (path, procedures) in enumerate(files.items()):
-            drafter.progress("Planning tests", done, len(files))
+            self.progress("Planning tests", done, len(files))
             try:
-                frame = cache(partial(frame_for, procedures))
-                targets.append(self._target(path, procedures, frame))
+                plans += self._plans_for(path, procedures, into)
             except InputError as error:
                 self.failures.append(str(error))
-        if not (targets := [target for target in targets if target.cases]):
+        if not plans:
             raise InputError("\n".join(self.failures))
-        revised = [(c.revision, c.plan) for target in targets for c in target.cases if c.revision]
-        if revised and chosen:
-            self.notes.append(
-                "tests that are there already keep their shape, whatever --like says."
-            )
-        apply_lessons(drafter, revised)
-        return [replace(t, cases=[self._narrowed(t, case) for case in t.cases]) for t in targets]
+        return plans
 
     def _read(self, documents: Sequence[Path]) -> list[Procedure]:
         procedures = []
@@ -119,93 +99,37 @@ class Planner:
             raise InputError("\n".join(self.failures) or "name a procedure document.")
         return procedures
 
-    def _target(
-        self, path: Path, procedures: Sequence[Procedure], frame: Callable[[], Frame]
-    ) -> Target:
-        content = content_of(path)
-        existing = None if self.force else read_existing(path, content, self.drafter.kb.markers)
-        setting = Setting(existing.module, self.drafter.checker.dependencies) if existing else None
-        tests = existing.continued_by(procedures) if existing else [None] * len(procedures)
-        cases = []
-        for procedure, test in zip(procedures, tests, strict=True):
-            try:
-                cases.append(self._case(procedure, test, frame, setting))
-            except InputError as error:
-                self.failures.append(f'{procedure.source}: "{case_of(procedure)}": {error}')
+    def _plans_for(
+        self, path: Path, procedures: Sequence[Procedure], into: str | None
+    ) -> list[TestPlan]:
+        content, markers = content_of(path), self.dependencies.kb.markers
+        if into is not None:
+            existing: ExistingFile | None = read_host(path, into, markers)
+        else:
+            existing = None if self.force else read_existing(path, content, markers)
+        if existing is None:
+            target = Target(path, procedures, content)
+            return [TestPlan(name_of(procedure), procedure, target) for procedure in procedures]
+        setting = Setting(existing.module, self.dependencies)
+        target = Target(path, procedures, content, existing, setting, into)
+        tests = existing.continued_by(procedures, may_be_new=into is not None)
         self.notes += [
             f'{path}: left {test.outline.name} as it is: "{test.ledger.case}" is not in this run.'
-            for test in (existing.tests if existing else ())
-            if test and test not in tests
+            for test in existing.tests
+            if test and test not in tests and into is None
         ]
-        return Target(path, frame, cases, content, existing, setting)
-
-    def _case(
-        self,
-        procedure: Procedure,
-        test: FoundTest | None,
-        frame: Callable[[], Frame],
-        setting: Setting | None,
-    ) -> Case:
-        if not (test and setting):
-            start = setting.with_constants(frame().start) if setting else frame().start
-            return Case(name_of(procedure), self._plan(procedure, start))
-        revision = Revision(compare(test, procedure))
-        start = setting.start(test, revision.staying)
-        return Case(test.outline.node.name, self._plan(procedure, start, test), revision)
-
-    def _narrowed(self, target: Target, case: Case) -> Case:
-        """The case with only those steps left to draft that need it."""
-        if not (case.revision and target.setting):
-            return case
-        comparison = case.revision.comparison
-        start = target.setting.start(comparison.test, case.revision.staying)
-        known = case.revision.known()
-        return replace(case, plan=self._plan(comparison.procedure, start, comparison.test, known))
-
-    def _plan(
-        self,
-        procedure: Procedure,
-        start: Scope,
-        test: FoundTest | None = None,
-        known: Mapping[int, Draft] | None = None,
-    ) -> Plan:
-        drafter = self.drafter
-        columns = test.ledger.columns if test else []
-
-        def as_a_whole(text: str) -> bool:
-            bag = wording.read(text).bag
-            return drafter.recipe.name != "full" or bag in drafter.catalogue.by_wording
-
-        def is_taken(name: str) -> bool:
-            """A parameter keeps the name that the kept steps know it by."""
-            is_known = drafter.checker.dependencies.knows(name) or drafter.catalogue.binds(name)
-            return name not in columns and (is_known or f"{name}_value" in columns)
-
-        words = self._team_words(procedure, as_a_whole)
-        return plan(
-            procedure, start, is_taken=is_taken, as_a_whole=as_a_whole, known=known, words=words
-        )
-
-    def _team_words(self, procedure: Procedure, is_known: Callable[[str], bool]) -> dict[str, str]:
-        """What a handoff's default steps are drafted as, where the team says it otherwise."""
-        actions = [step.action for step in procedure.steps]
-        if not default_behavior(procedure) or all(map(is_known, actions)):
-            return {}
-        found = rewordings(procedure, self.drafter.catalogue.tests)
-        choices = " or ".join(json.dumps(each.steps, ensure_ascii=False) for each in found[:3])
-        if len(found) == 1:
-            note = f"drafted in the team's words: {choices}."
-        else:
-            cure = f"such as {choices}" if found else "with {input} where the input goes"
-            note = f'its default steps are not the team\'s words. Give the file "steps", {cure}.'
-        if (note := f'{procedure.source}: "{case_of(procedure)}": {note}') not in self.notes:
-            self.notes.append(note)
-        return dict(zip(actions, found[0].steps, strict=True)) if len(found) == 1 else {}
-
-
-def _english(procedures: Sequence[Procedure]) -> Outline:
-    steps = (step for procedure in procedures for step in steps_to_write(procedure))
-    return Outline(title=procedures[0].title, tasks=tuple(Task(text=step_text(s)) for s in steps))
+        plans = []
+        for procedure, test in zip(procedures, tests, strict=True):
+            try:
+                revision = Revision(compare(test, procedure)) if test else None
+            except InputError as error:
+                self.failures.append(f'{procedure.source}: "{case_of(procedure)}": {error}')
+                continue
+            name = test.outline.node.name if test else name_of(procedure)
+            if not test and existing.has_function(name):
+                raise InputError(f"{path} already has another {name}. Rename that, or the case.")
+            plans.append(TestPlan(name, procedure, target, revision))
+        return plans
 
 
 def name_of(procedure: Procedure) -> str:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from stepsmith import pycode
 from stepsmith.codebase.dependencies import closure
@@ -122,6 +123,12 @@ def _pyats_marker(own: Counter[str], markers: Counter[str]) -> str:
         return ""
     named = (m for m, _ in markers.most_common() if m.startswith("with steps.start({text}) as "))
     return next(named, "with steps.start({text}):")
+
+
+def plain_frame(path: Path, pairs: Sequence[Pair], markers: Counter[str]) -> Frame:
+    """For a test at `path` that has no donor. It takes its step marker from `pairs`."""
+    shape = Shape(root=str(path.parent), file=path.name)
+    return replace(frame_of(Shape(), pairs, markers, lambda code: True), shape=shape, pairs=())
 
 
 def _with_inputs(

@@ -109,6 +109,11 @@ class Symbol:
 
 def read_module(path: Path, name: str = "") -> Module:
     """Read a file as Python does. Raises InputError or SyntaxError."""
+    return parse_module(read_source(path), path, name or path.stem)
+
+
+def read_source(path: Path) -> str:
+    """A Python file's text, with every line end as a newline. Raises InputError."""
     data = read_bytes(path)
     coding = _CODING.match(data)
     try:
@@ -117,7 +122,11 @@ def read_module(path: Path, name: str = "") -> Module:
         if not coding or _is_codec(coding[1].decode()):
             raise
         text = decode(data, str(path))
-    return parse_module(text, path, name or path.stem)
+    return _with_newlines(text)
+
+
+def _with_newlines(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def saved_like(original: bytes, source: str) -> bytes:
@@ -139,7 +148,7 @@ def _is_codec(name: str) -> bool:
 
 
 def parse_module(text: str, path: Path, name: str) -> Module:
-    source = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    source = _with_newlines(text)
     if "\f" in source:
         source = re.sub(r"(?m)^\f+", "", source)
     return Module(path, name, source, pycode.parse_source(source))

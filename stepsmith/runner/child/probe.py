@@ -143,10 +143,12 @@ class Probe:
         elif self._out_of_time:  # The interruption hit pytest itself, which cannot go on.
             self._channel.send("timeout")
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_makereport(self, call: Any) -> None:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
         if self._out_of_time:
             self._stop_timer()
+        # The exception of a unittest test is put into `call` only while its report is made.
+        yield
         self._raised = call.excinfo.value if call.excinfo else None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

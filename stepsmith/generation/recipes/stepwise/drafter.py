@@ -63,6 +63,7 @@ class Drafter:
         model: Model | None,
         *,
         hidden: Collection[Path] = (),
+        checker: Checker | None = None,
         progress: Progress = no_progress,
     ) -> None:
         if recipe.name == "paper" and model is None:
@@ -71,7 +72,7 @@ class Drafter:
         self.recipe = recipe
         self.model = None if recipe.name == "nearest" else model
         self.progress = progress
-        self.checker = Checker(kb, hidden)
+        self.checker = checker or Checker(kb, hidden)
         self.signatures = Signatures(self.checker)
         self.composer = Composer(self.checker)
 

@@ -1,0 +1,1 @@
+"""A large model writes the whole test: brief, write, look up, check, repair."""
