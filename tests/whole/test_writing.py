@@ -57,6 +57,7 @@ def test_a_procedure_of_known_steps_needs_no_model(write):
     ("reply", "unresolved"),
     [
         (git_test(STEPS[:2], CODES[:2]), [2]),
+        (git_test([*STEPS, 'Tidy'], [*CODES, 'repo.clean()']), [0]),
         (
             git_test([f"{STEPS[0]} and {STEPS[1]}", STEPS[2]], ["; ".join(CODES[:2]), CODES[2]]),
             [0, 1],
@@ -105,7 +106,7 @@ def test_a_file_that_got_no_usable_reply_is_written_anew(git, write):
 def test_clean_up_is_moved_to_where_it_always_runs(write):
     steps = [*STEPS, 'Clean up: delete the branch "topic"']
     write(steps, [git_test(steps, [*CODES, 'repo.delete_branch("topic")'])])
-    assert write.statuses == ["generated"] * 4, write.source
+    assert write.statuses == ["generated"] * 4
     assert write.source.index("finally:") < write.source.index("repo.delete_branch")
 
 

@@ -144,7 +144,7 @@ class Probe:
             self._channel.send("timeout")
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(self, call: Any) -> Wrapper:
         if self._out_of_time:
             self._stop_timer()
         # The exception of a unittest test is put into `call` only while its report is made.

@@ -55,7 +55,7 @@ class Attempt:
             None if test.revision else NewFile(project, job.test, job.plan, job.brief, self.split)
         )
 
-    def faults(self) -> Iterator[tuple[int, str]]:
+    def faults(self) -> Iterator[tuple[int | None, str]]:
         """How the reply departs from the procedure's steps, each with the place of its step."""
         found = self.split.steps
         in_order = longest_rise([found[place].line for place in sorted(found)])
@@ -70,6 +70,9 @@ class Attempt:
                 yield place, _EMPTY
             elif why := self._misuse(place):
                 yield place, why
+        for extra in self.split.test.steps if self._file else ():
+            if not any(step is extra or step.holds(extra) for step in found.values()):
+                yield None, f'the marker "{extra.text}" is one that the procedure does not have'
 
     def _misuse(self, place: int) -> str:
         step, job = self.split.steps[place], self.job

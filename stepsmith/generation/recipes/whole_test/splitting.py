@@ -20,7 +20,10 @@ from stepsmith.review.splicing import Edit, replacing_lines, splice
 
 # How alike, in per cent, a marker's words and a step's must be for it to stand for that step.
 _SAME_STEP = 90
-_NUMBERING = re.compile(r"(?i)^[#\s]*(?:step +\w[\w.]* *[:.)-]|\w?\d[\w.]*[:.)])?")
+# A marker may open with the step's number, and with a word that the reader took for its phase.
+_NUMBERING = re.compile(
+    r"(?i)^[#\s]*(?:step +\w[\w.]* *[:.)-]|\w?\d[\w.]*[:.)])? *(?:(?:\w+[ -]?up|tear ?down):)?"
+)
 _LONGEST_COMMENT = 12
 
 
