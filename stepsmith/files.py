@@ -56,6 +56,8 @@ def decode(data: bytes, name: str, *, encoding: str | None = None) -> str:
         wanted = [codecs.lookup(encoding).name] if encoding else ["utf-8", "windows-1252"]
     except LookupError:
         raise InputError(f"{encoding!r} is not an encoding. Try utf-8 or cp1252.") from None
+    if not data:
+        return ""
     found = UnicodeDammit(data, user_encodings=wanted)
     text, used = found.unicode_markup or "", found.original_encoding
     if "\0" in text:

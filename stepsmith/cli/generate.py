@@ -69,6 +69,9 @@ def generate(
     run: Annotated[
         bool, Option("--run", help="Run each test on a copy, and repair errors in its own code.")
     ] = False,
+    prove: Annotated[
+        bool, Option("--prove", help="With --run, send back each check that cannot fail.")
+    ] = False,
     python: options.Python = "",
     test_timeout: options.TestTimeout = 300,
     memory: options.Memory = 4096,
@@ -113,6 +116,7 @@ def generate(
             stepwise=stepwise,
             seed=seed,
             run=run,
+            prove=prove,
             python=python,
             test_timeout=test_timeout,
             memory=memory,

@@ -53,6 +53,7 @@ def generate(
     stepwise: bool = False,
     seed: int = 0,
     run: bool = False,
+    prove: bool = False,
     python: str = "",
     test_timeout: float = 300,
     memory: int = 4096,
@@ -74,12 +75,16 @@ def generate(
         out, _, cls = str(into).partition("::")
         if not str(out).endswith(".py"):
             raise InputError(f"--into {into} is not a test file. Write FILE.py or FILE.py::CLASS.")
+    if prove and not run:
+        raise InputError("--prove runs the tests, so it needs --run as well.")
     page = Path(report) if report else None
     if page and page.resolve() == Path(out).resolve():
         raise InputError(f"--out and --report both write {page}. Name two places.")
     check_outputs(Output(page, "--report", PAGE), force=force)
     options = choose_options(settings, texts_of(without))
-    options = replace(options, min_confidence=min_confidence, stepwise=stepwise, seed=seed)
+    options = replace(
+        options, min_confidence=min_confidence, stepwise=stepwise, seed=seed, prove=prove
+    )
     if not isinstance(kb, KnowledgeBase):
         kb = KnowledgeBase.open(
             kb or settings.kb, embedder=settings.embedder, models=settings.models
@@ -202,6 +207,8 @@ class Job:
         project, path, tests = self.project, file.target.path, file.tests
         if trial := project.trial:
             tests = [trial.run(path, file.source, test).applied_to(test) for test in tests]
+        if trial and project.options.prove:
+            tests = [_proved(test, file, trial, project.kb) for test in tests]
         self.write(file)
         notes = make_discoverable(path, file.source, [Path.cwd(), *project.kb.roots])
         return [replace(test, notes=(*test.notes, *notes)) for test in tests]
@@ -223,3 +230,15 @@ class Job:
             write_atomic(target.path, content, guard=guard)
         else:
             guard()
+
+
+def _proved(test: GeneratedTest, file: Composed, trial: Trial, kb: KnowledgeBase) -> GeneratedTest:
+    """A vacuous step that is still there, such as one that a person wrote, needs a person."""
+    vacuous = (
+        trial.vacuous_steps(file.target.path, file.source, test, kb) if test.run == "passed" else {}
+    )
+    steps = [
+        replace(step, problems=(*step.problems, vacuous[place])) if place in vacuous else step
+        for place, step in enumerate(test.steps)
+    ]
+    return replace(test, steps=tuple(steps), run="vacuous" if vacuous else test.run)

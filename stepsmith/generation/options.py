@@ -21,6 +21,8 @@ class Options:
     seed: int = 0
     prompt_tokens: int = Settings.prompt_tokens
     repairs: int = 1
+    prove: bool = False
+    """With `--run`, whether each verification is shown to be able to fail."""
     min_confidence: float = 0.0
     look_ups: int = 2
     """How many times the writer of a whole test may ask to see more."""

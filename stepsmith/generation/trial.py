@@ -9,6 +9,7 @@ from pathlib import Path
 from stepsmith import pycode
 from stepsmith.errors import InputError
 from stepsmith.generation.results import GeneratedTest
+from stepsmith.kb import KnowledgeBase
 from stepsmith.marks import UNRESOLVED, is_precondition
 from stepsmith.runner import Failure, RunOptions, copy_project, find_root, run_pytest
 
@@ -69,6 +70,22 @@ class Trial:
         if key not in self._findings:
             self._findings[key] = self._run(path, source, test)
         return self._findings[key]
+
+    def vacuous_steps(
+        self, path: Path, source: str, test: GeneratedTest, kb: KnowledgeBase
+    ) -> dict[int, str]:
+        """Why some steps of a test that passes cannot fail, by their place. The proof is stored."""
+        from stepsmith.proving import ProofOptions, prove_source
+
+        options = ProofOptions(run=self.options, program=kb.program, markers=kb.markers)
+        proofs = prove_source(path, source, options, root=self.root, tests=[test.name])
+        place_at = {step.line: place for place, step in enumerate(test.steps)}
+        return {
+            place_at[step.line]: f"its check cannot fail: {step.reason}"
+            for proof in proofs
+            for step in proof.steps
+            if step.has_vacuous_check and step.line in place_at
+        }
 
     def _run(self, path: Path, source: str, test: GeneratedTest) -> Finding:
         file = path.resolve().relative_to(self.root).as_posix()

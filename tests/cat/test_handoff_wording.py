@@ -54,7 +54,7 @@ def generate(cli):
         Path("handoff.json").write_text(json.dumps([entry]))
         flags = ("--model", "none", "--json", "--out", "tests/test_new.py")
         result = cli("generate", "handoff.json", *flags).json
-        return result["procedures"][0]["steps"], " ".join(result["notes"])
+        return result["procedures"][0]["steps"], " ".join(result["procedures"][0]["notes"])
 
     return run
 

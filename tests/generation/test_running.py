@@ -6,7 +6,7 @@ import pytest
 
 from tests.llm.servers import OpenAIServer
 
-STEPS = ['Create a branch "wip"', 'Rename the branch "wip" to "topic"']
+STEPS = ['Create a branch "wip"', 'Give the branch "wip" the new name "topic"']
 GOOD = 'repo.rename_branch("wip", "topic")'
 # No check can see this fault without running it.
 BROKEN = 'repo.rename_branch("wip", "topic" + 1)'

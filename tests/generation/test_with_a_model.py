@@ -7,7 +7,7 @@ import pytest
 
 from tests.llm.servers import SMALL_MODEL, Failure, OpenAIServer, chat_completion
 
-RENAME = 'Rename the branch "wip" to "topic"'
+RENAME = 'Give the branch "wip" the new name "topic"'
 STEPS = ['Create a branch "wip"', RENAME, 'Verify that the branch "topic" exists']
 GOOD = 'repo.rename_branch("wip", "topic")'
 

@@ -116,3 +116,11 @@ def test_a_failed_verification_is_reported_and_never_repaired(kitchen):
     last = kitchen(steps, [block(BOILING.replace("100", "90"))], "--run")[2]
     assert (kitchen.test["run"], kitchen.outcome.code, len(kitchen.asked)) == ("failed", 1, 1)
     assert "may be a real bug" in last["problems"][0]
+
+
+def test_prove_sends_a_vacuous_step_back(kitchen):
+    check = "self.assertEqual(self.kettle.degrees, 100)"
+    idle = BOILING.replace(check, f"for _ in range(self.kettle.litres - 1): {check}")
+    kitchen(BOIL, [block(idle), block(BOILING)], "--run", "--prove")
+    assert (kitchen.test["run"], kitchen.outcome.code) == ("passed", 0)
+    assert "Step 3: its check cannot fail" in kitchen.asked[1][-1]

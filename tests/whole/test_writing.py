@@ -57,7 +57,7 @@ def test_a_procedure_of_known_steps_needs_no_model(write):
     ("reply", "unresolved"),
     [
         (git_test(STEPS[:2], CODES[:2]), [2]),
-        (git_test([*STEPS, 'Tidy'], [*CODES, 'repo.clean()']), [0]),
+        (git_test([*STEPS, "Tidy"], [*CODES, "repo.clean()"]), [0]),
         (
             git_test([f"{STEPS[0]} and {STEPS[1]}", STEPS[2]], ["; ".join(CODES[:2]), CODES[2]]),
             [0, 1],

@@ -166,7 +166,7 @@ class Selector:
             parameters = identifiers([fixture.text.partition("):")[0].partition(") ->")[0]])
             wanted += [known[n] for n in parameters if n in known and known[n] not in wanted]
         for fixture in (*wanted, *known.values()):
-            quotation.add([fixture], room, longest=_LONGEST_HELPER)
+            quotation.add([fixture], room, longest=_LONGEST_CONTEXT)
 
     def _helpers(self, used: Counter[str], english: str, steps: Sequence[str]) -> list[Definition]:
         def can_be_used(definition: Definition) -> bool:
@@ -186,7 +186,9 @@ class Selector:
         found: list[Definition] = []
         for name, _ in names.most_common():
             namesakes = [d for d in self.library.named(name) if self.library.shelf_of(d) == shelf]
-            found += namesakes if len(namesakes) <= 2 and len(name) > 3 else ()
+            if len(namesakes) <= 2 and len(name) > 3:
+                # A class's header alone tells nothing that its use does not.
+                found += (d for d in namesakes if d.kind != "class" or d.end > d.header + 1)
         return found
 
     def _pointed_to(self, shelf: Shelf, english: str, steps: Sequence[str]) -> list[Definition]:

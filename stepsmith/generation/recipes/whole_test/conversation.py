@@ -175,13 +175,20 @@ class Conversation:
             findings.doubts[None].append(UNREADABLE)
 
     def _run(self, judged: _Judged, file: Composed) -> None:
-        assert self.project.trial
-        finding = self.project.trial.run(file.target.path, file.source, file.tests[0])
+        project, trial = self.project, self.project.trial
+        assert trial
+        finding = trial.run(file.target.path, file.source, file.tests[0])
         if finding.error and (finding.step is None or finding.step in self.job.wanted):
             # An error's message may quote a parameter's value, which no model is to see.
             detail = finding.error if self.job.plan.columns else finding.detail
             judged.findings.faults[finding.step].append(f"it broke when it ran: {detail}")
             judged.stage, judged.evidence = "run", finding.traceback
+        elif finding.outcome == "passed" and project.options.prove:
+            judged.stage = "proof"
+            vacuous = trial.vacuous_steps(file.target.path, file.source, file.tests[0], project.kb)
+            for place in vacuous.keys() & self.job.wanted:
+                judged.findings.faults[place].append(vacuous[place])
+                judged.findings.may_change.add(place)
 
     def _complaint(self, judged: _Judged) -> str:
         listed = [

@@ -52,7 +52,8 @@ def add_static(
             # New code can harm a step that was kept only by taking a name away from it.
             if problem.kind != "undefined":
                 continue
-            place, told = None, f"in step {place + 1}, {told}"
+            told = f"in step {place + 1}, {told}"
+            place = None
         (findings.faults if problem.blocking else findings.doubts)[place].append(told)
         if place is not None and problem.kind in _ABOUT_ASSERTIONS:
             findings.may_change.add(place)

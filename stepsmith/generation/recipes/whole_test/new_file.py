@@ -13,8 +13,9 @@ from stepsmith.generation.planning.targets import TestPlan
 from stepsmith.generation.project import Project
 from stepsmith.generation.recipes.whole_test.splitting import Split
 from stepsmith.generation.writing.body import body_of
+from stepsmith.generation.writing.docstrings import docstring_of
 from stepsmith.generation.writing.formatting import formatted
-from stepsmith.generation.writing.function import Drafted, docstring_of
+from stepsmith.generation.writing.function import Drafted
 from stepsmith.generation.writing.imports import Importer
 from stepsmith.generation.writing.ledger import blank_entries, entry_of, ledger_of, rows_of
 from stepsmith.generation.writing.rows import with_rows
