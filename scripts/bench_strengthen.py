@@ -27,8 +27,8 @@ from stepsmith.runner import RunOptions, copy_project
 from stepsmith.settings import DEFAULT_MODEL, Settings
 from stepsmith.strengthen import job
 from stepsmith.strengthen.confirmation import confirm
+from stepsmith.strengthen.evaluator import Evaluator, Outcome, Proof
 from stepsmith.strengthen.history import add_to_history, read_history
-from stepsmith.strengthen.lab import Lab, Outcome, Proof
 from stepsmith.strengthen.loop import Loop, Plan
 from stepsmith.strengthen.prediction import Predictor
 from stepsmith.strengthen.project import Order, open_project
@@ -95,18 +95,20 @@ def opened(module, root, tests, arguments):
 
 
 @contextmanager
-def remembering(lab, path):
+def remembering(evaluator, path):
     """What a candidate does is the same in every arm, so it is run once."""
     if path.exists():
         known = json.loads(path.read_text())
         for key, outcome in known["outcomes"].items():
             goals = frozenset(map(tuple, outcome["goals"]))
-            lab.outcomes[key] = Outcome(**{**outcome, "goals": goals})
+            evaluator.outcomes[key] = Outcome(**{**outcome, "goals": goals})
         for key, proof in known["proofs"].items():
-            lab.proofs[key] = Proof(**{**proof, "kills": frozenset(proof["kills"])})
-        lab.observations, lab.findings = known["observations"], known["findings"]
-    yield lab
-    known = {name: vars(lab)[name] for name in ("outcomes", "proofs", "observations", "findings")}
+            evaluator.proofs[key] = Proof(**{**proof, "kills": frozenset(proof["kills"])})
+        evaluator.observations, evaluator.findings = known["observations"], known["findings"]
+    yield evaluator
+    known = {
+        name: vars(evaluator)[name] for name in ("outcomes", "proofs", "observations", "findings")
+    }
     plain = lambda value: sorted(value) if isinstance(value, frozenset) else asdict(value)  # noqa: E731
     write_atomic(path, json.dumps(known, default=plain))
 
@@ -130,9 +132,9 @@ def run_arm(module, step, modules, model, arguments):
     ):
         (logbook,) = project.logbooks
         prompter = job.prompter_for(logbook.subject, model, Settings(kb=module.folder), seed=0)
-        lab = Lab(project.site, logbook.subject, logbook.on_import)
-        with remembering(lab, module.folder / "lab.json"):
-            Loop(logbook, lab, model, prompter, plan).run()
+        evaluator = Evaluator(project.site, logbook.subject, logbook.on_import)
+        with remembering(evaluator, module.folder / "evaluator.json"):
+            Loop(logbook, evaluator, model, prompter, plan).run()
         confirming = time.monotonic()
         confirm(project.site, project.suite, [logbook])
         ended = time.monotonic()
@@ -160,7 +162,7 @@ def run_arm(module, step, modules, model, arguments):
         "missed_branches": [(len(said & true), len(said), len(true)) for said, true in missed],
         "candidates": len(ran),
         "seconds": ended - started,
-        "seconds_measuring": lab.seconds + ended - confirming,
+        "seconds_measuring": evaluator.seconds + ended - confirming,
         "code": logbook.text,
     }
 

@@ -1,4 +1,4 @@
-"""The client's side: keeps the workers' threads busy, and hands a lost shift's work to another."""
+"""The client's side: keeps the workers' threads busy, and hands a lost task's work to another."""
 
 import logging
 import pickle
@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from stepsmith.cluster.parcels import Parcel
+from stepsmith.cluster.archives import Archive
 from stepsmith.cluster.site import Work, edition
 from stepsmith.errors import InputError, UnfinishedError, import_extra
 
@@ -34,10 +34,10 @@ _RELAY = Path(__file__).with_name("relay.py")
 class Desk(Protocol):
     """Serves the topics that a kind of work adds."""
 
-    def serve(self, shift: str, topic: str, *details: Any) -> object: ...
+    def serve(self, task: str, topic: str, *details: Any) -> object: ...
 
-    def forget(self, shift: str) -> None:
-        """The shift has ended."""
+    def forget(self, task: str) -> None:
+        """The task has ended."""
 
     def is_owed(self) -> bool:
         """Whether something that has been paid for is still on its way."""
@@ -61,14 +61,14 @@ class Cluster:
         batches: Iterable[Iterable[Item]],
         receive: Callable[[Item, Result], None],
         *,
-        parcels: Mapping[str, Parcel],
+        archives: Mapping[str, Archive],
         name_of: Callable[[Item], str],
         desk: Desk | None = None,
         most: int | None = None,
     ) -> None:
-        """`receive` gets each result as it arrives. The items of a batch go to one shift."""
+        """`receive` gets each result as it arrives. The items of a batch go to one task."""
         if waiting := deque(filter(None, map(deque, batches))):
-            _Dispatch(self, work, waiting, receive, parcels, name_of, desk, most).run()
+            _Dispatch(self, work, waiting, receive, archives, name_of, desk, most).run()
 
 
 @contextmanager
@@ -108,7 +108,7 @@ def _quietly(action: Callable[..., object], *arguments: object, **flags: object)
 
 
 @dataclass
-class _Shift:
+class _Task:
     name: str
     worker: str
     future: Any
@@ -126,7 +126,7 @@ class _Dispatch:
     work: Work[Any, Any]
     waiting: deque[deque[Any]]
     receive: Callable[[Any, Any], None]
-    parcels: Mapping[str, Parcel]
+    archives: Mapping[str, Archive]
     name_of: Callable[[Any], str]
     desk: Desk | None
     most: int | None
@@ -139,7 +139,7 @@ class _Dispatch:
         self._inbox = self._dask(Queue, self._name, self.cluster.client)
         self._messages = queue.SimpleQueue[Any]()
         self._reader = threading.Thread(target=self._read_inbox, daemon=True)
-        self._shifts: dict[str, _Shift] = {}
+        self._tasks: dict[str, _Task] = {}
         self._losses = Counter[str]()
         self._said: set[str] = set()
         self._next_roll_call = 0.0
@@ -182,7 +182,7 @@ class _Dispatch:
                 self._step()
 
     def _busy(self) -> int:
-        return sum(bool(shift.batch) for shift in self._shifts.values())
+        return sum(bool(task.batch) for task in self._tasks.values())
 
     def _dask(self, action: Callable[..., Any], *arguments: object, **flags: object) -> Any:
         try:
@@ -216,24 +216,24 @@ class _Dispatch:
         if isinstance(message, Exception):
             raise self._lost_scheduler()
         name, kind, content = message
-        shift = self._shifts.get(name)
+        task = self._tasks.get(name)
         if kind == "frame":
-            self._hear(name, shift, *pickle.loads(content))
-        elif shift and kind == "started":
-            self._start(shift)
-        elif shift:
+            self._hear(name, task, *pickle.loads(content))
+        elif task and kind == "started":
+            self._start(task)
+        elif task:
             status, said = content
-            if status > 0 and shift.batch and not shift.greeted:
-                self._leave_out(shift, f"it cannot start Stepsmith ({said}). Install it there.")
-            self._end(shift, f"its process ended with status {status} {said}".strip())
+            if status > 0 and task.batch and not task.greeted:
+                self._leave_out(task, f"it cannot start Stepsmith ({said}). Install it there.")
+            self._end(task, f"its process ended with status {status} {said}".strip())
 
     def _call_the_roll(self) -> None:
         threads = self._dask(self.cluster.client.nthreads)
-        for shift in list(self._shifts.values()):
-            if shift.worker not in threads or shift.future.status in ("error", "cancelled", "lost"):
-                if shift.worker in threads and shift.future.status == "error" and not shift.started:
-                    self._leave_out(shift, f"it cannot run the task ({shift.future.exception()}).")
-                self._end(shift, "the worker has gone")
+        for task in list(self._tasks.values()):
+            if task.worker not in threads or task.future.status in ("error", "cancelled", "lost"):
+                if task.worker in threads and task.future.status == "error" and not task.started:
+                    self._leave_out(task, f"it cannot run the task ({task.future.exception()}).")
+                self._end(task, "the worker has gone")
         if self._stopping:
             return
         fit = {worker: n for worker, n in threads.items() if worker not in self.cluster.unfit}
@@ -244,7 +244,7 @@ class _Dispatch:
         room = min(len(self.waiting), self.most - self._busy() if self.most else len(self.waiting))
         # Any worker may be busy with other people's tasks, so each is offered work.
         for worker, count in fit.items():
-            own = [shift for shift in self._shifts.values() if shift.worker == worker]
+            own = [task for task in self._tasks.values() if task.worker == worker]
             for _ in range(min(count - len(own), room - sum(not s.started for s in own))):
                 self._submit(worker)
 
@@ -267,26 +267,26 @@ class _Dispatch:
         answers = self._dask(self._new_queue, name, client)
         code = f"{_RELAY.read_text('utf-8')}\nrelay({self._name!r}, {name!r})"
         future = self._dask(client.submit, exec, code, {}, key=name, workers=[worker])
-        self._shifts[name] = _Shift(name, worker, future, answers)
+        self._tasks[name] = _Task(name, worker, future, answers)
 
-    def _start(self, shift: _Shift) -> None:
-        if shift.started:  # Dask has run the task again.
-            self._end(shift, "the worker was restarted")
+    def _start(self, task: _Task) -> None:
+        if task.started:  # Dask has run the task again.
+            self._end(task, "the worker was restarted")
             return
-        shift.started = True
+        task.started = True
         has_room = not self.most or self._busy() < self.most
-        is_welcome = not self._stopping and shift.worker not in self.cluster.unfit
+        is_welcome = not self._stopping and task.worker not in self.cluster.unfit
         if self.waiting and has_room and is_welcome:
-            shift.batch = self.waiting.popleft()
-            self._dask(shift.queue.put, b"")
+            task.batch = self.waiting.popleft()
+            self._dask(task.queue.put, b"")
         else:
-            self._dismiss(shift)
+            self._dismiss(task)
 
     def _hear(
-        self, name: str, shift: _Shift | None, number: int, topic: str, details: tuple[Any, ...]
+        self, name: str, task: _Task | None, number: int, topic: str, details: tuple[Any, ...]
     ) -> None:
         """A message with a number awaits an answer."""
-        if number and (shift is None or shift.dismissed or self._stopping):
+        if number and (task is None or task.dismissed or self._stopping):
             return
         answer: object = None
         match topic, details:
@@ -294,89 +294,89 @@ class _Dispatch:
                 if text not in self._said:
                     self._said.add(text)
                     log.log(level, "%s", text)
-            case "chunk", (parcel, offset):
-                answer = self.parcels[parcel].chunk(offset)
+            case "chunk", (archive, offset):
+                answer = self.archives[archive].chunk(offset)
             case "work" | "item" | "result" | "unfit" | "error" | "bug", _:
-                if shift and not shift.dismissed:
-                    answer = self._direct(shift, topic, *details)
+                if task and not task.dismissed:
+                    answer = self._direct(task, topic, *details)
             case _ if self.desk:
                 answer = self.desk.serve(name, topic, *details)
-        if number and shift and not shift.dismissed:
-            self._dask(shift.queue.put, pickle.dumps((number, answer)))
+        if number and task and not task.dismissed:
+            self._dask(task.queue.put, pickle.dumps((number, answer)))
 
-    def _direct(self, shift: _Shift, topic: str, *details: Any) -> object:
+    def _direct(self, task: _Task, topic: str, *details: Any) -> object:
         match topic, details:
             case "work", (theirs,):
-                shift.greeted = True
+                task.greeted = True
                 if theirs == edition():
                     return pickle.dumps(self.work)
-                self._leave_out(shift, f"it has {theirs}, and this is {edition()}. Match them.")
+                self._leave_out(task, f"it has {theirs}, and this is {edition()}. Match them.")
             case "item", _:
-                if shift.batch:
-                    return shift.batch[0]
-                self._dismiss(shift)
+                if task.batch:
+                    return task.batch[0]
+                self._dismiss(task)
             case "result", (result,):
                 self.cluster.has_worked = True
-                item = shift.batch.popleft()
-                if not shift.batch and self.waiting:
-                    shift.batch = self.waiting.popleft()
+                item = task.batch.popleft()
+                if not task.batch and self.waiting:
+                    task.batch = self.waiting.popleft()
                 self.receive(item, result)
             case _ if self._stopping:
-                self._dismiss(shift)
+                self._dismiss(task)
             case "unfit", (cause,):
-                self._leave_out(shift, cause)
+                self._leave_out(task, cause)
             case "error", (code, text):
                 kind = UnfinishedError if code == UnfinishedError.exit_code else InputError
-                raise kind(f"on the worker {shift.worker}: {text}")
+                raise kind(f"on the worker {task.worker}: {text}")
             case "bug", (trace,):
-                raise RuntimeError(f"on the worker {shift.worker}:\n{trace}")
+                raise RuntimeError(f"on the worker {task.worker}:\n{trace}")
         return None
 
-    def _leave_out(self, shift: _Shift, cause: str) -> None:
-        if shift.worker not in self.cluster.unfit:
-            self.cluster.unfit[shift.worker] = cause
-            log.warning("leaving out the worker %s: %s", shift.worker, cause)
-        self._dismiss(shift)
+    def _leave_out(self, task: _Task, cause: str) -> None:
+        if task.worker not in self.cluster.unfit:
+            self.cluster.unfit[task.worker] = cause
+            log.warning("leaving out the worker %s: %s", task.worker, cause)
+        self._dismiss(task)
 
-    def _dismiss(self, shift: _Shift) -> None:
-        if shift.batch:
-            self.waiting.appendleft(shift.batch)
-        shift.batch, shift.dismissed = deque(), True
-        self._dask(shift.queue.put, None)
+    def _dismiss(self, task: _Task) -> None:
+        if task.batch:
+            self.waiting.appendleft(task.batch)
+        task.batch, task.dismissed = deque(), True
+        self._dask(task.queue.put, None)
 
-    def _end(self, shift: _Shift, cause: str) -> None:
-        doing = self.name_of(shift.batch[0]) if shift.batch and not self._stopping else ""
-        self._dismiss(shift)
-        self._release(shift)
+    def _end(self, task: _Task, cause: str) -> None:
+        doing = self.name_of(task.batch[0]) if task.batch and not self._stopping else ""
+        self._dismiss(task)
+        self._release(task)
         if self.desk:
-            self.desk.forget(shift.name)
+            self.desk.forget(task.name)
         if doing:
             self._losses[doing] += 1
             if self._losses[doing] == _MOST_LOSSES:
                 raise UnfinishedError(
-                    f"{doing} was lost {_MOST_LOSSES} times, lastly on {shift.worker} "
+                    f"{doing} was lost {_MOST_LOSSES} times, lastly on {task.worker} "
                     f"({cause}). It may need more memory than the workers have. {_RESUME}"
                 )
-            log.warning("lost %s on %s (%s); trying again.", doing, shift.worker, cause)
+            log.warning("lost %s on %s (%s); trying again.", doing, task.worker, cause)
 
-    def _release(self, shift: _Shift) -> None:
-        del self._shifts[shift.name]
-        shift.future.release()
-        self._dask(shift.queue.close)
+    def _release(self, task: _Task) -> None:
+        del self._tasks[task.name]
+        task.future.release()
+        self._dask(task.queue.close)
 
     def _close(self) -> None:
         """Returns once the workers have cleared up."""
         try:
-            for shift in list(self._shifts.values()):
-                self._dismiss(shift)
-                if not shift.started:
-                    self._release(shift)
+            for task in list(self._tasks.values()):
+                self._dismiss(task)
+                if not task.started:
+                    self._release(task)
             deadline = time.monotonic() + _SECONDS_TO_CLEAR_UP
-            while self._shifts and time.monotonic() < deadline:
+            while self._tasks and time.monotonic() < deadline:
                 self._step()
         finally:
-            for shift in list(self._shifts.values()):
-                self._release(shift)
+            for task in list(self._tasks.values()):
+                self._release(task)
             self._dask(self._inbox.put, None)
             self._reader.join(1)
             self._dask(self._inbox.close)

@@ -1,4 +1,4 @@
-"""The Dask task: starts a shift's process, and passes messages between it and the client.
+"""The Dask task: starts its process, and passes messages between it and the client.
 
 It travels as text and imports nothing of Stepsmith's. So the scheduler needs no Stepsmith, and a
 worker that lacks it can say so.
@@ -31,14 +31,14 @@ def read_frames(stream: IO[bytes]) -> Iterator[bytes]:
         yield data
 
 
-def relay(run: str, shift: str) -> None:
+def relay(run: str, task: str) -> None:
     """Each name is that of a queue: to the client, and from it. There, None means stop."""
     import distributed
 
     dask: Any = distributed
     worker, client = dask.get_worker(), dask.get_client()
-    with closing(dask.Queue(run, client)) as up, closing(dask.Queue(shift, client)) as down:
-        up.put([shift, "started", None])
+    with closing(dask.Queue(run, client)) as up, closing(dask.Queue(task, client)) as down:
+        up.put([task, "started", None])
         stop, go = threading.Event(), threading.Event()
         processes: list[subprocess.Popen[bytes]] = []
 
@@ -54,13 +54,13 @@ def relay(run: str, shift: str) -> None:
         def pass_up(stdout: IO[bytes]) -> None:
             with suppress(Exception), stdout:
                 for frame in read_frames(stdout):
-                    up.put([shift, "frame", frame])
+                    up.put([task, "frame", frame])
             stop.set()
 
         def is_wanted() -> bool:
             # Dask cannot stop a thread. It marks the task, as it does when the client is killed.
-            task = worker.state.tasks.get(shift)
-            return not stop.is_set() and task is not None and task.state != "cancelled"
+            known = worker.state.tasks.get(task)
+            return not stop.is_set() and known is not None and known.state != "cancelled"
 
         threading.Thread(target=pass_down, daemon=True).start()
         while is_wanted() and not go.wait(_SECONDS_BETWEEN_CHECKS):
@@ -68,7 +68,7 @@ def relay(run: str, shift: str) -> None:
         ending = [0, ""]
         try:
             if is_wanted():
-                with _own_folder(worker, run, shift) as folder:
+                with _own_folder(worker, run, task) as folder:
                     with _process(folder) as process:
                         processes.append(process)
                         reader = threading.Thread(
@@ -83,14 +83,14 @@ def relay(run: str, shift: str) -> None:
         except OSError as error:
             ending = [1, str(error)]
         down.put(None)
-        up.put([shift, "ended", ending])
+        up.put([task, "ended", ending])
 
 
 @contextmanager
-def _own_folder(worker: Any, run: str, shift: str) -> Iterator[Path]:
-    """Inside a folder that the run's shifts on this worker share, and the last one removes."""
+def _own_folder(worker: Any, run: str, task: str) -> Iterator[Path]:
+    """Inside a folder that the run's tasks on this worker share, and the last one removes."""
     shared = Path(worker.local_directory, run).resolve()
-    own = shared / "shifts" / shift[-8:]
+    own = shared / "tasks" / task[-8:]
     lock = vars(worker).setdefault("stepsmith_lock", threading.Lock())
     with lock:
         own.mkdir(parents=True)
@@ -111,7 +111,7 @@ def _process(folder: Path) -> Iterator["subprocess.Popen[bytes]"]:
     utf8 = {} if sys.getfilesystemencoding() == "utf-8" else {"PYTHONUTF8": "1"}
     with (folder / "log").open("wb") as log:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "stepsmith.cluster.shift", str(folder)],
+            [sys.executable, "-P", "-m", "stepsmith.cluster.worker_process", str(folder)],
             env=os.environ | utf8,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

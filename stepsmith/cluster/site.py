@@ -15,7 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeVar
 
-from stepsmith.cluster.parcels import unpack
+from stepsmith.cluster.archives import unpack
 from stepsmith.cluster.relay import read_frames, write_frame
 from stepsmith.errors import InputError
 
@@ -24,7 +24,7 @@ Result = TypeVar("Result", covariant=True)
 
 
 class Work(Protocol[Item, Result]):
-    """Plain data that is sent to each shift."""
+    """Plain data that is sent to each task."""
 
     def open(self, site: "Site") -> AbstractContextManager[Callable[[Item], Result]]:
         """Set up, and give the function that does one item."""
@@ -49,9 +49,9 @@ class Site:
 
     def __init__(self, folder: Path, to_client: IO[bytes]) -> None:
         self.folder = folder
-        """This shift's own. It is removed with the shift."""
+        """This task's own. It is removed with the task."""
         self.shared = folder.parents[1]
-        """Of all the run's shifts on this worker."""
+        """Of all the run's tasks on this worker."""
         self._to_client = to_client
         self._sending = threading.Lock()
         self._numbers = itertools.count(1)
@@ -66,20 +66,20 @@ class Site:
         self._send(number, topic, details)
         return answer.result()
 
-    def fetch(self, parcel: str) -> Path:
-        """The folder with a parcel's files, which cross the network once for each worker."""
+    def fetch(self, archive: str) -> Path:
+        """The folder with an archive's files, which cross the network once for each worker."""
         from filelock import FileLock
 
-        folder = self.shared / parcel
+        folder = self.shared / archive
         try:
-            with FileLock(self.shared / f"{parcel}.lock"):
+            with FileLock(self.shared / f"{archive}.lock"):
                 if not folder.exists():
                     unpacked = tempfile.mkdtemp(dir=self.folder)
-                    with tempfile.TemporaryFile(dir=self.folder) as archive:
-                        while chunk := self.ask("chunk", parcel, archive.tell()):
-                            archive.write(chunk)
-                        archive.seek(0)
-                        unpack(archive, Path(unpacked))
+                    with tempfile.TemporaryFile(dir=self.folder) as received:
+                        while chunk := self.ask("chunk", archive, received.tell()):
+                            received.write(chunk)
+                        received.seek(0)
+                        unpack(received, Path(unpacked))
                     shutil.move(unpacked, folder)
         except OSError as error:
             raise UnfitError(f"it cannot store the files: {error}.") from error

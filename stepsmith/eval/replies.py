@@ -27,42 +27,42 @@ class ReplyDesk:
     def __init__(self, store: ReplyStore, batches: Mapping[str, Model]) -> None:
         self._store, self._batches = store, batches
         self._claims: dict[str, tuple[str, bool]] = {}
-        """Of each request that is being asked: by which shift, and whether it is paid for."""
+        """Of each request that is being asked: by which task, and whether it is paid for."""
         self.waiting: dict[str, UnfinishedError] = {}
         """The latest word of each batch that awaits answers."""
 
-    def serve(self, shift: str, topic: str, *details: Any) -> object:
+    def serve(self, task: str, topic: str, *details: Any) -> object:
         match topic, details:
             case "claim", (keys, is_paid):
-                return self._claim(shift, keys, is_paid)
+                return self._claim(task, keys, is_paid)
             case "reply", (key, reply):
                 self._claims.pop(key, None)
                 if not (stored := self._store.get(key)) or not is_whole(stored):
                     self._store.put(key, reply)
             case "release", (keys,):
                 for key in keys:
-                    if self._claims.get(key, ("",))[0] == shift:
+                    if self._claims.get(key, ("",))[0] == task:
                         del self._claims[key]
             case "batch", (spec, requests):
                 return self._from_batch(spec, requests)
         return None
 
-    def forget(self, shift: str) -> None:
-        self._claims = {key: claim for key, claim in self._claims.items() if claim[0] != shift}
+    def forget(self, task: str) -> None:
+        self._claims = {key: claim for key, claim in self._claims.items() if claim[0] != task}
 
     def is_owed(self) -> bool:
         return any(is_paid for _, is_paid in self._claims.values())
 
     def _claim(
-        self, shift: str, keys: Sequence[str], is_paid: bool
+        self, task: str, keys: Sequence[str], is_paid: bool
     ) -> tuple[dict[str, Reply], list[str]]:
-        """The known replies, and the requests that are now this shift's. Others have the rest."""
+        """The known replies, and the requests that are now this task's. Others have the rest."""
         stored = {key: reply for key in keys if (reply := self._store.get(key))}
         known = {key: reply for key, reply in stored.items() if is_whole(reply) or not is_paid}
         granted = [key for key in keys if key not in known and key not in self._claims]
         if granted and is_paid:
             self._store.reserve_room()
-        self._claims |= dict.fromkeys(granted, (shift, is_paid))
+        self._claims |= dict.fromkeys(granted, (task, is_paid))
         return known, granted
 
     def _from_batch(

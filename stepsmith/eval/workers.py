@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from stepsmith.cluster import Parcel, Site, UnfitError, connect
+from stepsmith.cluster import Archive, Site, UnfitError, connect
 from stepsmith.errors import InputError, UnfinishedError
 from stepsmith.eval.cells import Bench, Cell, run_cell
 from stepsmith.eval.replies import AwaitedError, ClientsBatch, ReplyDesk, SharingProvider
@@ -100,7 +100,7 @@ class _WorkersBench(Bench):
     def embedder(self, cell: Cell) -> CachedEmbedder:
         name = self._order.embedder
         if name not in self._embedders:
-            here = str(self._site.fetch(_parcel_of(name))) if Path(name).is_absolute() else name
+            here = str(self._site.fetch(_archive_of(name))) if Path(name).is_absolute() else name
             embedder = open_embedder(here, self._kb.cache, models=self._saved_models)
             if here == name and embedder.fingerprint != self._order.fingerprint:
                 raise UnfitError(
@@ -121,7 +121,7 @@ class _WorkersBench(Bench):
             return ClientsBatch(order.model, self._site)
         spec = order.model
         if order.model_folder:
-            spec = f"local:{self._site.fetch(_parcel_of(str(order.model_folder)))}"
+            spec = f"local:{self._site.fetch(_archive_of(str(order.model_folder)))}"
         settings = replace(order.cell.settings, model=spec, models=self._saved_models)
         cache = self._site.folder / "replies"
         if (provider := open_provider(settings, cache)) is None:
@@ -143,19 +143,21 @@ def run_on_cluster(
 
     with connect(scheduler) as cluster, ExitStack() as stack:
         orders = [_order(number, cell, bench) for number, cell in cells.items()]
-        parcels = {_FILES: stack.enter_context(Parcel())}
-        _pack(kb, parcels[_FILES])
+        archives = {_FILES: stack.enter_context(Archive())}
+        _pack(kb, archives[_FILES])
         folders = {Path(order.embedder) for order in orders if Path(order.embedder).is_absolute()}
         for folder in folders | {order.model_folder for order in orders if order.model_folder}:
-            parcel = parcels[_parcel_of(str(folder))] = stack.enter_context(Parcel(compress=False))
-            parcel.add_all(folder, _visible_files(folder))
+            archive = archives[_archive_of(str(folder))] = stack.enter_context(
+                Archive(compress=False)
+            )
+            archive.add_all(folder, _visible_files(folder))
         batches = {o.model: m for o in orders if o.is_batch and (m := bench.model(o.cell))}
         desk = ReplyDesk(ReplyStore(kb.cache / "replies"), batches)
         cluster.run(
             _Evaluating(kb.path, kb.fingerprint),
             [[order] for order in orders],
             arrived,
-            parcels=parcels,
+            archives=archives,
             name_of=lambda order: f"cell {order.number + 1}",
             desk=desk,
         )
@@ -177,18 +179,18 @@ def _order(number: int, cell: Cell, bench: Bench) -> _Order:
     )
 
 
-def _pack(kb: KnowledgeBase, parcel: Parcel) -> None:
+def _pack(kb: KnowledgeBase, archive: Archive) -> None:
     sources = files_read_for(kb)
     paths = [*kb.roots, *kb.framework, *sorted(sources)]
     paths += (kb.path / name for name in (store.MANIFEST, store.PAIRS, store.SHAPES))
     paths += (path for name in _SENT_CACHES for path in _visible_files(kb.cache / name))
     for path in dict.fromkeys(paths):
         if path.exists():
-            parcel.add(_mirrored(path), path)
+            archive.add(_mirrored(path), path)
     # The search for imports and fixtures ends at a repository's top, and so at the mirror's.
     marks = {top / ".git" / "HEAD" for path in sources for top in list(folders_above(path))[-1:]}
     for name in {".git/HEAD", *(_mirrored(mark) for mark in marks if is_file(mark))}:
-        parcel.add_empty(name)
+        archive.add_empty(name)
 
 
 def _visible_files(folder: Path) -> list[Path]:
@@ -200,5 +202,5 @@ def _mirrored(path: Path) -> str:
     return path.relative_to(path.anchor).as_posix()
 
 
-def _parcel_of(folder: str) -> str:
+def _archive_of(folder: str) -> str:
     return digest(folder)[:12]

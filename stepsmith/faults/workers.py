@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stepsmith.cluster import Cluster, Parcel, Site, UnfitError, connect
+from stepsmith.cluster import Archive, Cluster, Site, UnfitError, connect
 from stepsmith.errors import InputError
 from stepsmith.faults.private_files import private_files
 from stepsmith.faults.project import Layout
@@ -77,8 +77,8 @@ class _Judging:
 class OnCluster:
     """Made by `on_cluster`. The client runs no test, so it needs none of the project's packages."""
 
-    def __init__(self, cluster: Cluster, parcel: Parcel, origin: Path, jobs: int | None) -> None:
-        self._cluster, self._parcels, self._jobs = cluster, {"project": parcel}, jobs
+    def __init__(self, cluster: Cluster, archive: Archive, origin: Path, jobs: int | None) -> None:
+        self._cluster, self._archives, self._jobs = cluster, {"project": archive}, jobs
         self._project = _Project(origin, os.environ.get("PYTHONHASHSEED", "0"))
         self._environment: Sequence[str] = ()
 
@@ -90,7 +90,7 @@ class OnCluster:
             _Surveying(self._project, replace(options, import_roots=roots)),
             [[layout]],
             lambda _, survey: surveys.append(survey),
-            parcels=self._parcels,
+            archives=self._archives,
             name_of=lambda _: "the check of the suite",
         )
         self._environment = surveys[0].run.environment
@@ -106,7 +106,7 @@ class OnCluster:
             _Judging(self._project, rig, self._environment),
             batches,
             receive,
-            parcels=self._parcels,
+            archives=self._archives,
             name_of=lambda trial: f"the mutant {trial.mutant.id}",
             most=self._jobs,
         )
@@ -114,7 +114,7 @@ class OnCluster:
 
 @contextmanager
 def on_cluster(scheduler: str, master: Workspace, jobs: int | None) -> Iterator[OnCluster]:
-    with connect(scheduler) as cluster, Parcel() as parcel:
+    with connect(scheduler) as cluster, Archive() as archive:
         contents = dict(master.contents())
         files = (name for name, path in contents.items() if path.is_symlink() or path.is_file())
         if private := private_files(master.origin, files):
@@ -127,13 +127,13 @@ def on_cluster(scheduler: str, master: Workspace, jobs: int | None) -> Iterator[
             if name in private:
                 continue
             if not path.is_symlink():
-                parcel.add(name, path)
+                archive.add(name, path)
             elif (goal := path.readlink()).is_relative_to(master.root):
-                parcel.add_link(name, os.path.relpath(goal, path.parent))
+                archive.add_link(name, os.path.relpath(goal, path.parent))
             else:
                 log.warning("%s leads out of the project, so the workers need %s.", name, goal)
-                parcel.add_link(name, str(goal))
-        yield OnCluster(cluster, parcel, master.origin, jobs)
+                archive.add_link(name, str(goal))
+        yield OnCluster(cluster, archive, master.origin, jobs)
 
 
 def _import_path_in(project: Path) -> list[str]:

@@ -4,31 +4,33 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stepsmith.strengthen.assertions import emptiness
-from stepsmith.strengthen.lab import Lab
+from stepsmith.strengthen.evaluator import Evaluator
 from stepsmith.strengthen.logbook import Attempt, Logbook
 
 
-def judge(attempts: Sequence[Attempt], lab: Lab, logbook: Logbook, *, pin: bool) -> None:
+def judge(
+    attempts: Sequence[Attempt], evaluator: Evaluator, logbook: Logbook, *, pin: bool
+) -> None:
     """Gives each new attempt its verdict, and enters it in the logbook."""
-    ran = _run(attempts, lab, logbook)
+    ran = _run(attempts, evaluator, logbook)
     if pin:
         failing = [attempt for attempt in ran if attempt.verdict == "fails"]
         pins = [
             replace(attempt, test=test, origin=attempt, forecast=None, verdict="", detail="")
-            for attempt, test in zip(failing, lab.pin([a.test for a in failing]), strict=True)
+            for attempt, test in zip(failing, evaluator.pin([a.test for a in failing]), strict=True)
             if test
         ]
-        ran += _run(pins, lab, logbook)
+        ran += _run(pins, evaluator, logbook)
     passing = [attempt for attempt in ran if attempt.verdict == "passes"]
-    lab.prove(attempt.test for attempt in passing)
+    evaluator.prove(attempt.test for attempt in passing)
     for attempt in passing:
-        proof = lab.proofs[attempt.test.key]
+        proof = evaluator.proofs[attempt.test.key]
         attempt.verdict, attempt.detail = proof.flaw or "no_gain", proof.detail
         attempt.kills = proof.kills
     _keep_those_that_gain([a for a in passing if a.verdict == "no_gain"], logbook)
 
 
-def _run(attempts: Sequence[Attempt], lab: Lab, logbook: Logbook) -> list[Attempt]:
+def _run(attempts: Sequence[Attempt], evaluator: Evaluator, logbook: Logbook) -> list[Attempt]:
     seen = {attempt.test.key for attempt in logbook.attempts}
     sound = []
     for attempt in attempts:
@@ -39,9 +41,9 @@ def _run(attempts: Sequence[Attempt], lab: Lab, logbook: Logbook) -> list[Attemp
         if not attempt.verdict and (why := emptiness(attempt.test)):
             attempt.verdict, attempt.detail = "vacuous", why
         sound += [] if attempt.verdict else [attempt]
-    lab.run(attempt.test for attempt in sound)
+    evaluator.run(attempt.test for attempt in sound)
     for attempt in sound:
-        outcome = lab.outcomes[attempt.test.key]
+        outcome = evaluator.outcomes[attempt.test.key]
         attempt.verdict, attempt.detail = outcome.status, outcome.detail
         attempt.goals = outcome.goals
         if attempt.test.pinned and outcome.status == "fails":

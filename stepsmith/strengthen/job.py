@@ -15,8 +15,8 @@ from stepsmith.records import Progress, no_progress
 from stepsmith.settings import Settings
 from stepsmith.strengthen import routing
 from stepsmith.strengthen.confirmation import confirm
+from stepsmith.strengthen.evaluator import Evaluator
 from stepsmith.strengthen.history import RouteRow, Row, TestRow, add_to_history, read_history
-from stepsmith.strengthen.lab import Lab
 from stepsmith.strengthen.logbook import Logbook
 from stepsmith.strengthen.loop import Loop, Plan
 from stepsmith.strengthen.prediction import Predictor
@@ -62,9 +62,9 @@ def strengthen(order: Order, settings: Settings, progress: Progress = no_progres
         )
         for logbook in project.logbooks:
             log.info("Strengthening %s", logbook.subject.file)
-            lab = Lab(project.site, logbook.subject, logbook.on_import, progress)
+            evaluator = Evaluator(project.site, logbook.subject, logbook.on_import, progress)
             prompter = prompter_for(logbook.subject, model, settings, order.seed)
-            Loop(logbook, lab, model, prompter, plan, progress).run()
+            Loop(logbook, evaluator, model, prompter, plan, progress).run()
         confirm(project.site, project.suite, project.logbooks, progress)
         root = project.site.master.origin
     if not order.dry_run:

@@ -10,12 +10,12 @@ from stepsmith.llm import Model, Reply
 from stepsmith.records import Progress, no_progress
 from stepsmith.strengthen import uncertainty
 from stepsmith.strengthen.assertions import same_demands
+from stepsmith.strengthen.branch_odds import branch_odds
 from stepsmith.strengthen.candidates import Candidate, candidates_in
-from stepsmith.strengthen.chances import chances
+from stepsmith.strengthen.evaluator import Evaluator
 from stepsmith.strengthen.gaps import Gap, gaps_in
 from stepsmith.strengthen.gate import judge
 from stepsmith.strengthen.goals import percent
-from stepsmith.strengthen.lab import Lab
 from stepsmith.strengthen.logbook import Attempt, Decision, Logbook
 from stepsmith.strengthen.prediction import Predictor, features_of
 from stepsmith.strengthen.prompts import Prompt, Prompter
@@ -51,13 +51,13 @@ class Loop:
     def __init__(
         self,
         logbook: Logbook,
-        lab: Lab,
+        evaluator: Evaluator,
         model: Model,
         prompter: Prompter,
         plan: Plan,
         progress: Progress = no_progress,
     ) -> None:
-        self._logbook, self._subject, self._lab = logbook, logbook.subject, lab
+        self._logbook, self._subject, self._evaluator = logbook, logbook.subject, evaluator
         self._model, self._prompter, self._plan = model, prompter, plan
         self._progress = progress
         self._doubts: dict[Slice, Uncertainty] = {}
@@ -83,7 +83,7 @@ class Loop:
         logbook.stages["supervisor"] = logbook.figures()
         if not self._unfinished(self._subject.slices):
             logbook.stopped = "the target is reached"
-        logbook.seconds_measuring = self._lab.seconds
+        logbook.seconds_measuring = self._evaluator.seconds
 
     def _unfinished(self, pieces: Sequence[Slice]) -> list[Slice]:
         target = self._plan.target
@@ -174,10 +174,13 @@ class Loop:
                 for piece in self._unfinished(self._subject.slices)
                 for attempt in [a for a in broken if a.piece is piece and not a.test.pinned][:most]
             ]
-            self._lab.inspect(attempt.test for attempt in chosen)
+            self._evaluator.inspect(attempt.test for attempt in chosen)
             prompts = []
             for attempt in chosen:
-                findings = [f"pytest: {attempt.detail}", *self._lab.findings[attempt.test.key]]
+                findings = [
+                    f"pytest: {attempt.detail}",
+                    *self._evaluator.findings[attempt.test.key],
+                ]
                 prompt = self._prompter.repair(attempt.piece, attempt.test, findings)
                 prompts.append((attempt.piece, prompt))
             repaired = []
@@ -217,7 +220,7 @@ class Loop:
         for test in answer.tests:
             piece = answer.piece
             doubt = uncertainty.of_test(answer.reply, test.test.name) or self._doubts[piece]
-            odds = chances(self._subject, piece, test)
+            odds = branch_odds(self._subject, piece, test)
             attempt = Attempt(test=test, piece=piece, stage=stage, doubt=doubt)
             attempt.features = features_of(test, piece, odds, doubt)
             attempt.likely_missed = tuple(g for g in sorted(odds) if g[1] and odds[g] < 0.5)
@@ -228,4 +231,4 @@ class Loop:
         forecasts = self._plan.predictor.predict([attempt.features for attempt in attempts])
         for attempt, forecast in zip(attempts, forecasts, strict=True):
             attempt.forecast = forecast
-        judge(attempts, self._lab, self._logbook, pin=self._plan.pin)
+        judge(attempts, self._evaluator, self._logbook, pin=self._plan.pin)

@@ -38,7 +38,7 @@ class Forecast:
 
 
 def features_of(
-    test: Candidate, piece: Slice, chances: Mapping[Goal, float], doubt: Uncertainty
+    test: Candidate, piece: Slice, odds: Mapping[Goal, float], doubt: Uncertainty
 ) -> dict[str, float]:
     calls = [node for node in ast.walk(test.node) if isinstance(node, ast.Call)]
     checks = list(assertions_in(test.node))
@@ -46,13 +46,13 @@ def features_of(
     asserted = [node.test for node in checks if isinstance(node, ast.Assert)]
     expected = [node.comparators[0] for node in asserted if isinstance(node, ast.Compare)]
     return {
-        "paths": 100 * fmean(chances.values()),
-        "undecided": fmean(0 < chance < 1 for chance in chances.values()),
+        "paths": 100 * fmean(odds.values()),
+        "undecided": fmean(0 < chance < 1 for chance in odds.values()),
         "uncertainty": doubt.value,
         "entropy": doubt.entropy,
         "gap": doubt.gap,
         "complexity": piece.complexity,
-        "goals": len(chances),
+        "goals": len(odds),
         "indirect": piece.entry is not piece.routine,
         "method": piece.entry.owner is not None,
         "calls": len(own),

@@ -32,5 +32,5 @@ def run(address, *chores, results=None):
     results = {} if results is None else results
     with connect(address) as cluster:
         batches = [[chore] for chore in chores]
-        cluster.run(Chores(), batches, results.__setitem__, parcels={}, name_of=repr)
+        cluster.run(Chores(), batches, results.__setitem__, archives={}, name_of=repr)
     return results

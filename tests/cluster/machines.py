@@ -50,11 +50,11 @@ class Worker:
             return psutil.Process(self.process.pid).children(recursive=True)
         return []
 
-    def shifts(self):
+    def tasks(self):
         found = []
         for child in self.children():
             with suppress(psutil.Error):
-                found += [child] if "stepsmith.cluster.shift" in child.cmdline() else []
+                found += [child] if "stepsmith.cluster.worker_process" in child.cmdline() else []
         return found
 
     def leftovers(self):

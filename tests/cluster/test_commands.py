@@ -141,7 +141,7 @@ def test_an_ablation_outlives_ctrl_c_and_a_kill_and_pays_once(machines, cli, pro
         assert cli(*command, "cluster", "--scheduler", machines.address).code == 3
         assert len(list(project.cache.glob("replies/*/*.json"))) == len(server.headers)
         assert not any(worker.leftovers() for worker in workers)
-        before_replies.append(lambda: next(worker for worker in workers if worker.shifts()).kill())
+        before_replies.append(lambda: next(worker for worker in workers if worker.tasks()).kill())
         outcome = cli(*command, "cluster", "--scheduler", machines.address)
         assert outcome.code == 0
         assert "trying again" in outcome.err

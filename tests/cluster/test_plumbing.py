@@ -13,8 +13,8 @@ import dask
 import psutil
 import pytest
 
-from stepsmith.cluster import Parcel, dispatch
-from stepsmith.cluster.parcels import unpack
+from stepsmith.cluster import Archive, dispatch
+from stepsmith.cluster.archives import unpack
 from stepsmith.errors import InputError, UnfinishedError
 from tests.cluster import chores
 from tests.cluster.machines import REPOSITORY, Machines, until
@@ -128,9 +128,9 @@ def test_workers_clear_up_whichever_end_goes(tmp_path):
             until(lambda at_work=at_work: have_ended(at_work) and not worker.leftovers())
 
 
-def unpacked(parcel, folder):
+def unpacked(archive, folder):
     stream = io.BytesIO()
-    while chunk := parcel.chunk(stream.tell()):
+    while chunk := archive.chunk(stream.tell()):
         stream.write(chunk)
     stream.seek(0)
     folder.mkdir()
@@ -144,9 +144,9 @@ def test_files_arrive_as_they_were(tmp_path, compress):
     file.parent.mkdir(parents=True)
     file.write_bytes(os.urandom(5 * 2**20))
     file.chmod(0o755)
-    with Parcel(compress=compress) as parcel:
-        parcel.add_all(tmp_path / "in", [file])
-        copy = unpacked(parcel, tmp_path / "out") / "é a" / "run.sh"
+    with Archive(compress=compress) as archive:
+        archive.add_all(tmp_path / "in", [file])
+        copy = unpacked(archive, tmp_path / "out") / "é a" / "run.sh"
     assert copy.read_bytes() == file.read_bytes()
     assert copy.stat().st_mode == file.stat().st_mode
     assert copy.stat().st_mtime_ns == file.stat().st_mtime_ns
@@ -156,10 +156,10 @@ def test_files_arrive_as_they_were(tmp_path, compress):
 @pytest.mark.parametrize("name", ["../kept", "{outside}/kept", "folder/kept", "file", "a/../.."])
 def test_nothing_is_unpacked_outside_the_folder(tmp_path, name):
     (tmp_path / "kept").write_text("mine")
-    with Parcel() as parcel:
-        parcel.add_link("folder", str(tmp_path))
-        parcel.add_link("file", str(tmp_path / "kept"))
-        parcel.add_empty(name.format(outside=tmp_path))
+    with Archive() as archive:
+        archive.add_link("folder", str(tmp_path))
+        archive.add_link("file", str(tmp_path / "kept"))
+        archive.add_empty(name.format(outside=tmp_path))
         with pytest.raises((InputError, FileExistsError, tarfile.TarError)):
-            unpacked(parcel, tmp_path / "out")
+            unpacked(archive, tmp_path / "out")
     assert (tmp_path / "kept").read_text() == "mine"

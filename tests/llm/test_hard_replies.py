@@ -4,7 +4,10 @@ import json
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from stepsmith.llm.rejections import ReplyLimit
 from tests.llm.servers import (
     BedrockServer,
     Failure,
@@ -166,6 +169,19 @@ def test_a_server_with_less_room_is_asked_for_less(service, words, room):
     service.run(lambda body: GOOD if limit_of(body) <= room else Failure(400, words))
     assert service.limits == [8192, room]
     assert CODE in OUT.read_text()
+
+
+COMPLAINTS = ("max_tokens exceeds {}", "context length is {}, with {} input tokens", "context size")
+
+
+@given(st.integers(1, 100_000), st.randoms())
+def test_whatever_a_server_says_the_asking_ends(first, random):
+    limit, tried = ReplyLimit(first), []
+    while limit:
+        assert limit.tokens not in tried and len(tried) < 30
+        tried.append(limit.tokens)
+        words = random.choice(COMPLAINTS).format(*random.choices(range(70_000), k=2))
+        limit = limit.after_cut() if random.random() < 0.5 else limit.after_rejection(words)
 
 
 def test_a_prompt_that_fills_the_window_is_left_to_a_person(service):

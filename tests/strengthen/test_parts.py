@@ -15,8 +15,8 @@ from stepsmith.errors import InputError
 from stepsmith.llm import Reply, Token
 from stepsmith.strengthen import history, uncertainty
 from stepsmith.strengthen.assertions import same_demands
+from stepsmith.strengthen.branch_odds import branch_odds
 from stepsmith.strengthen.candidates import candidates_in
-from stepsmith.strengthen.chances import chances
 from stepsmith.strengthen.excerpts import excerpt
 from stepsmith.strengthen.gaps import gaps_in
 from stepsmith.strengthen.logbook import Attempt
@@ -181,7 +181,7 @@ def test_uncertainty_by_tokens_and_by_disagreement(subject_of):
 def test_literal_arguments_decide_the_path(subject_of):
     subject = subject_of()
     (test,) = read("def test_a():\n    n = 12\n    assert total(count=n)", subject)
-    odds = chances(subject, subject.slices[0], test)
+    odds = branch_odds(subject, subject.slices[0], test)
     assert set(odds.values()) == {0, 1}
     assert {goal for goal in odds if odds[goal]} == {(6, 0), (6, 8), (8, 0), (8, 9), (9, 0)}
 

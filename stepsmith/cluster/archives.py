@@ -16,12 +16,12 @@ _CHUNK_BYTES = 4 * 2**20
 _MODIFIED = "STEPSMITH.mtime_ns"
 
 
-class Parcel:
+class Archive:
     """An archive on the client's disk, which is gone when it is closed or the client dies."""
 
     def __init__(self, *, compress: bool = True) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._archive = (
+        self._tar = (
             tarfile.open(fileobj=self._file, mode="w:gz", compresslevel=1)  # noqa: SIM115
             if compress
             else tarfile.open(fileobj=self._file, mode="w")  # noqa: SIM115
@@ -32,7 +32,7 @@ class Parcel:
 
     def __exit__(self, *error: object) -> None:
         try:
-            self._archive.close()
+            self._tar.close()
         finally:
             self._file.close()
 
@@ -43,12 +43,12 @@ class Parcel:
             status = path.stat()
             if stat.S_ISDIR(status.st_mode):
                 member.type = tarfile.DIRTYPE
-                self._archive.addfile(member)
+                self._tar.addfile(member)
             elif stat.S_ISREG(status.st_mode):
                 member.size, member.mode = status.st_size, stat.S_IMODE(status.st_mode)
                 member.pax_headers = {_MODIFIED: str(status.st_mtime_ns)}
                 with path.open("rb") as content:
-                    self._archive.addfile(member, content)
+                    self._tar.addfile(member, content)
         except OSError as error:
             raise InputError(
                 f"cannot pack {path} for the workers: {error.strerror or error}. "
@@ -60,16 +60,16 @@ class Parcel:
             self.add(path.relative_to(root).as_posix(), path)
 
     def add_empty(self, name: str) -> None:
-        self._archive.addfile(tarfile.TarInfo(name))
+        self._tar.addfile(tarfile.TarInfo(name))
 
     def add_link(self, name: str, target: str) -> None:
         member = tarfile.TarInfo(name)
         member.type, member.linkname = tarfile.SYMTYPE, target
-        self._archive.addfile(member)
+        self._tar.addfile(member)
 
     def chunk(self, offset: int) -> bytes:
         """Empty at the end. Nothing can be added afterwards."""
-        self._archive.close()
+        self._tar.close()
         self._file.seek(offset)
         return self._file.read(_CHUNK_BYTES)
 

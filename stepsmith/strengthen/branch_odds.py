@@ -192,7 +192,7 @@ def _either(first: float, second: float) -> float:
     return 1 - (1 - first) * (1 - second)
 
 
-def chances(subject: Subject, piece: Slice, test: Candidate) -> dict[Goal, float]:
+def branch_odds(subject: Subject, piece: Slice, test: Candidate) -> dict[Goal, float]:
     """For each line and branch of the slice, the chance that the test runs it."""
     walk = _Walk(subject)
     walk.block(test.test.body, dict(walk.globals), 1.0)

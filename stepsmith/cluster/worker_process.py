@@ -1,4 +1,4 @@
-"""The process of a shift: `python -m stepsmith.cluster.shift FOLDER`."""
+"""The process of a task: `python -m stepsmith.cluster.worker_process FOLDER`."""
 
 import gc
 import logging

@@ -43,7 +43,9 @@ class Proof:
     kills: frozenset[str] = frozenset()
 
 
-class Lab:
+class Evaluator:
+    """Finds out whether each candidate passes, and which mutants it kills."""
+
     def __init__(
         self,
         site: Site,
