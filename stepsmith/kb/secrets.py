@@ -163,7 +163,8 @@ def _fields(record: Record) -> dict[str, Any]:
 
 
 def _with_fields(record: Record, fields: dict[str, Any]) -> Record:
-    return from_json(type(record), to_json(record) | fields)
+    data = to_json(record) | fields
+    return from_json(type(record), {k: list(v) if type(v) is tuple else v for k, v in data.items()})
 
 
 def _replaced(
