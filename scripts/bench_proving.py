@@ -2,20 +2,22 @@
 
     python scripts/bench_proving.py CHECKOUT tests/cli --program housekeeper --python VENV --out DIR
 
-It takes --tests tests with two steps or more, in an order that their names fix. Each is run once
-with plain pytest, proved alone with --program, and then proved again with --withhold. Each spoiler
-of scripts/spoilers.py then gives one version of it that still passes, if it can. A spoiled test is
-flagged if a step of it has a worse verdict than in the team's own test.
+It takes files, in an order that their names fix, until it has --tests passing tests with steps.
+They are proved with --program, and then again with --withhold. Each spoiler of scripts/spoilers.py
+then gives one version of each test that still passes, if it can. A spoiled test is flagged if one
+of its steps has a worse verdict than in the team's own test.
 
-Results are kept in DIR for each test, so the same command resumes. Times are CPU seconds.
+Times are CPU seconds. A plain run is a new pytest process that runs one test of the same file.
+Results are kept in DIR for each file, so the same command resumes.
 """
 
 import argparse
-import ast
 import hashlib
 import json
 import os
-from collections import Counter
+import random
+import re
+from collections import Counter, namedtuple
 from dataclasses import asdict, replace
 from fnmatch import fnmatch
 from itertools import islice
@@ -33,113 +35,127 @@ from stepsmith.runner import RunOptions, copy_project, run_pytest
 
 MOST_VERSIONS = 4
 RANK = {"proven": 0, "unproven": 1, "vacuous": 2}
-# Mutants could clear this kind of suspicion. They change nothing for the others, and take time.
-NEEDS_THE_PROGRAM = "on a stale value"
+ABOUT_ACTIONS = ("on a stale value", "an action dropped")
+Version = namedtuple("Version", "test kind place name spoiled")
 
 
 def cpu_seconds():
     return sum(os.times()[:4])
 
 
+def in_fixed_order(items):
+    return sorted(items, key=lambda item: hashlib.sha256(str(item).encode()).hexdigest())
+
+
 def candidates(arguments):
-    found = []
-    for path in (
-        file for tests in arguments.paths for file in python_files(arguments.root / tests)
-    ):
-        file = path.relative_to(arguments.root).as_posix()
+    """Each file, with its tests that have two to ten steps."""
+    paths = [file for tests in arguments.paths for file in python_files(arguments.root / tests)]
+    for file in in_fixed_order(path.relative_to(arguments.root).as_posix() for path in paths):
         if not any(fnmatch(file, pattern) for pattern in arguments.leave_out):
-            counts = Counter(step.test for step in steps_of(path.read_text()))
-            found += [(file, test) for test, steps in counts.items() if 2 <= steps <= 10]
-    tests = [(file, test) for file, test in found if test.rpartition(".")[2].startswith("test")]
-    return sorted(tests, key=lambda pair: hashlib.sha256("::".join(pair).encode()).hexdigest())
+            counts = Counter(step.test for step in steps_of((arguments.root / file).read_text()))
+            tests = [t for t, n in counts.items() if 2 <= n <= 10 and re.search(r"\btest\w*$", t)]
+            if tests:
+                yield file, in_fixed_order(tests)[: arguments.each_file]
 
 
 def function_in(source, test):
     return next(o.node for o in functions_of(parse_module(source, Path(), "")) if o.name == test)
 
 
-def with_versions(source, test, versions):
+def with_versions(source, versions):
     """The file with each version of a test beside it, so that one process can run them all."""
-    lines, own = source.split("\n"), function_in(source, test)
-    for suffix, version in versions.items():
-        node = function_in(version, test)
-        text = "\n".join(version.split("\n")[pycode.first_line(node) - 1 : node.end_lineno])
-        renamed = text.replace(f"def {node.name}(", f"def {node.name}{suffix}(", 1)
-        lines.insert(own.end_lineno, f"\n{renamed}")
+    lines = source.split("\n")
+    ends = {test: function_in(source, test).end_lineno for test in {v.test for v in versions}}
+    for version in sorted(versions, key=lambda version: -ends[version.test]):
+        node = function_in(version.spoiled.source, version.test)
+        own = version.spoiled.source.split("\n")[pycode.first_line(node) - 1 : node.end_lineno]
+        name = version.name.rpartition(".")[2]
+        text = "\n".join(own).replace(f"def {node.name}(", f"def {name}(", 1)
+        lines.insert(ends[version.test], f"\n{text}")
     return "\n".join(lines)
 
 
-def compiles(source):
-    try:
-        return bool(ast.parse(source))
-    except SyntaxError:
-        return False
+def passing(copy, file, names, run):
+    cases = run_pytest(copy, [f"{file}::{name.replace('.', '::')}" for name in names], run).tests
+    outcomes = {name: set() for name in names}
+    for case in cases:
+        outcomes[case.id.partition("::")[2].partition("[")[0].replace("::", ".")].add(case.outcome)
+    return [name for name in names if outcomes[name] == {"passed"}]
 
 
-def passing_versions(copy, file, test, run):
-    """For each spoiler, the first of its versions that pytest does not catch."""
+def passing_versions(copy, file, tests, run):
+    """For each test and spoiler, the first version that pytest does not catch."""
     source = (copy.root / file).read_text()
-    waiting = {
-        kind: list(islice(spoil(Victim(source, test, test + kind)), MOST_VERSIONS))
-        for kind, spoil in SPOILERS.items()
-    }
-    suffixes = {
-        (kind, place): f"_x{number}x{place}"
-        for number, kind in enumerate(SPOILERS)
-        for place, spoiled in enumerate(waiting[kind])
-        if compiles(spoiled.source)
-    }
+    versions = []
+    for test in tests:
+        # Any assertion can be spoiled in the first four ways, so each test gets two of them.
+        common = random.Random(test).sample(list(SPOILERS)[:4], 2)
+        for number, (kind, spoil) in enumerate(SPOILERS.items()):
+            if kind in common or number >= 4:
+                found = islice(spoil(Victim(source, test, test + kind)), MOST_VERSIONS)
+                versions += [
+                    Version(test, kind, place, f"{test}_x{number}x{place}", spoiled)
+                    for place, spoiled in enumerate(found)
+                    if pycode.is_python(spoiled.source)
+                ]
     chosen = {}
     # The first version nearly always passes, so the others are run only where it does not.
     for places in ([0], range(1, MOST_VERSIONS)):
-        asked = {k: s for k, s in suffixes.items() if k[1] in places and k[0] not in chosen}
-        if not asked:
-            continue
-        versions = {suffix: waiting[kind][place].source for (kind, place), suffix in asked.items()}
-        with copy.changed(file, with_versions(source, test, versions).encode()):
-            ids = [f"{file}::{test.replace('.', '::')}{suffix}" for suffix in asked.values()]
-            cases = run_pytest(copy, ids, run).tests
-        for (kind, place), suffix in asked.items():
-            outcomes = {case.outcome for case in cases if suffix in case.id}
-            if outcomes == {"passed"}:
-                chosen.setdefault(kind, (suffix, waiting[kind][place]))
-    return chosen
+        if asked := [v for v in versions if v.place in places and (v.test, v.kind) not in chosen]:
+            with copy.changed(file, with_versions(source, asked).encode()):
+                names = passing(copy, file, [version.name for version in asked], run)
+            for version in (version for version in asked if version.name in names):
+                chosen.setdefault((version.test, version.kind), version)
+    return list(chosen.values())
 
 
-def measure(arguments, copy, file, test):
+def measure(arguments, copy, file, tests):
     root, run = arguments.root, RunOptions(python=arguments.python, timeout=600)
-    target = f"{file}::{test.replace('.', '::')}"
+    if not (tests := passing(copy, file, tests, run)):
+        return []
     started = cpu_seconds()
-    if not run_pytest(copy, [target], run).passed:
-        return {"test": target, "passes": False}
+    passing(copy, file, tests[:1], run)
     plain = cpu_seconds() - started
     options = ProofOptions(run=run, program=[root / p for p in arguments.program], budget=3600)
+    targets = [f"{root / file}::{test}" for test in tests]
     started = cpu_seconds()
-    (own,) = prove([root / target], replace(options, fresh=True), root=root)
-    seconds = cpu_seconds() - started
-    (withheld,) = prove([root / target], replace(options, withhold=True), root=root)
-    result = {"test": target, "passes": True, "plain": plain, "seconds": seconds}
-    result |= {"own": own.to_json(), "withheld": withheld.to_json(), "spoiled": {}}
-    source = result["source"] = (root / file).read_text()
-    chosen = passing_versions(copy, file, test, run)
-    together = with_versions(source, test, {s: spoiled.source for s, spoiled in chosen.values()})
-    results = result["spoiled"] = {kind: asdict(spoiled) for kind, (_, spoiled) in chosen.items()}
+    own = prove(targets, replace(options, fresh=True), root=root)
+    seconds = (cpu_seconds() - started) / len(tests)
+    withheld = prove(targets, replace(options, withhold=True), root=root)
+    results = {
+        first.name: {"file": file, "test": first.name, "plain": plain, "seconds": seconds}
+        | {"own": first.to_json(), "withheld": second.to_json(), "spoiled": {}}
+        for first, second in zip(own, withheld, strict=True)
+    }
+    versions = passing_versions(copy, file, tests, run)
+    together = with_versions((root / file).read_text(), versions)
+    kept = {
+        v.name: results[v.test]["spoiled"].setdefault(v.kind, asdict(v.spoiled)) for v in versions
+    }
 
-    def try_on(kinds, field, **changes):
-        names = {f"{test}{chosen[kind][0]}": kind for kind in kinds}
-        chosen_options = replace(options, **changes)
-        proofs = names and prove_source(
-            root / file, together, chosen_options, root=root, tests=names
-        )
-        for proof in proofs:
-            results[names[proof.name]][field] = proof.to_json()
+    def try_on(chosen, field, **changes):
+        names, changed = [version.name for version in chosen], replace(options, **changes)
+        for proof in names and prove_source(root / file, together, changed, root=root, tests=names):
+            kept[proof.name][field] = proof.to_json()
 
-    try_on(chosen, "proof", program=())
-    stale = [kind for kind in chosen if kind == NEEDS_THE_PROGRAM]
-    try_on([kind for kind in stale if worse(results[kind]["proof"], result["own"])], "proof")
-    missed = [kind for kind in chosen if not worse(results[kind]["proof"], result["own"])]
-    try_on([k for k in missed if k in (*stale, "an action dropped")], "withheld", withhold=True)
-    return result
+    def verdict(version):
+        return worse(kept[version.name]["proof"], results[version.test]["own"])
+
+    # Mutants take time, and can undo only the suspicion that a value is stale.
+    try_on(versions, "proof", program=())
+    try_on(
+        [
+            v
+            for v in versions
+            if "taken before" in str(kept[v.name]["proof"]) and v.kind in ABOUT_ACTIONS
+        ],
+        "proof",
+    )
+    missed = [
+        version for version in versions if version.kind in ABOUT_ACTIONS and not verdict(version)
+    ]
+    try_on(missed, "withheld", withhold=True, program=())
+    return list(results.values())
 
 
 def worse(spoiled, own):
@@ -164,11 +180,12 @@ def report(results):
         shares = ", ".join(f"{verdicts[v]} {v} ({verdicts[v] / len(steps):.1%})" for v in RANK)
         kinds = Counter(k for s in steps for k in {e["kind"] for e in s["evidence"]} - {"ran"})
         print(f"The team's {len(steps)} verifications, with {flags}: {shares}; {dict(kinds)}")
-    ratios = sorted(r["seconds"] / r["plain"] / len(r["own"]["steps"]) for r in results)
-    whole = sum(r["seconds"] for r in results) / sum(
-        r["plain"] * len(r["own"]["steps"]) for r in results
-    )
-    print(f"Plain runs a verification: {whole:.2f} in all, {ratios[-1]:.2f} for the slowest test")
+    seconds, plain = Counter(), Counter()
+    for result in results:
+        seconds[result["file"]] += result["seconds"]
+        plain[result["file"]] += result["plain"] * len(result["own"]["steps"])
+    whole, worst = seconds.total() / plain.total(), max(seconds[f] / plain[f] for f in seconds)
+    print(f"Plain runs a verification: {whole:.2f} in all, and {worst:.2f} for the slowest file")
     columns = ("tests", "vacuous", "unproven", "--withhold", "audit", "missed")
     print(f"{'':22}", *(f"{column:>10}" for column in columns))
     total = Counter()
@@ -181,7 +198,7 @@ def report(results):
     print(f"{'all':22}", *(f"{total[column]:>10}" for column in columns))
     for result in results:
         for step in (s for s in result["own"]["steps"] if s["verdict"] != "proven"):
-            print(f"{step['verdict']}: {result['test']}:{step['line']}: {step['reason']}")
+            print(f"{step['verdict']}: {result['file']}:{step['line']}: {step['reason']}")
 
 
 def flagged_by(spoiled, result):
@@ -200,19 +217,19 @@ def main():
     parser.add_argument("--python", default="")
     parser.add_argument("--leave-out", nargs="+", default=[], help="patterns of files")
     parser.add_argument("--tests", type=int, default=60)
+    parser.add_argument("--each-file", type=int, default=8, help="the most tests of one file")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     os.environ["STEPSMITH_PROOFS"] = str(arguments.out / "proofs")
     results = []
     with copy_project(arguments.root) as copy:
-        for file, test in candidates(arguments):
-            kept = arguments.out / f"{Path(file).stem}.{test}.json"
+        for file, tests in candidates(arguments):
+            kept = arguments.out / f"{file.replace('/', '.')}.json"
             if not kept.exists():
-                kept.write_text(json.dumps(measure(arguments, copy, file, test)))
-            if (result := json.loads(kept.read_text()))["passes"]:
-                results.append(result)
-            if len(results) == arguments.tests:
+                kept.write_text(json.dumps(measure(arguments, copy, file, tests)))
+            results += json.loads(kept.read_text())
+            if len(results) >= arguments.tests:
                 break
     report(results)
 

@@ -38,12 +38,12 @@ PRECONDITION = "Precondition: "
 _PREFIX = "# stepsmith: "
 _LEDGER_LINE = re.compile(r"^# ?stepsmith: ?(.*?)[ \t]*$\n?", re.MULTILINE)
 # With no line that opens a ledger, anything but this is a person's remark.
-_LEDGER_REST = re.compile(r'"\w+": |\w{6}[:.]\w')
+_LEDGER_REST = re.compile(r'"\w+": |\w{6}[:.~]\w')
 _LEDGER_WIDTH = 88 - len(_PREFIX)
 _DIGITS = string.digits + string.ascii_letters
 _LINE_PRINT = 3
 _STATUSES = {status[0]: status for status in ("reused", "adapted", "generated", "unresolved")}
-_ENTRY = re.compile(r"(\w+)(?:\.(\w+))?:([ragu])(\d+)(c?)(\+?):(\w*)(?:\.(\w+))?")
+_ENTRY = re.compile(r"(\w+)(?:\.(\w+))?(?:~(\w+))?:([ragu])(\d+)(c?)(\+?):(\w*)(?:\.(\w+))?")
 # What is written beside a statement that fails: a line, or a heading and the lines under it.
 _NOTE = (
     r"# (?:Problem|Conflict|Written for): .*\n?"
@@ -194,6 +194,8 @@ class Entry:
     text: str
     context: str = ""
     """A fingerprint of what else its code follows from, such as the steps that it repeats."""
+    worded: str = ""
+    """In an adopted test, a fingerprint of its marker's words, where they are not the step's."""
     status: str = "reused"
     confidence: float = 0.0
     cleanup: bool = False
@@ -201,6 +203,9 @@ class Entry:
     """Whether `kb learn` has taken it."""
     lines: tuple[str, ...] = ()
     comments: str = ""
+
+    def is_marked_by(self, text: str) -> bool:
+        return text_print(text) in (self.text, self.worded)
 
     def with_code(self, code: str) -> "Entry":
         return replace(self, lines=line_prints(code), comments=comments_print(code))
@@ -213,6 +218,7 @@ class Entry:
         state = f"{self.status[0]}{round(100 * self.confidence)}"
         state += "c" * self.cleanup + "+" * self.accepted
         text = ".".join(filter(None, [self.text, self.context]))
+        text += f"~{self.worded}" if self.worded else ""
         return f"{text}:{state}:{''.join(self.lines)}{f'.{self.comments}' * bool(self.comments)}"
 
 
@@ -245,6 +251,8 @@ class Ledger:
     test: str
     entries: tuple[Entry, ...]
     marker: str = ""
+    adopted: bool = False
+    """Whether someone else wrote the test. Its steps with no drafted lines are then their own."""
     reading: Reading = Reading()
     about: Part = Part()
     """The title, description, preconditions and requirements, which became the docstring."""
@@ -262,6 +270,7 @@ class Ledger:
         head = {"format": FORMAT, "case": self.case, "from": self.source, "test": self.test}
         optional = {
             "marker": self.marker,
+            "adopted": self.adopted,
             **vars(self.reading),
             "about": self.about.render(),
             "parameters": self.parameters,
@@ -292,6 +301,11 @@ def declares_encoding(source: str) -> bool:
     return any(line != _no_coding_line(line) for line in _LEDGER_LINE.findall(source))
 
 
+def is_generated(source: str) -> bool:
+    """Whether Stepsmith wrote a file, as against adopting a test in it."""
+    return f"{_PREFIX}{{" in source and '"adopted": true' not in source
+
+
 def read_ledgers(source: str, name: str) -> list[Ledger]:
     """The ledger of each generated test in a file's text; none for a file written by hand."""
     blocks: list[list[str]] = []
@@ -318,6 +332,7 @@ def _ledger(block: str, name: str) -> Ledger:
         test=_text(fields["test"]),
         entries=tuple(map(_entry, block[end:].split())),
         marker=_text(fields.get("marker", "")),
+        adopted=bool(fields.get("adopted")),
         reading=Reading(
             encoding=_text(fields.get("encoding", "")) or None,
             columns=tuple(map(_text, fields.get("columns", ()))),
@@ -348,10 +363,11 @@ def _part(written: str) -> Part:
 def _entry(written: str) -> Entry:
     if not (match := _ENTRY.fullmatch(written)):
         raise ValueError(written)
-    text, context, status, percent, cleanup, accepted, lines, comments = match.groups("")
+    text, context, worded, status, percent, cleanup, accepted, lines, comments = match.groups("")
     return Entry(
         text=text,
         context=context,
+        worded=worded,
         status=_STATUSES[status],
         confidence=min(100, int(percent)) / 100,
         cleanup=bool(cleanup),
@@ -370,4 +386,7 @@ def with_ledgers(source: str, ledgers: Sequence[Ledger]) -> str:
     rendered = "".join(ledger.render() for ledger in ledgers)
     if first := _LEDGER_LINE.search(source):
         return source[: first.start()] + rendered + without_ledger(source[first.start() :])
-    return f"{rendered}\n{source}"
+    # A line that names the interpreter or the encoding works only as one of the first two.
+    opening = re.match(r"(?:#!.*\n)?(?:#.*coding[:=].*\n)?", source)
+    top = opening.end() if opening else 0
+    return f"{source[:top]}{rendered}\n{source[top:]}"

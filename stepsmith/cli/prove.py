@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from stepsmith.cli import options
-from stepsmith.cli.console import counted, progress_display, say, show, show_json
+from stepsmith.cli.console import counted, progress_display, say, show, show_json, typed
 from stepsmith.errors import UnfinishedError
 from stepsmith.settings import load_settings
 
@@ -20,7 +20,59 @@ _VERDICTS = ("proven", "unproven", "vacuous")
 
 
 def register(app: typer.Typer) -> None:
+    app.command()(adopt)
     app.command()(prove)
+
+
+def adopt(
+    test: Annotated[str, Argument(metavar="TEST", help="A test file, or FILE::TEST.")],
+    procedure: Annotated[
+        Path, Option("--from", metavar="PROCEDURE", help="The document that the test follows.")
+    ],
+    case: Annotated[
+        str,
+        Option("--case", metavar="ID", help="Which of the document's cases.", show_default="found"),
+    ] = "",
+    kb: options.Kb = None,
+    encoding: options.Encoding = None,
+    columns: options.Columns = None,
+    unvalidated: options.Unvalidated = False,
+    as_json: options.Json = False,
+) -> None:
+    """Tie a test that a person or an agent wrote to its procedure. Writes only the ledger.
+
+    Example: stepsmith adopt tests/test_pump.py --from procedures/pump.md
+    """
+    from stepsmith.kb import KnowledgeBase
+    from stepsmith.marks import Reading, step_text
+    from stepsmith.proving.job import split_target
+    from stepsmith.review import adopting
+
+    settings = load_settings(kb=kb)
+    markers = KnowledgeBase.open(settings.kb).markers if kb or settings.kb.exists() else ()
+    path, name = split_target(test)
+    adoptions = adopting.adopt(
+        path,
+        name.partition("[")[0],
+        procedure,
+        case=typed(case),
+        reading=Reading(encoding=encoding, columns=tuple(columns or ()), unvalidated=unvalidated),
+        markers=(*markers, *settings.markers),
+    )
+    if as_json:
+        show_json({"path": str(path), "tests": [adoption.to_json() for adoption in adoptions]})
+    tell = say if as_json else show
+    for each in adoptions:
+        found = f"{len(each.found)} of {counted(len(each.steps), 'step')}"
+        title = each.procedure.id or each.procedure.title
+        tell(f'Tied {path}::{each.test.name.replace(".", "::")} to "{title}": {found} found.')
+        for step in each.missing:
+            tell(f"  not found: step {step.label}: {' '.join(step_text(step).split())}")
+        if each.columns is None:
+            tell("  not found: the parameter rows")
+    if any(each.missing or each.columns is None for each in adoptions):
+        say("Add what is missing, with each step's own words in its marker, and adopt it again.")
+        raise typer.Exit(1)
 
 
 def prove(

@@ -17,6 +17,7 @@ from stepsmith.files import digest
 from stepsmith.kb.codec import Record, from_json, to_json
 from stepsmith.kb.rows import Row
 from stepsmith.kb.store import Contents, Exclusion, Manifest
+from stepsmith.marks import is_generated
 from stepsmith.masking import PLACEHOLDER, SEPARATOR, Masker, map_texts, spellings, texts_in
 
 NOWHERE = "<secret:00000000>"
@@ -35,7 +36,7 @@ def masker_for(paths: Sequence[Path]) -> Masker:
     def sources() -> Iterator[str]:
         for file in dict.fromkeys(file for path in paths for file in python_files(path)):
             # The passwords in a generated test come from its procedure, or from the other files.
-            if "# stepsmith: {" not in (text := text_or_nothing(file)):
+            if not is_generated(text := text_or_nothing(file)):
                 yield text
 
     def local() -> Iterator[str]:

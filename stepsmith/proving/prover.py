@@ -18,8 +18,9 @@ from stepsmith.proving.results import Evidence, StepProof, Verdict
 from stepsmith.proving.steps import Step
 from stepsmith.proving.trials import Outcome, OutOfBudgetError, Trials
 
-# Mutants are tried until a test has taken this many plain runs' time for each verification.
-_PLAIN_RUNS = 3.0
+# Mutants are tried for a step until they have taken this many plain runs' time.
+_PLAIN_RUNS = 2.0
+_UNMOVED = "no mutant of the program makes it fail"
 _OUT_OF_BUDGET = "the budget ran out before it was tried"
 
 
@@ -36,6 +37,9 @@ class _Case:
     doubt: str = ""
     """What it failed to notice. A mutant or a withheld action that it notices outweighs that."""
     mutants: int = 0
+    """How many mutants its checks have passed."""
+    seconds: float = 0.0
+    """The time of the mutants that were tried for it."""
 
     @property
     def step(self) -> Step:
@@ -165,37 +169,32 @@ class Prover:
 
     def _mutate(self, cases: Sequence[_Case], program: Program) -> None:
         """Each step tries its next mutant in turn, and a mutant counts for all that notice it."""
-        allowance = _PLAIN_RUNS * self._trials.plain_seconds * len(self._cases)
+        allowance = _PLAIN_RUNS * self._trials.plain_seconds
         queues = {case: self._faults(case, program) for case in cases}
         tried: set[tuple[str, str, int, str]] = set()
-        is_first_round = True
         while queues:
-            for case in list(queues):
-                if case not in queues:
-                    continue
-                if not is_first_round and self._trials.spent >= allowance:
-                    return
-                row = self._row(case)
-                fault = next((f for f in queues[case] if _key(row, f) not in tried), None)
-                if fault is None:
-                    del queues[case]
-                    if case.mutants and not case.doubt:
-                        case.doubt = "no mutant of the program makes it fail"
-                    continue
-                tried.add(_key(row, fault))
-                outcome = self._trials.run(row, fault.change, lenient=self._plan.lenient)
-                for other in [each for each in cases if each in queues or not each.has_noticed]:
-                    # Only a fault in the action clears a check of the doubt that it is stale.
-                    if (other is case or not (other.stale or other.doubt)) and self._notices(
-                        other, outcome
-                    ):
-                        evidence = Evidence("mutant", f"With {fault}, the test fails here.")
-                        self._credit(other, outcome, evidence)
-                        if not other.stale:
-                            queues.pop(other, None)
-                    elif any(_passed(outcome, check) for check in other.live):
-                        other.mutants += 1
-            is_first_round = False
+            case = min(queues, key=lambda each: each.seconds)
+            row = self._row(case)
+            fault = next((f for f in queues[case] if _key(row, f) not in tried), None)
+            if fault is None:
+                del queues[case]
+                case.doubt = case.doubt or _UNMOVED * bool(case.mutants)
+                continue
+            tried.add(_key(row, fault))
+            outcome = self._trials.run(row, fault.change, lenient=self._plan.lenient)
+            case.seconds += outcome.seconds
+            for other in [each for each in cases if each in queues or not each.has_noticed]:
+                # Only a fault in its own action clears a step of a doubt.
+                may_count = other is case or not (other.stale or other.doubt)
+                if may_count and self._notices(other, outcome):
+                    evidence = Evidence("mutant", f"With {fault}, the test fails here.")
+                    self._credit(other, outcome, evidence)
+                    if not other.stale:
+                        queues.pop(other, None)
+                elif any(_passed(outcome, check) for check in other.live):
+                    other.mutants += 1
+            if case.seconds + self._trials.usual[row] > allowance:
+                queues.pop(case, None)
 
     def _faults(self, case: _Case, program: Program) -> Iterator[Fault]:
         (traced,) = (each for each in self._baseline.traced if each.case == self._row(case))

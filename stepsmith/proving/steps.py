@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from stepsmith.english import wording
@@ -115,9 +115,8 @@ def _marked_steps(module: Module, named: Sequence[str]) -> dict[str, list[Step]]
             is_precondition = placed.text.startswith(PRECONDITION)
             number = 1 + sum(step.label.startswith("P") == is_precondition for step in steps)
             label = f"P{number}" if is_precondition else number
-            steps.append(
-                _step(own, label, [placed.marker], placed.last_line, placed.code, has_ledger=True)
-            )
+            step = _step(own, label, [placed.marker], placed.last_line, "", has_ledger=True)
+            steps.append(replace(step, is_met=placed.needs_no_code))
     return found
 
 
@@ -140,7 +139,7 @@ def _step(
         line=marker.line,
         last_line=last,
         is_remark=marker.template == COMMENT_MARKER and not has_ledger and not written,
-        is_then=bool(re.search(r"(?i)\bthen_?\(", marker.template)),
+        is_then=bool(re.search(r"(?i:\bthen_?\()|# *THEN\b", f"{marker.template} {line}")),
         is_met=bool(met_by(code)),
     )
 

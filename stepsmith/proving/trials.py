@@ -129,8 +129,6 @@ class Trials:
         self._saved_at = 0.0
         self.count = 0
         self.seconds = 0.0
-        self.spent = 0.0
-        """The seconds of all its runs, the stored ones too."""
 
     @property
     def plain_seconds(self) -> float:
@@ -188,9 +186,7 @@ class Trials:
             if self.seconds - self._saved_at >= _SECONDS_BETWEEN_SAVES:
                 self._saved_at = self.seconds
                 self._save()
-        outcome = Outcome(**self._record.runs[key])
-        self.spent += outcome.seconds
-        return outcome
+        return Outcome(**self._record.runs[key])
 
 
 def _outcome(case: str, run: Run, seconds: float) -> Outcome:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from stepsmith import pycode
@@ -22,8 +23,9 @@ from stepsmith.kb.sources import shown
 from stepsmith.kb.symbols import Module, python_files, read_module
 from stepsmith.kb.symbols.module import parse_module
 from stepsmith.kb.symbols.paths import absolute, text_or_nothing
-from stepsmith.marks import CONFLICT, Ledger, Reading, met_by, notice_of, read_ledgers, step_text
+from stepsmith.marks import CONFLICT, Ledger, Reading, notice_of, read_ledgers, step_text
 from stepsmith.procedures import Document, read_document
+from stepsmith.proving import StoredProofs
 from stepsmith.records import Procedure, Progress, no_progress
 from stepsmith.review.drift import Comparison, compare, procedure_of
 from stepsmith.review.findings import CheckedTest, CheckReport, Finding, TracedStep
@@ -48,7 +50,20 @@ def check_tests(
     for done, path in enumerate(files):
         progress("Checking tests", done, len(files))
         tests += reader.check(path)
-    return CheckReport(tuple(tests), len(files))
+    return CheckReport(tuple(with_verdicts(tests, reader.markers)), len(files))
+
+
+def with_verdicts(tests: Sequence[CheckedTest], markers: Sequence[str]) -> Iterator[CheckedTest]:
+    """Add each step's verdict from `prove`, unless the step, test or program has changed."""
+    proofs_of = cache(StoredProofs(markers).of)
+    for test in tests:
+        proof = proofs_of(test.path).get(test.name)
+        by_line = {step.line: step.verdict for step in proof.steps} if proof else {}
+        steps = (
+            replace(step, verdict="" if step.status == "drift" else by_line.get(step.line or 0, ""))
+            for step in test.steps
+        )
+        yield replace(test, steps=tuple(steps))
 
 
 def faults_in(kb: KnowledgeBase, files: Sequence[Path]) -> list[Fault]:
@@ -212,7 +227,7 @@ def _notices(outline: Outline) -> Iterator[Finding]:
 def _empty_steps(test: FoundTest) -> Iterator[Finding]:
     for step in test.of_entry.values():
         is_waived = re.search("#.*stepsmith-ignore", f"{step.header}\n{step.code}")
-        if (not step.body or step.section.is_empty) and not (is_waived or met_by(step.code)):
+        if (not step.body or step.section.is_empty) and not (is_waived or step.needs_no_code):
             yield Finding(kind="unresolved", line=step.line, message="the step has no code")
 
 

@@ -43,7 +43,10 @@ class Match:
     @property
     def is_titled(self) -> bool:
         """Whether the marker in the file says what the procedure says."""
-        return self.placed is not None and text_print(self.placed.text) == self.wanted.text
+        known = (
+            self.wanted if self.entry is None or self.entry.text != self.wanted.text else self.entry
+        )
+        return self.placed is not None and known.is_marked_by(self.placed.text)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,17 @@ from stepsmith.files import spreadsheet_cell
 Kind = Literal["unreadable", "drift", "unresolved", "conflict", "code", "doubt"]
 
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-_TRACE_COLUMNS = ("requirement", "case", "step", "test", "line", "file", "text", "status")
+_TRACE_COLUMNS = (
+    "requirement",
+    "case",
+    "step",
+    "test",
+    "line",
+    "file",
+    "text",
+    "status",
+    "verdict",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +45,8 @@ class TracedStep:
     """None where the test lacks the step."""
     status: str
     """The kind of its first finding, or "ok"."""
+    verdict: str = ""
+    """What `prove` found, if that still holds."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +127,6 @@ class CheckReport:
             for requirement in test.requirements or ("",):
                 for step in test.steps:
                     row = (requirement, test.case, step.label, test.name, step.line or "")
-                    more = (test.path.as_posix(), step.text, step.status)
+                    more = (test.path.as_posix(), step.text, step.status, step.verdict)
                     writer.writerow(map(spreadsheet_cell, (*row, *more)))
         return stream.getvalue()

@@ -83,7 +83,9 @@ class Merger:
         if scratch or is_rewritten or self.ledgers[number].entries != found.ledger.entries:
             revision.refuse_nesting()
             frame = frame or self.setting.frame(found, self.donor(), self._drawn)
-            self.ledgers[number] = replace(self.ledgers[number], test=found.outline.node.name)
+            # A test is named with its class only where another class has one of the same name.
+            name = found.outline.name if "." in found.ledger.test else found.outline.node.name
+            self.ledgers[number] = replace(self.ledgers[number], test=name)
             self._revised[number] = _Revised(revision, outcomes, frame, scratch)
         return outcomes
 

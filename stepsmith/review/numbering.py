@@ -10,7 +10,13 @@ from stepsmith.codebase.sites import literal
 from stepsmith.errors import InputError
 from stepsmith.generation.writing.body import comment, marked
 from stepsmith.generation.writing.tables import new_row, text_of
-from stepsmith.kb.mining.generated import COMMENT_STEP, FoundTest, Placed, top_of_comments
+from stepsmith.kb.mining.generated import (
+    COMMENT_STEP,
+    FoundTest,
+    Placed,
+    plain_comment,
+    top_of_comments,
+)
 from stepsmith.kb.mining.labels import label_of
 from stepsmith.kb.mining.step_tables import expectation_of
 from stepsmith.kb.symbols.module import Module
@@ -40,6 +46,8 @@ def reheaded(placed: Placed, heading: Heading, template: str = "") -> str:
         number = heading.number if match[2].isdecimal() else match[2]
         text = match[4] if heading.text is None else comment(" ".join(heading.text.split()))[2:]
         return f"{match[1]}{number}{match[3]}{text}"
+    if own == COMMENT_MARKER:
+        return _recommented(placed.header, heading)
     filler = "\n pass" if own.endswith(":") else ""
     nodes = ast.walk(pycode.parse_source(placed.header + filler))
     call = next(n for n in nodes if isinstance(n, ast.Call) and f"{callee(n)}(" in own)
@@ -50,6 +58,17 @@ def reheaded(placed: Placed, heading: Heading, template: str = "") -> str:
     if called := re.search(r"([\w.]+)\(", template):
         edits.append(replacing(call.func, called[1]))
     return splice(placed.header, edits)
+
+
+def _recommented(header: str, heading: Heading) -> str:
+    """An adopted test's comment keeps its form, unless its new words could not be read back."""
+    opening, old = plain_comment(header)
+    if not old and heading.text is None:
+        return header  # Its number is all that it is known by.
+    text = old if heading.text is None else comment(" ".join(heading.text.split()))[2:]
+    opening = re.sub(r"\d[\w.]*(?<!\.)", str(heading.number), opening, count=1)
+    is_readable = plain_comment(opening + text)[1] == text
+    return opening + text if is_readable else f"# Step {heading.number}: {text}"
 
 
 def _relabelled(parts: Sequence[ast.expr], heading: Heading, is_numbered: bool) -> list[Edit]:

@@ -18,7 +18,6 @@ from stepsmith.marks import (
     Entry,
     comments_print,
     line_prints,
-    met_by,
     notices,
     step_text,
     text_print,
@@ -69,7 +68,7 @@ def standing_of(placed: Placed | None, entry: Entry | None, also: str = "") -> S
         return Standing(placed.code, edited=True) if placed else Standing()
     template = placed.marker.template
     is_marker_edited = (
-        text_print(placed.text) not in (entry.text, also)
+        text_print(placed.text) not in (entry.text, entry.worded, also)
         or placed.section.wrapper is not None
         or (template != COMMENT_MARKER and bool(comments_print(placed.header)))
     )
@@ -146,7 +145,7 @@ class Revision:
             code = without_notices(standing.code) or _noted_draft(standing.code)
             return Draft(code=code, status="unresolved", problems=tuple(problems))
         is_empty = not match.placed.body or match.placed.section.is_empty
-        if is_empty and not met_by(standing.code):
+        if is_empty and not match.placed.needs_no_code:
             return Draft(code="", status="unresolved", problems=("the step has no code",))
         reworded = () if match.is_titled or match.changed else ("its marker was reworded by hand",)
         if standing.edited or match.entry is None:

@@ -2,10 +2,11 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from stepsmith import pycode
+from stepsmith.kb.mining.labels import NUMBERING
 from stepsmith.kb.mining.markers import Marker, Markers, With, markers_for
 from stepsmith.kb.mining.outline import Outline, Section, divide, functions_of
 from stepsmith.kb.mining.step_tables import Table
@@ -16,6 +17,7 @@ from stepsmith.marks import (
     fill_gaps,
     is_unresolved,
     line_prints,
+    met_by,
     pair_up,
     text_print,
     without_notes,
@@ -24,6 +26,9 @@ from stepsmith.pycode import Definition, blocks_of, callee, first_line
 from stepsmith.records import Pair
 
 COMMENT_STEP = re.compile(r"([ \t]*#+ *Step +)(\w+)( *: *)(.*)")
+_PLAIN_COMMENT = re.compile(
+    rf"([ \t]*#+ *(?i:{NUMBERING.pattern})?(?:(?:GIVEN|WHEN|THEN|AND)\b:? *)?)(.*)"
+)
 # A comment marker is read as a call to this, which no real code can name.
 _STAND_IN = "#.step"
 
@@ -44,6 +49,12 @@ class Placed:
     """All that stands under the marker, comments included, dedented."""
     line: int
     last_line: int
+
+    @property
+    def needs_no_code(self) -> bool:
+        """Whether it names a state that a fixture or the set-up brings about."""
+        is_given = re.match(r"(?i)#\W*(?:given|precondition)\b", self.header)
+        return bool(met_by(self.code) or (is_given and not self.body))
 
     def holds(self, other: "Placed") -> bool:
         return self.line < other.line <= self.last_line
@@ -66,8 +77,8 @@ def find_tests(
     if not ledgers:
         return []
     functions = [outline for outline in functions_of(module) if outline.parent is None]
-    by_name = {outline.node.name: outline for outline in functions}
-    claimed = {ledger.test for ledger in ledgers}
+    by_name = {o.node.name: o for o in functions} | {o.name: o for o in functions}
+    claimed = {ledger.test.rpartition(".")[2] for ledger in ledgers}
     found: list[FoundTest | None] = []
     for ledger in ledgers:
         if ledger.test in by_name:
@@ -87,12 +98,16 @@ def find_tests(
 def accepted_steps(test: FoundTest, module: Module, *, reviewed: bool) -> dict[Section, str]:
     """The code of the steps that may become pairs, without any notes that were left in it."""
     entries = {step: test.ledger.entries[place] for place, step in test.of_entry.items()}
-    was_reviewed = reviewed or any(entry.accepted for entry in entries.values())
+    was_reviewed = reviewed or test.ledger.adopted
+    was_reviewed |= any(entry.accepted for entry in entries.values())
     accepted = {}
     for step in test.steps:
         entry = entries.get(step)
         # "Repeat steps 2 to 4" means something else in every procedure.
-        counts = (reviewed or entry.accepted) and not entry.context if entry else was_reviewed
+        is_own = test.ledger.adopted and entry is not None and not entry.lines
+        counts = (
+            (reviewed or entry.accepted or is_own) and not entry.context if entry else was_reviewed
+        )
         if counts and step.body and not is_unresolved(step.code):
             code = step.section.code(module) if step.section.wrapper else step.code
             accepted[step.section] = without_notes(code)
@@ -139,38 +154,76 @@ class _OwnMarkers(Markers):
 
 def _read(module: Module, function: Outline, ledger: Ledger, named: Sequence[str]) -> FoundTest:
     outline = Outline(function.node, function.name, function.owner, None)
-    if ledger.marker == COMMENT_MARKER:
-        _stand_in_for_comments(outline.node.body, module, outline.node.lineno)
+    comments = _comment_markers(outline, module, ledger) if ledger.marker == COMMENT_MARKER else {}
+    _stand_in_for_comments(outline.node.body, comments)
     divide(outline, module, _OwnMarkers(ledger.marker, named))
     if outline.sections and not ledger.marker.endswith(":"):
         _cut_footer(outline, module, ledger.footer)
     nodes = _marker_nodes(outline.node.body)
     steps = [
-        _placed(module, marker, section, nodes[marker.line])
+        _placed(module, marker, section, nodes[marker.line], comments)
         for section in outline.sections
         for marker in section.markers
     ]
     return FoundTest(ledger, outline, steps, _of_entries(ledger, steps))
 
 
-def _stand_in_for_comments(block: list[ast.stmt], module: Module, floor: int) -> None:
+def plain_comment(line: str) -> tuple[str, str]:
+    """A comment's opening, up to its number and its GIVEN, WHEN or THEN; and its words."""
+    if step := COMMENT_STEP.fullmatch(line):
+        return step[1] + step[2] + step[3], step[4]
+    match = _PLAIN_COMMENT.fullmatch(line)
+    return (match[1], match[2]) if match else (line, "")
+
+
+def comment_lines(
+    block: Sequence[ast.stmt], module: Module, floor: int
+) -> Iterator[tuple[int, ast.stmt]]:
+    """The number of each line that is only a comment, with the statement below it."""
+    for statement in (statement for statement in block if not _is_stand_in(statement)):
+        line = first_line(statement)
+        opens_line = not module.lines[line - 1].encode()[: statement.col_offset].strip()
+        above = range(top_of_comments(module, line, floor), line) if opens_line else ()
+        yield from ((number, statement) for number in above if module.lines[number - 1].strip())
+        inner_floor = statement.lineno
+        for inner in [] if isinstance(statement, Definition) else blocks_of(statement):
+            yield from comment_lines(inner, module, inner_floor)
+            inner_floor = inner[-1].end_lineno or 0
+        floor = statement.end_lineno or 0
+
+
+def _comment_markers(
+    test: Outline, module: Module, ledger: Ledger
+) -> dict[int, tuple[str, ast.stmt]]:
+    """By line, the words of each comment that marks a step, and the statement below it.
+
+    Those are the `# Step 1:` comments, and in an adopted test the ones that its ledger knows.
+    """
+    found = {}
+    for number, statement in comment_lines(test.node.body, module, test.node.lineno):
+        opening, text = plain_comment(line := module.lines[number - 1])
+        text = text or opening.strip("# \t")
+        is_known = ledger.adopted and any(entry.is_marked_by(text) for entry in ledger.entries)
+        if is_known or COMMENT_STEP.fullmatch(line):
+            found[number] = text, statement
+    return found
+
+
+def _stand_in_for_comments(
+    block: list[ast.stmt], comments: dict[int, tuple[str, ast.stmt]]
+) -> None:
     statements = [statement for statement in block if not _is_stand_in(statement)]
     block.clear()
     for statement in statements:
-        line = first_line(statement)
-        opens_line = not module.lines[line - 1].encode()[: statement.col_offset].strip()
-        for number in range(top_of_comments(module, line, floor), line) if opens_line else ():
-            if match := COMMENT_STEP.fullmatch(module.lines[number - 1]):
-                call = ast.Call(ast.Name(_STAND_IN, ast.Load()), [ast.Constant(match[4])], [])
+        for number, (text, below) in comments.items():
+            if below is statement:
+                call = ast.Call(ast.Name(_STAND_IN, ast.Load()), [ast.Constant(text)], [])
                 node = ast.Expr(call, lineno=number, end_lineno=number)
                 node.col_offset = node.end_col_offset = statement.col_offset
                 block.append(ast.fix_missing_locations(node))
         block.append(statement)
-        inner_floor = statement.lineno
         for inner in [] if isinstance(statement, Definition) else blocks_of(statement):
-            _stand_in_for_comments(inner, module, inner_floor)
-            inner_floor = inner[-1].end_lineno or 0
-        floor = statement.end_lineno or 0
+            _stand_in_for_comments(inner, comments)
 
 
 def _is_stand_in(statement: ast.stmt) -> bool:
@@ -206,11 +259,15 @@ def _marker_nodes(block: Sequence[ast.stmt]) -> dict[int, ast.stmt]:
     return nodes
 
 
-def _placed(module: Module, marker: Marker, section: Section, node: ast.stmt) -> Placed:
+def _placed(
+    module: Module, marker: Marker, section: Section, node: ast.stmt, comments: Collection[int]
+) -> Placed:
     is_block = isinstance(node, With)
     body = section.body if is_block or marker is section.markers[-1] else []
     header_end = node.end_lineno or node.lineno
-    last_line = _end_of_comments(module, (body[-1] if body else node).end_lineno or 0, node)
+    last_line = _end_of_comments(
+        module, (body[-1] if body else node).end_lineno or 0, node, comments
+    )
     column = body[0].col_offset if body else 0
     before_body = module.lines[body[0].lineno - 1].encode()[:column].decode() if body else ""
     if before_body.strip():
@@ -236,7 +293,7 @@ def _placed(module: Module, marker: Marker, section: Section, node: ast.stmt) ->
     )
 
 
-def _end_of_comments(module: Module, last: int, marker: ast.stmt) -> int:
+def _end_of_comments(module: Module, last: int, marker: ast.stmt, comments: Collection[int]) -> int:
     """A step ends with the comments that are inside its block, or that directly follow its code."""
     is_block = isinstance(marker, With)
     for number, line in enumerate(module.lines[last:], last + 1):
@@ -245,7 +302,7 @@ def _end_of_comments(module: Module, last: int, marker: ast.stmt) -> int:
         is_inside = (
             line.lstrip().startswith("#") and line.index("#") >= marker.col_offset + is_block
         )
-        if not is_inside or (_is_stand_in(marker) and COMMENT_STEP.fullmatch(line)):
+        if not is_inside or number in comments or (comments and COMMENT_STEP.fullmatch(line)):
             break
         last = number
     return last
@@ -254,11 +311,12 @@ def _end_of_comments(module: Module, last: int, marker: ast.stmt) -> int:
 def _of_entries(ledger: Ledger, steps: Sequence[Placed]) -> dict[int, Placed]:
     """By their English; and where a person reworded a marker, by their code or their place."""
     entries = ledger.entries
-    paired = pair_up([text_print(step.text) for step in steps], [entry.text for entry in entries])
+    prints = [text_print(step.text) for step in steps]
+    paired = pair_up(prints, [e.worded if e.worded in prints else e.text for e in entries])
     for place, entry in enumerate(entries):
         if place not in paired:
             spare = sorted(set(range(len(steps))) - set(paired.values()))
-            same = [n for n in spare if line_prints(steps[n].code) == entry.lines]
+            same = [n for n in spare if entry.lines and line_prints(steps[n].code) == entry.lines]
             paired |= {place: same[0]} if same else {}
     fill_gaps(paired, len(steps), len(entries))
     return {place: steps[paired[place]] for place in sorted(paired)}

@@ -25,7 +25,7 @@ from stepsmith.kb.mining.unknown_markers import UnknownMarkers
 from stepsmith.kb.symbols import Module, SourceTree, python_files, read_module
 from stepsmith.kb.symbols.module import parse_module
 from stepsmith.kb.symbols.paths import absolute, text_or_nothing
-from stepsmith.marks import COMMENT_MARKER, Ledger, is_unresolved, read_ledgers
+from stepsmith.marks import COMMENT_MARKER, Ledger, is_generated, is_unresolved, read_ledgers
 from stepsmith.pycode import Function
 from stepsmith.records import Pair, Progress, Shape, no_progress
 
@@ -181,7 +181,7 @@ class _Miner:
         self.registry = Registry(root)
         surveyed = dict.fromkeys([*python_files(suite), *paths])
         # Drafts show nothing of the team's habits.
-        texts = (text for text in map(text_or_nothing, surveyed) if "# stepsmith: {" not in text)
+        texts = (text for text in map(text_or_nothing, surveyed) if not is_generated(text))
         self.style = learn_style(texts, self.markers)
 
     def functions(self, path: Path) -> Iterator[tuple[list[Pair], Shape]]:
