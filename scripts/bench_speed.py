@@ -12,7 +12,7 @@ import compileall
 import json
 from pathlib import Path
 
-from speed import local, provider, retrieval, scale
+from speed import local, provider, retrieval, scale, whole
 from speed.bench import Bench
 
 import stepsmith
@@ -23,6 +23,7 @@ PARTS = {
     "scores": retrieval.scores,
     "scale": scale.sizes,
     "provider": provider.throughput,
+    "whole": whole.throughput,
     "local": local.generation,
 }
 

@@ -11,13 +11,12 @@ import re
 import shutil
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from speed.bench import Bench, stepsmith
 from stepsmith import KnowledgeBase, Pair
-from stepsmith.llm.protocol import TOP_LOGPROBS
 
 PROCEDURES, STEPS, LATENCY, JOBS = 50, 20, 0.5, 16
 
@@ -25,9 +24,9 @@ PROCEDURES, STEPS, LATENCY, JOBS = 50, 20, 0.5, 16
 class SlowProvider(ThreadingHTTPServer):
     request_queue_size = 4 * JOBS
 
-    def __init__(self, answers: Mapping[str, str]) -> None:
+    def __init__(self, answer: Callable[[Sequence[str]], str], latency: float) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.answers = answers
+        self.answer, self.latency = answer, latency
         self.arrivals: list[float] = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -40,16 +39,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self.server.arrivals.append(arrival := time.perf_counter())
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        prompt = next(m["content"] for m in request["messages"] if m["role"] == "user")
-        step = re.findall(r"this step[.:]\n(?:# Step: )?(.*)", prompt)[-1]
-        text = f"```python\n{self.server.answers[step.strip()]}\n```"
+        text = self.server.answer([message["content"] for message in request["messages"]])
         choice = {"message": {"content": text}, "finish_reason": "stop"}
-        if request.get("logprobs"):
-            tokens = ({"token": t, "logprob": -0.1} for t in re.findall(r"(?s).{1,4}", text))
-            entries = [token | {"top_logprobs": [token] * TOP_LOGPROBS} for token in tokens]
-            choice["logprobs"] = {"content": entries}
         body = json.dumps({"choices": [choice]}).encode()
-        time.sleep(max(0, arrival + LATENCY - time.perf_counter()))
+        time.sleep(max(0, arrival + self.server.latency - time.perf_counter()))
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -90,23 +83,29 @@ def throughput(bench: Bench) -> Iterator[str]:
     for label in ("the first run, which fits the ranker", "later runs"):
         run = stepsmith(*command, "--model", "none", "--out", bench.fresh("tests"), codes=[1])
         yield f"no model, {label}: {run}"
-    for recipe in ("paper", "full"):
-        shutil.rmtree(kb / "cache" / "replies", ignore_errors=True)
-        with SlowProvider(answers) as server:
-            url = f"http://127.0.0.1:{server.server_port}/v1"
-            run = stepsmith(
-                *command,
-                *("--recipe", recipe, "--model", "openai:slow", "--out", bench.fresh("tests")),
-                env={**os.environ, "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "unused"},
-                codes=[1],
-            )
-            after = time.perf_counter() - server.arrivals[-1] - LATENCY
-            server.shutdown()
-        calls = len(server.arrivals)
-        before = run.seconds - after - LATENCY - (server.arrivals[-1] - server.arrivals[0])
-        floor = calls * LATENCY / JOBS
-        yield (
-            f"{recipe}: {calls:,} calls, so a floor of {floor:.1f} s; the whole command: {run}, "
-            f"{run.seconds / floor:.2f} times the floor ({before:.1f} s before the first call, "
-            f"{after:.1f} s after the last, {run.cpu:.1f} s of CPU)"
-        )
+    shutil.rmtree(kb / "cache" / "replies", ignore_errors=True)
+
+    def answer(messages: Sequence[str]) -> str:
+        step = re.findall(r"this step:\n(.*)", messages[0])[-1]
+        return f"```python\n{answers[step.strip()]}\n```"
+
+    with SlowProvider(answer, LATENCY) as server:
+        out = bench.fresh("tests")
+        yield f"paper: {through(server, *command, '--recipe', 'paper', '--out', out)}"
+
+
+def through(server: SlowProvider, *command: object) -> str:
+    """Run a command against the server, and say how near it came to the floor."""
+    url = f"http://127.0.0.1:{server.server_port}/v1"
+    environment = {**os.environ, "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "unused"}
+    run = stepsmith(*command, "--model", "openai:slow", env=environment, codes=[1])
+    after = time.perf_counter() - server.arrivals[-1] - server.latency
+    server.shutdown()
+    calls = len(server.arrivals)
+    before = run.seconds - after - server.latency - (server.arrivals[-1] - server.arrivals[0])
+    floor = calls * server.latency / JOBS
+    return (
+        f"{calls:,} calls, so a floor of {floor:.1f} s; the whole command: {run}, "
+        f"{run.seconds / floor:.2f} times the floor ({before:.1f} s before the first call, "
+        f"{after:.1f} s after the last, {run.cpu:.1f} s of CPU)"
+    )

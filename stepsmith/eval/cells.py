@@ -12,11 +12,15 @@ from typing import get_args
 from stepsmith.errors import InputError
 from stepsmith.eval.chunks import chunk_pairs
 from stepsmith.eval.runs import Json, Prediction, Run
+from stepsmith.eval.whole_tests import whole_test_works
 from stepsmith.files import digest
 from stepsmith.generation.options import PARTS, Options, choose_options
 from stepsmith.generation.planning.outline import Draft, Outline, outline_of, tests_of
+from stepsmith.generation.project import Project
+from stepsmith.generation.recipes.choice import writes_whole_tests
 from stepsmith.generation.recipes.stepwise.drafter import Drafter
-from stepsmith.generation.recipes.stepwise.walk import draft_all, first_requests
+from stepsmith.generation.recipes.stepwise.walk import Drafts, draft_all, first_requests
+from stepsmith.generation.scheduler import Work, opening_requests, run_all
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.curation.holdout import MAX_LINES, Split, gives_away, shuffled, split_pairs
 from stepsmith.kb.curation.selection import select
@@ -192,8 +196,28 @@ def _outline(test: Sequence[Pair], scored: dict[int, Pair], cell: Cell, split: S
 
 def requests_of(cell: Cell, bench: Bench) -> list[Request]:
     """What the cell would ask its model first. Nothing is sent."""
-    outlines = [question.outline for question in bench.questions(cell)]
+    questions = bench.questions(cell)
+    if works := _whole_tests(cell, bench, questions):
+        return opening_requests(works)
+    outlines = [question.outline for question in questions]
     return first_requests(bench.drafter(cell), outlines) if bench.model(cell) else []
+
+
+def _whole_tests(cell: Cell, bench: Bench, questions: Sequence[Question]) -> list[Work[Drafts]]:
+    """No works where a step is to see the true code before it, or only some of the known pairs."""
+    split, model = bench.split(cell), bench.model(cell)
+    is_plain = (cell.context, split.kind, cell.size, cell.source) == (
+        "generated",
+        "file",
+        None,
+        "pairs",
+    )
+    if not (is_plain and writes_whole_tests(cell.recipe, model)):
+        return []
+    project = Project(bench.training(cell), cell.recipe, model, hidden=split.hidden)
+    return whole_test_works(
+        project, [(q.outline, next(iter(q.scored.values()))) for q in questions]
+    )
 
 
 def run_cell(cell: Cell, bench: Bench) -> Run:
@@ -204,11 +228,15 @@ def run_cell(cell: Cell, bench: Bench) -> Run:
     retrieved = known.search_many(
         steps, k=recipe.k, threshold=recipe.threshold, method=recipe.retrieval
     )
+    works = _whole_tests(cell, bench, questions)
     # Asking this fits the ranker, which is no part of the time that a step takes.
-    calibrated = drafter.calibrated
+    calibrated = not works and drafter.calibrated
     usage = drafter.model.usage if drafter.model else Usage()
     before, started = asdict(usage), time.perf_counter()
-    drafted = draft_all(drafter, [question.outline for question in questions])
+    outlines = [question.outline for question in questions]
+    drafted = (
+        run_all(drafter.model, works, bench.progress) if works else draft_all(drafter, outlines)
+    )
     seconds = time.perf_counter() - started
     drafts = [
         draft

@@ -251,3 +251,12 @@ def test_a_batch_serves_every_procedure_in_one_round(git):
     first = Path("batch/requests.jsonl").read_text()
     assert git.cli(*command).code == 3
     assert (first.count("\n"), Path("batch/requests.jsonl").read_text()) == (3, first)
+
+
+def test_an_agent_gets_the_brief_that_the_model_does(kitchen):
+    kitchen(BOIL, [block(BOILING)])
+    printed = kitchen.team.cli("brief", "new.md", "--out", "tests/test_new.py").out
+    assert kitchen.asked[0][1].partition("## Your task")[0] in printed
+    kitchen.team.write("two.md", "# TC-1: A\n\n1. Boil\n\n# TC-2: B\n\n1. Pour\n")
+    assert '"TC-1", "TC-2"' in kitchen.team.cli("brief", "two.md").err
+    assert "Step 1: Pour" in kitchen.team.cli("brief", "two.md", "--case", "TC-2").out

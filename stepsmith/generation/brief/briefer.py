@@ -150,7 +150,7 @@ def _procedure(plan: Plan, frame: Frame) -> str:
         names = ", ".join(f"${{{column}}} is `{name}`" for column, name in plan.columns.items())
         lines.append(
             f"The test runs once for each row of a table that you are not shown: {names}. Each is "
-            "a variable that holds a string. Read them, and leave it to us to define them."
+            "a variable that holds a string."
         )
     lines.append("Its steps, as the markers to use:")
     markers = []

@@ -39,6 +39,8 @@ def task_for(
         lines = [f"Write the whole file {path}, with one test, `{test.name}`."]
         if file or len(test.target.procedures) > 1:
             lines.append("Other tests will share the file, so nothing in it may act on every test.")
+    if plan.columns:
+        lines.append("Read the rows' variables, but do not define them. That is done afterwards.")
     if len(wanted) < len(plan.steps):
         lines.append(
             f"Set up for all the steps, but for now write only {which}. Leave the others out."
