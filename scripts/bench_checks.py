@@ -1,69 +1,118 @@
-"""How often the checks flag a suite's own held-out steps, and how many seeded faults they catch.
+"""How often the checks block a suite's own held-out tests, and how many seeded faults they catch.
 
-    python scripts/bench_checks.py KB [--show]
+    python scripts/bench_checks.py KB --python VENV [--tests 200] [--validation] [--show]
 
-Each step is checked after the true code of the steps before it. Each fault is seeded once into
-every step that has a place for it and that passes the checks as it stands.
+Each test is checked in its own file, as a model's reply would be. Each fault is then seeded once,
+at a random place, into every test that has a place for it. It is caught if a new problem blocks.
 """
 
 import argparse
 import ast
+import hashlib
 import random
+import re
+import time
 from collections import Counter
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from held_out import add_split_arguments, split
+import psutil
+from held_out import add_split_arguments
 from scipy.stats import binomtest
 
 from stepsmith import pycode
-from stepsmith.checks import Checker
-from stepsmith.codebase.dependencies import closure
-from stepsmith.codebase.scope import Scope
-from stepsmith.codebase.types import Instance, Named
+from stepsmith.checks import Checker, file_problems
 from stepsmith.english import wording
-from stepsmith.generation.planning.outline import tests_of
-from stepsmith.records import Pair
+from stepsmith.kb import KnowledgeBase
+from stepsmith.kb.mining.markers import Markers
+from stepsmith.kb.mining.outline import functions_of, outlines
+from stepsmith.kb.mining.style import learn_style
+from stepsmith.kb.symbols import read_module
+from stepsmith.kb.symbols.module import parse_module
+from stepsmith.kb.symbols.paths import text_or_nothing
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_split_arguments(parser)
+    parser.add_argument("--python", default="", help="the suite's interpreter")
+    parser.add_argument("--tests", type=int, default=200, help="how many tests get faults")
     parser.add_argument("--show", action="store_true", help="list the flags and the misses")
     arguments = parser.parse_args()
-    training, held_out, hidden = split(arguments)
-    checker, chance = Checker(training, hidden), random.Random(0)
-    counts: Counter[tuple[str, str]] = Counter()
-    for pair, scope in steps_in_scope(held_out):
-        needs, near = closure(pair.needs, pair), Path(pair.root, pair.file)
-        problems = checker.check(pair.step, pair.code, scope, needs, near=near)
-        counts["steps", "all"] += 1
-        counts["steps", "flagged"] += bool(problems)
-        if problems:
-            if arguments.show:
-                print(f"flagged: {pair.step}: {problems[0].message}")
-            continue
+    kb = KnowledgeBase.open(arguments.kb)
+    texts = {path: text_or_nothing(path) for path in kb.test_files()}
+    training, measured, hidden = split(kb, texts, int(arguments.validation))
+    checker, chance = Checker(training, hidden, arguments.python), random.Random(0)
+    markers = Markers(kb.markers)
+    style = learn_style(texts.values(), markers)
+
+    def tests_of(module):
+        marked = {outline.node: outline for outline in outlines(module, markers, style)}
+        return {o.name: marked.get(o.node, o) for o in functions_of(module) if o.is_test}
+
+    counts: Counter[str] = Counter()
+    sound = []
+    for module in map(read_module, measured):
+        for name, outline in tests_of(module).items():
+            # The team's own skips are meant, though no step asks for them.
+            found = [p for p in file_problems(module, checker, outline) if p.kind != "skip"]
+            sound.append((module, name, outline, found))
+            steps = {s.markers[-1].line for s in outline.sections if s.innermost and s.body}
+            blocked = {problem.line for problem in found if problem.blocking}
+            counts.update(tests=1, steps=len(steps), blocked_tests=bool(blocked))
+            counts.update(blocked_steps=len(steps & blocked))
+            counts.update(doubted_steps=len(steps & {p.line for p in found} - blocked))
+            for p in found if arguments.show else ():
+                print(f"{'BLOCKED' if p.blocking else 'doubt'} {p.kind} {module.path}:{p.line} {p}")
+    print(f"{len(measured)} files")
+    print(f"sound tests blocked: {share(counts['blocked_tests'], counts['tests'])}")
+    print(f"sound steps blocked: {share(counts['blocked_steps'], counts['steps'])}")
+    print(f"sound steps doubted: {share(counts['doubted_steps'], counts['steps'])}")
+
+    started = cpu_seconds()
+    for module, name, outline, before in chance.sample(sound, min(len(sound), arguments.tests)):
         for fault in FAULTS:
-            tree = pycode.parse_source(pair.code)
-            flow = checker.flow(scope, needs, near).run("")
-            flow.walk(tree)
-            seeded = fault(tree, pair, chance)
-            if seeded is None:
+            if not (edits := list(fault(outline, module))):
                 continue
-            is_known = not isinstance(seeded, ast.expr) or isinstance(
-                flow.seen.get(seeded), Named | Instance
-            )
-            code = ast.unparse(tree)
-            caught = bool(checker.check(pair.step, code, scope, needs, near=near))
-            counts[fault.__name__, "all"] += 1
-            counts[fault.__name__, "known"] += is_known
-            counts[fault.__name__, "caught"] += is_known and caught
-            if arguments.show and is_known and not caught:
-                print(f"missed {fault.__name__}: {pair.step}: {code[:200]!r}")
-    print(f"flagged: {share(counts['steps', 'flagged'], counts['steps', 'all'])}")
+            node, text = chance.choice(edits)
+            spoiled = parse_module(replaced(module, node, text), module.path, module.name)
+            found = file_problems(spoiled, checker, tests_of(spoiled)[name])
+            known = {problem.message for problem in before}
+            new = [p for p in found if p.message not in known and p.kind != "skip"]
+            caught = any(problem.blocking for problem in new)
+            counts.update([fault.__name__, "checks"])
+            counts.update({f"caught {fault.__name__}": caught, f"seen {fault.__name__}": bool(new)})
+            if arguments.show and not caught:
+                print(f"missed {fault.__name__} {module.path}:{node.lineno} {text[-110:]!r}")
     for name in (fault.__name__ for fault in FAULTS):
-        seeded, known, caught = (counts[name, part] for part in ("all", "known", "caught"))
-        print(f"{name}: type known {share(known, seeded)}; of those caught {share(caught, known)}")
+        caught, seen = (share(counts[f"{how} {name}"], counts[name]) for how in ("caught", "seen"))
+        print(f"{name}: blocked {caught}; with doubts {seen}")
+    print(f"CPU a check: {(cpu_seconds() - started) / max(1, counts['checks']):.3f} s")
+
+
+def split(kb, texts, measured):
+    """The training pairs, the files to measure on, and the files that must stay out of sight."""
+
+    def fifth(path):
+        root = max(root for root in kb.roots if path.is_relative_to(root))
+        name = path.relative_to(root).as_posix()
+        return int(hashlib.sha256(name.encode()).hexdigest(), 16) % 5
+
+    imports = "\n".join(re.findall(r"(?m)^\s*(?:from|import) .*", "\n".join(texts.values())))
+    # A file that others import is part of the framework, and stays.
+    tests = [
+        path
+        for path, text in texts.items()
+        if "def test" in text and path.stem != "conftest" and pycode.is_python(text)
+        if not re.search(rf"\b{re.escape(path.stem)}\b", imports)
+    ]
+    hidden = {path for path in tests if fifth(path) <= measured}
+    training = kb.subset(pair for pair in kb.pairs if Path(pair.root, pair.file) not in hidden)
+    return training, [path for path in tests if fifth(path) == measured], hidden
+
+
+def cpu_seconds() -> float:
+    children = psutil.Process().children()
+    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
 
 
 def share(part: int, whole: int) -> str:
@@ -73,86 +122,81 @@ def share(part: int, whole: int) -> str:
     return f"{part}/{whole} = {part / whole:.1%} ({interval.low:.1%} to {interval.high:.1%})"
 
 
-def steps_in_scope(pairs: list[Pair]) -> Iterator[tuple[Pair, Scope]]:
-    """A step's own names are all there, since the test runs; their types have to be worked out."""
-    for test in tests_of(pairs):
-        scope = Scope()
-        for pair in {pair.position: pair for pair in test}.values():
-            supplied = {need.name for need in pair.needs}
-            outer = [
-                n for n in pycode.names(pair.code).free if n not in scope and n not in supplied
-            ]
-            scope = scope.after("".join(f"{name} = ...\n" for name in outer))
-            yield pair, scope
-            scope = scope.after(pair.code, closure(pair.needs, pair))
+def replaced(module, node, text: str) -> str:
+    lines = module.lines
+    before = lines[node.lineno - 1].encode()[: node.col_offset].decode()
+    after = lines[node.end_lineno - 1].encode()[node.end_col_offset :].decode()
+    return "\n".join([*lines[: node.lineno - 1], before + text + after, *lines[node.end_lineno :]])
 
 
-def pick(tree: ast.AST, fits: Callable[[ast.AST], object], chance: random.Random):
-    places = [node for node in ast.walk(tree) if fits(node)]
-    return chance.choice(places) if places else None
+def nodes_of(outline):
+    """The nodes of a test's body, but for those in f-strings and in the markers of its steps."""
+    marked = {marker.line for section in outline.sections for marker in section.markers}
+    nodes = pycode.walk_outside(outline.node.body, ast.JoinedStr)
+    return [node for node in nodes if getattr(node, "lineno", 0) not in marked]
 
 
-# Each changes the tree. It returns the expression whose type decides whether the fault can be
-# seen, or the tree where no type is needed, or None if the step has no place for the fault.
-def invented_method(tree, pair, chance):
-    call = pick(
-        tree, lambda n: isinstance(n, ast.Call) and isinstance(n.func, ast.Attribute), chance
-    )
-    if call:
-        call.func.attr += "_quickly"
-    return call and call.func.value
+# Each fault yields the nodes that it could replace, each with its new text.
+def invented_method(outline, module):
+    for node in nodes_of(outline):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            yield node.func, f"{module.segment(node.func)}_quickly"
 
 
-def wrong_keyword(tree, pair, chance):
-    call = pick(
-        tree, lambda n: isinstance(n, ast.Call) and n.keywords and n.keywords[0].arg, chance
-    )
-    if call:
-        call.keywords[0].arg += "_wanted"
-    return call and call.func
+def invented_on_self(outline, module):
+    for node in nodes_of(outline):
+        match node:
+            case ast.Attribute(ast.Name("self"), name, ast.Load()):
+                yield node, f"self.other_{name}"
 
 
-def undefined_name(tree, pair, chance):
-    name = pick(tree, lambda n: isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load), chance)
-    if name:
-        name.id += "_again"
-    return name and tree
+def wrong_keyword(outline, module):
+    for node in nodes_of(outline):
+        if isinstance(node, ast.keyword) and node.arg:
+            yield node, f"{node.arg}_wanted=({module.segment(node.value)})"
 
 
-def dropped_value(tree, pair, chance):
-    values = wording.read(pair.step).values
-    said = {v.text for v in values if v.kind in ("text", "number")}
-    constant = pick(tree, lambda n: isinstance(n, ast.Constant) and str(n.value) in said, chance)
-    if constant is None:
-        return None
-    old = constant.value
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and node.value == old and type(node.value) is type(old):
-            node.value = "other" if isinstance(old, str) else old + 7
-    return tree
+def undefined_name(outline, module):
+    for node in nodes_of(outline):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            yield node, f"{node.id}_again"
 
 
-def dropped_assertion(tree, pair, chance):
-    """Takes out every assertion, raise and conditional report of a step that verifies."""
-
-    class Dropper(ast.NodeTransformer):
-        def visit_Assert(self, node):
-            return ast.Pass()
-
-        def visit_Raise(self, node):
-            return ast.Pass()
-
-        def visit_If(self, node):
-            is_report = all(isinstance(child, ast.Expr | ast.Raise) for child in node.body)
-            return ast.Pass() if is_report else self.generic_visit(node)
-
-    before = ast.dump(tree)
-    if not wording.read(pair.step).verifies or ast.dump(Dropper().visit(tree)) == before:
-        return None
-    return tree
+def invented_import(outline, module):
+    for node in module.tree.body:
+        for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+            if alias.name != "*":
+                yield alias, f"{module.segment(alias)}, make_{alias.name}"
 
 
-FAULTS = (invented_method, wrong_keyword, undefined_name, dropped_value, dropped_assertion)
+def invented_fixture(outline, module):
+    args = outline.node.args
+    if args.args and not args.defaults:
+        yield args.args[-1], f"{module.segment(args.args[-1])}, prepared_{args.args[-1].arg}"
+
+
+def dropped_assertion(outline, module):
+    """Keeps the value that a verifying step's one assertion looks at, and checks nothing."""
+    for step in outline.sections:
+        if len(step.body) == 1 and wording.read(step.markers[-1].label.text).verifies:
+            match step.body[0]:
+                case ast.Assert(ast.Compare(seen)) | ast.Assert(seen):
+                    yield step.body[0], f"seen = ({module.segment(seen)})"
+                case ast.Expr(ast.Call(ast.Attribute(_, name), [seen, *_])) if "assert" in name:
+                    yield step.body[0], f"seen = ({module.segment(seen)})"
+                case ast.Expr(ast.Call(ast.Attribute(ast.Call(ast.Name("expect")) as seen))):
+                    yield step.body[0], module.segment(seen)
+
+
+FAULTS = (
+    invented_method,
+    invented_on_self,
+    wrong_keyword,
+    undefined_name,
+    invented_import,
+    invented_fixture,
+    dropped_assertion,
+)
 
 if __name__ == "__main__":
     main()

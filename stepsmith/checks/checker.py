@@ -2,23 +2,29 @@
 
 import ast
 import re
+import threading
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from stepsmith import pycode
 from stepsmith.checks.api import api_problems
+from stepsmith.checks.collection import Runner
+from stepsmith.checks.environment import Environment, environment_of
 from stepsmith.checks.failing import Failing, opens_with_a_check
 from stepsmith.checks.hazards import hazards
+from stepsmith.checks.names import Names
 from stepsmith.checks.problems import Problem, undefined
+from stepsmith.checks.team_code import TeamCode
+from stepsmith.checks.type_checker import TypeChecker
 from stepsmith.checks.vacuity import reversed_bounds
 from stepsmith.checks.values import Values
 from stepsmith.codebase.dependencies import Dependencies, is_helper
 from stepsmith.codebase.flow import Flow, Flows
 from stepsmith.codebase.scope import Scope
-from stepsmith.codebase.types import Named, Types
+from stepsmith.codebase.types import Instance, Named, Types
 from stepsmith.kb import KnowledgeBase
-from stepsmith.kb.symbols import SourceTree, Symbol, public_api
+from stepsmith.kb.symbols import Module, SourceTree, Symbol, public_api
 from stepsmith.marks import met_by
 from stepsmith.pycode import Function
 from stepsmith.records import Need, Pair
@@ -52,18 +58,36 @@ def _is_bare_value(node: ast.stmt) -> bool:
 
 
 class Checker:
-    """`hidden` files, such as held-out tests, are treated as absent from the source."""
+    """The checks for one project. Making one reads nothing and starts nothing.
+
+    `hidden` files, such as held-out tests, are treated as absent from the source. `python` is the
+    project's interpreter, whose libraries are read. It is never run.
+    """
 
     def __init__(self, kb: KnowledgeBase, hidden: Collection[Path] = (), python: str = "") -> None:
-        self.python = python
         self.kb = kb
-        self.tree = SourceTree([*kb.roots, *kb.framework], hidden)
+        self.python = python
+        self.lock = threading.RLock()
+        self.tree = SourceTree([*kb.roots, *kb.framework, *kb.program], hidden)
         self.types = Types(self.tree, kb.framework or kb.roots)
-        self.dependencies = Dependencies(kb, self.tree)
-        self.failing = Failing(kb.pairs, self.types)
-        self._values = Values(kb.pairs)
+        self.team = TeamCode(kb, hidden)
         self._flows = Flows(self.types)
+        self._environment: Environment | None = None
+        self._names: Names | None = None
         self.members = lru_cache(maxsize=16384)(self._members)
+        self.names_in = lru_cache(maxsize=4)(self._names_in)
+
+    @cached_property
+    def dependencies(self) -> Dependencies:
+        return Dependencies(self.kb, self.tree)
+
+    @cached_property
+    def failing(self) -> Failing:
+        return Failing(self.kb.pairs, self.types)
+
+    @cached_property
+    def _values(self) -> Values:
+        return Values(self.kb.pairs)
 
     def check(
         self,
@@ -76,32 +100,70 @@ class Checker:
         verifies: bool = False,
         near: Path | None = None,
     ) -> list[Problem]:
-        """The problems of a step's code, which draws in `needs` on top of what `scope` has.
+        """The problems of a step that is in no file yet. It draws in `needs` on top of `scope`.
 
         `near` is the test's file; without one, imports are resolved as for the first example.
         """
-        tree = pycode.parse(code)
+        near = near or self.place_of(examples)
+        problems: list[Problem] = []
+        if not syntax_problem(code) and (tree := pycode.parse(code)):
+            supplied = {need.name for need in needs if need.kind != "mark"} | {"self"}
+            free = pycode.names(code).free
+            problems += (undefined(n) for n in free if n not in scope and n not in supplied)
+            flow = self.flow(scope, needs, near).run(code)
+            problems += api_problems(tree, flow, self.may_be_extra)
+        problems += self.against_the_step(
+            text, code, scope, needs, examples=examples, verifies=verifies, near=near
+        )
+        return list(dict.fromkeys(problems))
+
+    def against_the_step(
+        self,
+        text: str,
+        code: str,
+        scope: Scope,
+        needs: Sequence[Need] = (),
+        *,
+        examples: Sequence[Pair],
+        verifies: bool,
+        near: Path,
+        owner: Symbol | None = None,
+    ) -> list[Problem]:
+        """Whether the code does what the English says. `owner` is the test's class."""
         if met_by(code):
             if verifies or opens_with_a_check(text):
                 return [Problem("cannot-fail", "the step expects something, and has no code")]
             return []
+        tree = pycode.parse(code)
         if (problem := syntax_problem(code)) or tree is None:
             return [Problem("empty" if problem == _NOTHING else "syntax", problem)]
-        supplied = {need.name for need in needs if need.kind != "mark"} | {"self"}
-        problems = [
-            undefined(name)
-            for name in pycode.names(code).free
-            if name not in scope and name not in supplied
-        ]
         every_need = _together(scope, needs)
-        flow = self.flow(scope, needs, near or self.place_of(examples)).run(code)
-        problems += api_problems(tree, flow, self.may_be_extra)
-        problems += self._values.problems(text, code, _definitions(scope, every_need))
-        problems += self.failing.problems(tree, flow, text, verifies)
-        problems += reversed_bounds(text, tree)
+        flow = self.flow(scope, needs, near)
+        flow.variables["self"] = Instance(owner) if owner else None
         imports = {need.name: need.code for need in every_need if need.kind == "import"}
-        problems += hazards(text, code, imports, (pair.code for pair in examples))
-        return list(dict.fromkeys(problems))
+        return [
+            *self._values.problems(text, code, _definitions(scope, every_need)),
+            *self.failing.problems(tree, flow.run(code), text, verifies),
+            *reversed_bounds(text, tree),
+            *hazards(text, code, imports, (pair.code for pair in examples)),
+        ]
+
+    def _names_in(self, module: Module) -> tuple[Problem, ...]:
+        """What the type checker finds in a whole file."""
+        if self._names is None:
+            environment = self.environment(module.path)
+            checker = TypeChecker(self.tree, self.tree.roots, environment, self.team.hidden)
+            self._names = Names(checker, self.tree, self.team, environment)
+        return tuple(self._names.problems(module))
+
+    def environment(self, near: Path) -> Environment:
+        if self._environment is None:
+            inside = self.kb.roots[0] / "test.py" if self.kb.roots else near
+            self._environment = environment_of(self.python, inside)
+        return self._environment
+
+    def runner(self, near: Path) -> Runner:
+        return Runner(self.types, self.team, self.environment(near))
 
     def flow(self, scope: Scope, needs: Sequence[Need], near: Path) -> Flow:
         """The types of a test's variables at one point."""

@@ -83,6 +83,8 @@ def _discarded_calls(nodes: Sequence[tuple[ast.AST, bool]]) -> Iterator[tuple[as
 
 def _is_library_check(call: ast.Call) -> bool:
     name, owner = last_name(call), callee(call).partition(".")[0]
+    if isinstance(call.func, ast.Attribute) and callee(call.func.value).startswith("expect"):
+        return True  # A matcher, as in Playwright's `expect(button).to_be_visible()`.
     if not (owner in ("pytest", "self") and name in _LIBRARY_CHECKS) and not name.startswith(
         "assert"
     ):

@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from stepsmith import pycode
-from stepsmith.checks import Checker
+from stepsmith.checks.checker import Checker
+from stepsmith.checks.collection import skips
 from stepsmith.checks.problems import Problem
 from stepsmith.codebase.scope import Scope
 from stepsmith.codebase.surroundings import Surroundings
-from stepsmith.kb.mining.outline import Outline, Section
-from stepsmith.kb.symbols import Module
+from stepsmith.kb.mining.outline import Outline, Section, functions_of
+from stepsmith.kb.symbols import Module, Symbol
 from stepsmith.marks import is_unresolved, met_by
-from stepsmith.pycode import Definition, Function
+from stepsmith.pycode import Definition, first_line, last_line
 from stepsmith.records import Pair
 
 IGNORE = "stepsmith-ignore"
 _MOST_EXAMPLES = 20
-# The kinds of problem that go away if a step, or the team's other tests, call for the thing.
-_ASKED_FOR = ("hazard", "skip")
+_ALSO_IN_FILES = re.compile("skip|xfail")
 
 
 @dataclass(frozen=True)
@@ -31,30 +31,90 @@ class Claim:
     verifies: bool
 
 
+def file_problems(
+    module: Module, checker: Checker, outline: Outline, claims: Mapping[int, Claim] | None = None
+) -> list[Problem]:
+    """Everything static about one test and the file around it, but for the file's other tests.
+
+    The module need not be on disk. `claims` are keyed by a marker's line. Threads may call this.
+    """
+    found = [
+        *shared_problems(module, checker, [outline]),
+        *running_problems(outline, module, checker),
+        *code_problems(outline, module, checker, claims),
+    ]
+    return sorted(dict.fromkeys(found), key=lambda problem: problem.line)
+
+
+def shared_problems(module: Module, checker: Checker, checked: Sequence[Outline]) -> list[Problem]:
+    """The problems of imports, set-up and helpers: of all but the tests and `checked`."""
+    functions = functions_of(module)
+    apart = [o.node for o in (*checked, *(o for o in functions if o.is_test))]
+    with checker.lock:
+        found = list(checker.names_in(module))
+        runner = checker.runner(module.path)
+        for outline in functions:
+            found += runner.missing_fixtures(outline, module) if outline.node not in apart else ()
+    return [
+        problem
+        for problem in found
+        if not any(first_line(node) <= problem.line <= last_line(node) for node in apart)
+        and not _is_waived(module, problem.line, problem.line)
+    ]
+
+
+def running_problems(outline: Outline, module: Module, checker: Checker) -> list[Problem]:
+    """What keeps a test that stands for a procedure from running: skips, or the wrong shape."""
+    english = " ".join(m.label.text for section in outline.sections for m in section.markers)
+    with checker.lock:
+        found = list(checker.runner(module.path).uncollected(outline, module))
+    return _at_their_steps([*found, *skips(outline, module, english)], outline, module)
+
+
 def code_problems(
     outline: Outline, module: Module, checker: Checker, claims: Mapping[int, Claim] | None = None
-) -> Iterator[Problem]:
-    """Each problem of a function, with the line of its step's marker or of its own statement.
+) -> list[Problem]:
+    """The problems inside one function. `claims` are keyed by a marker's line."""
+    first, last = first_line(outline.node), last_line(outline.node)
+    with checker.lock:
+        found = [problem for problem in checker.names_in(module) if first <= problem.line <= last]
+        found += checker.runner(module.path).missing_fixtures(outline, module)
+        found += _step_problems(outline, module, checker, claims or {})
+    return _at_their_steps(found, outline, module)
 
-    `claims` are keyed by a marker's line.
-    """
-    pieces = sorted(_pieces(outline, module, claims or {}), key=lambda piece: piece[1][0].lineno)
+
+def _at_their_steps(problems: list[Problem], outline: Outline, module: Module) -> list[Problem]:
+    """Gives a problem inside a step the line of its marker, and drops those that are waived."""
+    steps = [s for s in outline.sections if s.innermost and s.body]
+    placed = []
+    for problem in problems:
+        spans = ((s.markers[-1].line, last_line(s.body[-1]), s) for s in steps)
+        holders = (span for span in spans if span[0] <= problem.line <= span[1])
+        first, last, step = next(holders, (problem.line, problem.line, None))
+        if not _is_waived(module, first, last) and not (step and is_unresolved(step.code(module))):
+            placed.append(replace(problem, line=first))
+    return sorted(dict.fromkeys(placed), key=lambda problem: problem.line)
+
+
+def _is_waived(module: Module, first: int, last: int) -> bool:
+    return any(IGNORE in text.partition("#")[2] for text in module.lines[first - 1 : last])
+
+
+def _step_problems(
+    outline: Outline, module: Module, checker: Checker, claims: Mapping[int, Claim]
+) -> Iterator[Problem]:
+    pieces = sorted(_pieces(outline, module, claims), key=lambda piece: piece[1][0].lineno)
     starts = [body[0].lineno for _, body, _, _ in pieces]
     scopes = Surroundings(module, checker.tree).scopes(outline, starts)
+    owner = Symbol("class", outline.owner.name, module, outline.owner) if outline.owner else None
     for (line, body, code, claim), scope in zip(pieces, scopes, strict=True):
-        written = module.lines[line - 1 : body[-1].end_lineno]
-        if is_unresolved(code) or any(IGNORE in text.partition("#")[2] for text in written):
+        if is_unresolved(code) or _is_waived(module, line, last_line(body[-1])):
             continue
         is_last = body[-1].end_lineno == outline.node.end_lineno
         is_guarded = not claim.text and body[0] not in _top_level(outline.node.body)
         may_leave = is_guarded or is_last or not outline.is_test
         code = _standing_alone(code, may_leave=may_leave)
-        # A function that is defined here runs later, when the names below it are bound too.
-        if any(isinstance(node, Function | ast.Lambda) for s in body for node in ast.walk(s)):
-            later = set(pycode.names_in(outline.node.body).bound) - set(_read_at_once(code))
-            unbound = dict.fromkeys((name for name in later if name not in scope), "")
-            scope = Scope({**unbound, **scope.variables}, scope.needs, scope.marks, scope.code)
-        for problem in _check(checker, claim, code, scope, module):
+        for problem in _check(checker, claim, code, scope, module, owner):
             yield replace(problem, line=line)
 
 
@@ -92,19 +152,27 @@ def _acts(statement: ast.stmt) -> bool:
 
 
 def _check(
-    checker: Checker, claim: Claim, code: str, scope: Scope, module: Module
+    checker: Checker, claim: Claim, code: str, scope: Scope, module: Module, owner: Symbol | None
 ) -> list[Problem]:
     def check(examples: Sequence[Pair]) -> list[Problem]:
-        return checker.check(
-            claim.text, code, scope, examples=examples, verifies=claim.verifies, near=module.path
+        found = checker.against_the_step(
+            claim.text,
+            code,
+            scope,
+            examples=examples,
+            verifies=claim.verifies,
+            near=module.path,
+            owner=owner,
         )
+        # Skips are looked for in the file as a whole.
+        return [p for p in found if p.kind != "skip" or not _ALSO_IN_FILES.search(p.name)]
 
     problems = check(())
     if not claim.text:
-        # Outside a step there is no English that could ask for a shell call or a skip.
-        return [problem for problem in problems if problem.kind not in _ASKED_FOR]
+        # Outside a step there is no English that could ask for a shell call.
+        return [problem for problem in problems if problem.kind != "hazard"]
     # A call that the team's other steps make is accounted for.
-    calls = [f"{p.name.rpartition('.')[2]}(" for p in problems if p.kind in _ASKED_FOR]
+    calls = [f"{p.name.rpartition('.')[2]}(" for p in problems if p.kind == "hazard"]
     examples = [
         pair
         for call in calls
@@ -138,15 +206,3 @@ def _standing_alone(code: str, *, may_leave: bool) -> str:
     tree = pycode.parse_source(code)
     kept = [] if may_leave else [node for node in tree.body if isinstance(node, ast.Return)]
     return ast.unparse(_Leaving(kept).visit(tree))
-
-
-def _read_at_once(code: str) -> Iterator[str]:
-    tree = pycode.parse(code)
-    nodes = pycode.walk_outside([tree] if tree else [], Function | ast.Lambda)
-    return (node.id for node in nodes if isinstance(node, ast.Name))
-
-
-def file_problems(
-    module: Module, checker: Checker, outline: Outline, claims: Mapping[int, Claim] | None = None
-) -> list[Problem]:
-    return list(code_problems(outline, module, checker, claims))

@@ -29,6 +29,7 @@ def check(
         Path | None, Option("--trace", metavar="FILE.csv", help="Write a traceability table.")
     ] = None,
     force: options.Force = False,
+    python: options.Python = "",
     as_json: options.Json = False,
 ) -> None:
     """Find drift from the procedure, unresolved steps and faults in the code. Runs nothing.
@@ -45,7 +46,12 @@ def check(
     base = KnowledgeBase.open(settings.kb) if kb or settings.kb.exists() else None
     with progress_display() as progress:
         report = check_tests(
-            tests, base, framework=settings.framework, markers=settings.markers, progress=progress
+            tests,
+            base,
+            framework=settings.framework,
+            markers=settings.markers,
+            python=python,
+            progress=progress,
         )
     if junit:
         write_atomic(junit, report.to_junit())

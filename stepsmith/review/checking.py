@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 
 from stepsmith import pycode
-from stepsmith.checks import Checker
-from stepsmith.checks.static import Claim, code_problems
+from stepsmith.checks import Checker, Problem
+from stepsmith.checks.static import Claim, code_problems, running_problems, shared_problems
 from stepsmith.errors import InputError
 from stepsmith.files import check_exists
 from stepsmith.kb import KnowledgeBase
@@ -37,6 +37,7 @@ def check_tests(
     *,
     framework: Sequence[Path] = (),
     markers: Sequence[str] = (),
+    python: str = "",
     progress: Progress = no_progress,
 ) -> CheckReport:
     """Check test files, and those in folders.
@@ -44,7 +45,7 @@ def check_tests(
     Without a knowledge base, `framework` and `markers` stand in for what it would know.
     """
     files = _files_in([Path(path) for path in paths])
-    checker = Checker(kb if kb is not None else KnowledgeBase.empty(framework, markers))
+    checker = Checker(kb if kb is not None else KnowledgeBase.empty(framework, markers), (), python)
     reader = FileChecker(checker, markers)
     tests: list[CheckedTest] = []
     for done, path in enumerate(files):
@@ -116,9 +117,11 @@ class FileChecker:
 
     def _tests(self, path: Path, module: Module, ledgers: list[Ledger]) -> Iterator[CheckedTest]:
         by_hand = self._outlines(module, is_generated=bool(ledgers))
+        checked = list(by_hand.values())
         for ledger, test in zip(ledgers, find_tests(module, ledgers, self.markers), strict=True):
             if test:
                 by_hand.pop(test.outline.node, None)
+                checked.append(test.outline)
                 yield self._generated(path, module, test)
             else:
                 why = f'the test of "{ledger.case}" is no longer in the file'
@@ -129,6 +132,8 @@ class FileChecker:
         for outline in by_hand.values():
             findings = [*_notices(outline), *self._static(outline, module, {})]
             yield _as_marked(CheckedTest(path=path, name=outline.name), outline, findings)
+        if checked and (shared := shared_problems(module, self.checker, checked)):
+            yield _with_findings(CheckedTest(path=path, name=""), _as_findings(shared))
 
     def _outlines(self, module: Module, *, is_generated: bool) -> dict[ast.AST, Outline]:
         """The tests of a file, and its other functions that have steps."""
@@ -156,6 +161,11 @@ class FileChecker:
             path=path, name=outline.name, case=ledger.case, procedure=shown(document)
         )
         findings = [*_notices(outline), *_empty_steps(test)]
+        # A person may mark a test as skipped, or as known to fail, on purpose.
+        findings += _as_findings(
+            replace(p, blocking=False) if p.kind == "skip" and "mark." in p.name else p
+            for p in running_problems(outline, module, self.checker)
+        )
         try:
             comparison = compare(test, self._procedure(document, ledger))
         except InputError as error:
@@ -192,13 +202,16 @@ class FileChecker:
         return [Finding(kind="unresolved", line=line, message=message) for message in messages]
 
     def _static(self, outline: Outline, module: Module, claims: dict[int, Claim]) -> list[Finding]:
-        problems = code_problems(outline, module, self.checker, claims)
-        return [
-            Finding(
-                kind="code" if p.blocking else "doubt", line=p.line, message=p.message, cause=p.kind
-            )
-            for p in problems
-        ]
+        return _as_findings(code_problems(outline, module, self.checker, claims))
+
+
+def _as_findings(problems: Iterable[Problem]) -> list[Finding]:
+    return [
+        Finding(
+            kind="code" if p.blocking else "doubt", line=p.line, message=p.message, cause=p.kind
+        )
+        for p in problems
+    ]
 
 
 def claims_of(comparison: Comparison) -> dict[int, Claim]:

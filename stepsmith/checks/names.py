@@ -1,0 +1,222 @@
+"""Names, imports, attributes and arguments that do not exist, by the type checker's report.
+
+A type checker also complains of sound tests, since frameworks add attributes while they run. So
+an error counts only if the team's own tests do not raise it too, and is certain only if nothing in
+their code could explain it.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from stepsmith import pycode
+from stepsmith.checks.environment import Environment
+from stepsmith.checks.language_server import ServerError
+from stepsmith.checks.problems import Problem, undefined
+from stepsmith.checks.team_code import TeamCode
+from stepsmith.checks.type_checker import Diagnostic, TypeChecker
+from stepsmith.kb.symbols import Module, SourceTree
+
+# How many of the team's files that use a name are checked, to see if they raise the same error.
+_MOST_WITNESSES = 4
+_EXPECTED = re.compile(r"\b(AttributeError|TypeError|ImportError|ModuleNotFoundError|NameError)\b")
+_MOCK_ATTRIBUTE = re.compile(
+    r"assert_(not_|any_|has_)?(call|await)\w*|(call|await)_(count|args\w*)|called|mock_calls"
+    r"|return_value|side_effect|reset_mock"
+)
+_OWNER = re.compile(
+    r"(?:Object of class|Class|in module|Module) `([^`]+)`|Object of type `([^`]+)`"
+)
+# What a type checker takes a value for when all that it saw was a placeholder.
+_PLACEHOLDERS = {"NoneType", "object", "EllipsisType"}
+
+
+@dataclass(frozen=True)
+class _Error:
+    diagnostic: Diagnostic
+    node: ast.AST
+    name: str
+    owner: str
+    """The class or module that lacks the name, the function that is called, or "self"."""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.diagnostic.code, self.name, self.owner
+
+
+class Names:
+    def __init__(
+        self, checker: TypeChecker, tree: SourceTree, team: TeamCode, environment: Environment
+    ) -> None:
+        self._checker = checker
+        self._tree = tree
+        self._team = team
+        self._environment = environment
+        self._raised_by = cache(self._keys_of)
+
+    def problems(self, module: Module) -> list[Problem]:
+        """Each has the line of its own code."""
+        try:
+            return [
+                self._problem(error, module)
+                for error in self._errors(module)
+                if not self._is_customary(error, module.path)
+            ]
+        except ServerError as error:
+            why = f"names, imports and calls were not checked, since {error}"
+            return [Problem("undefined", why, blocking=False, line=1)]
+
+    def _errors(self, module: Module) -> list[_Error]:
+        diagnostics = self._checker.diagnostics(module)
+        found = (_read(diagnostic, module) for diagnostic in diagnostics)
+        return [error for error in found if error]
+
+    def _keys_of(self, path: Path) -> set[tuple[str, str, str]]:
+        module = self._tree.module_at(path)
+        return {error.key for error in self._errors(module)} if module else set()
+
+    def _is_customary(self, error: _Error, path: Path) -> bool:
+        name = re.escape(error.name)
+        if error.diagnostic.code == "missing-import":
+            pattern = rf"(?m)^\s*(from|import) {name}\b"
+        elif error.diagnostic.kind == "attribute":
+            pattern = rf"\bself\.{name}\b" if error.owner == "self" else rf"\.{name}\b"
+        else:
+            pattern = rf"\b{name}\b"
+        users = self._team.tests_with(error.name, pattern, besides=path)
+        # The files that name the same class or function are the likeliest to raise the same error.
+        likeliest = sorted(users, key=lambda user: error.owner not in self._team.tests[user])
+        return any(error.key in self._raised_by(u) for u in islice(likeliest, _MOST_WITNESSES))
+
+    def _problem(self, error: _Error, module: Module) -> Problem:
+        found, name = error.diagnostic, error.name
+        first, _, rest = found.message.partition("\n")
+        message, is_certain = f"{first[0].lower()}{first[1:]}", True
+        if found.kind == "undefined":
+            message = undefined(name).message
+            is_certain = not self._tree.unresolved_stars(module)
+        elif found.code == "missing-import":
+            message = f"there is no module `{name}`"
+            is_certain = self._environment.is_the_projects or self._is_theirs(error, module)
+        elif found.code == "missing-attribute":
+            owner = _owners(found.message)[0].rpartition(".")[2]
+            shown = f"nothing sets `self.{name}`: " if error.owner == "self" else ""
+            message = f"{shown}{owner} has no `{name}`"
+            is_certain = not self._may_be_added(error)
+        elif found.kind == "cannot-fail":
+            message = f"`{name}()` is not awaited, so it never runs"
+        elif found.code == "not-callable":
+            message = f"`{name}` is called, and is a {first.rpartition('got ')[2]}"
+        elif found.kind == "call" and error.owner not in first:
+            message = f"{error.owner}(): {message}"
+        # A name from a file that the user has not named must not reach a prompt.
+        close = re.search(r"Did you mean `(\w+)`", rest)
+        if close and (close[1] in module.source or any(self._team.sources_with(close[1], ""))):
+            message += f"; it has `{close[1]}`" if found.kind != "undefined" else ""
+        return Problem(found.kind, message, is_certain, found.start[0], name)
+
+    def _is_theirs(self, error: _Error, module: Module) -> bool:
+        """Whether a missing module would be in the team's code, whatever is installed."""
+        top = error.name.partition(".")[0]
+        return not top or self._tree.locate(top, module.path) is not None
+
+    def _may_be_added(self, error: _Error) -> bool:
+        """Whether the team's code sets the attribute from outside, or has it in a subclass."""
+        name = error.name
+        from_outside = rf"(?<!\bself)\.{name}\s*(:[^=\n]+)?=(?!=)|setattr\(.*[\"']{name}[\"']"
+        if any(self._team.sources_with(name, from_outside)):
+            return True
+        if error.owner == "self":
+            return False
+        family = {error.owner.rpartition(".")[2]}
+        parents = list(family)
+        for parent in parents:
+            heading = rf"class (\w+)\([^)]*\b{re.escape(parent)}\b"
+            for text in self._team.sources_with(parent, heading):
+                if re.search(rf"def {name}\b|\b{name}\s*[:=]", text):
+                    return True
+                parents += (children := set(re.findall(heading, text)) - family)
+                family |= children
+        return False
+
+
+def _owners(message: str) -> list[str]:
+    names = ("".join(groups) for groups in _OWNER.findall(message))
+    return [name for name in names if name not in _PLACEHOLDERS]
+
+
+def _read(found: Diagnostic, module: Module) -> _Error | None:
+    """What a diagnostic is about. None if the file itself shows that it is no fault."""
+    *around, node = _nodes_around(found, module.tree)
+    quoted = re.findall(r"`([^`]*)`", found.message) or [""]
+    if _is_expected(around) or "may be uninitialized" in found.message:
+        return None
+    if found.kind == "undefined":
+        return _Error(found, node, quoted[0], "")
+    if found.kind == "import":
+        return _Error(found, node, quoted[0], quoted[1] if found.code != "missing-import" else "")
+    if found.kind == "attribute":
+        owners = _owners(found.message)
+        if not owners or not isinstance(node, ast.Attribute) or _is_provided(node, module):
+            return None
+        is_self = pycode.dotted_name(node.value) in ("self", "cls")
+        return _Error(found, node, node.attr, "self" if is_self else owners[0])
+    calls = (outer for outer in reversed([*around, node]) if isinstance(outer, ast.Call))
+    call = next((c for c in calls if c is not node or found.kind == "cannot-fail"), node)
+    if not isinstance(call, ast.Call) or (found.code == "not-callable" and "None" in quoted[-1]):
+        return None
+    called = pycode.last_name(call)
+    return _Error(found, call, quoted[0] if found.code == "unexpected-keyword" else called, called)
+
+
+def _nodes_around(found: Diagnostic, tree: ast.AST) -> Iterator[ast.AST]:
+    """The nodes that hold a diagnostic's place, from the outermost to the innermost."""
+    yield tree
+    for child in ast.iter_child_nodes(tree):
+        for inner in [child] if hasattr(child, "lineno") else ast.iter_child_nodes(child):
+            if isinstance(inner, ast.expr | ast.stmt | ast.keyword | ast.excepthandler):
+                start = (inner.lineno, inner.col_offset)
+                if isinstance(inner, ast.stmt):
+                    start = (
+                        pycode.first_line(inner),
+                        0 if inner.lineno != pycode.first_line(inner) else inner.col_offset,
+                    )
+                if start <= found.start and found.end <= (
+                    inner.end_lineno or 0,
+                    inner.end_col_offset or 0,
+                ):
+                    yield from _nodes_around(found, inner)
+                    return
+
+
+def _is_expected(around: list[ast.AST]) -> bool:
+    """Whether the code is in a block that expects, or catches, this sort of error."""
+    for node in around:
+        guards: list[ast.AST | None] = []
+        if isinstance(node, ast.With):
+            guards += node.items
+        elif isinstance(node, ast.Try):
+            guards += (handler.type for handler in node.handlers)
+        if any(guard and _EXPECTED.search(ast.unparse(guard)) for guard in guards):
+            return True
+    return False
+
+
+def _is_provided(node: ast.Attribute, module: Module) -> bool:
+    """Whether the file sets or patches the attribute, or uses it as that of a mock."""
+    name = node.attr
+    if not isinstance(node.ctx, ast.Load) or _MOCK_ATTRIBUTE.fullmatch(name):
+        return True
+    patched = rf"(setattr|hasattr|patch\.object)\([^)]*[\"']{name}[\"']"
+    return bool(re.search(patched, module.source)) or any(
+        isinstance(other, ast.Attribute)
+        and other.attr == name
+        and isinstance(other.ctx, ast.Store)
+        # The type checker has seen what a class sets on itself.
+        and pycode.dotted_name(other.value) != "self"
+        for other in ast.walk(module.tree)
+    )

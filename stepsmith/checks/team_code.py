@@ -1,0 +1,45 @@
+"""The text of the team's files, as evidence that something odd is in fact their custom."""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from stepsmith.kb import KnowledgeBase
+from stepsmith.kb.symbols import python_files
+from stepsmith.kb.symbols.paths import absolute, text_or_nothing
+
+_HAS_LEDGER = re.compile(r"(?m)^# ?stepsmith: ?\{")
+
+
+class TeamCode:
+    """Nothing is read until a check has a finding to weigh."""
+
+    def __init__(self, kb: KnowledgeBase, hidden: Collection[Path]) -> None:
+        self._kb = kb
+        self.hidden = frozenset(map(absolute, hidden))
+
+    @cached_property
+    def tests(self) -> dict[Path, str]:
+        """The files of the suite. Generated ones are left out: they could excuse each other."""
+        texts = self._read(self._kb.test_files())
+        return {path: text for path, text in texts.items() if not _HAS_LEDGER.search(text)}
+
+    @cached_property
+    def sources(self) -> dict[Path, str]:
+        """The suite, the framework and the program."""
+        named = (*self._kb.framework, *self._kb.program)
+        return self._read([file for root in named for file in python_files(root)]) | self.tests
+
+    def _read(self, files: list[Path]) -> dict[Path, str]:
+        visible = (file for file in map(absolute, files) if file not in self.hidden)
+        return {file: text_or_nothing(file) for file in visible}
+
+    def tests_with(self, word: str, pattern: str, besides: Path) -> Iterator[Path]:
+        """The files of the suite in which a pattern matches. `word` is a part of every match."""
+        for path, text in self.tests.items():
+            if word in text and path != besides and re.search(pattern, text):
+                yield path
+
+    def sources_with(self, word: str, pattern: str) -> Iterator[str]:
+        return (t for t in self.sources.values() if word in t and re.search(pattern, t))
