@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from stepsmith.eval.running.judge import is_row_of
 from stepsmith.eval.statistics import wilson_interval
 from stepsmith.kb import KnowledgeBase
 from stepsmith.runner import CaseResult
-from tests.eval.shop import HELD_CLASS_FILE, HELD_FILE, KNOWN_FILES, write_shop
+from tests.eval.shop import HELD_CLASS_FILE, HELD_FILE, KNOWN, KNOWN_FILES, write_shop
 from tests.eval.suite import answer, prompts_in
 
 FAITHFUL = """\
@@ -190,6 +191,29 @@ def test_ablate_varies_settings_over_the_same_procedures(measure):
     assert [row["passing"] for row in rows] == [0, 0]
     assert rows[1]["difference"]["passing"] == 0
     assert Path("out", rows[1]["folder"], "results.txt").is_file()
+
+
+def test_secrets_and_ignored_files_reach_neither_a_prompt_nor_the_results(cli, tmp_path):
+    write_shop(tmp_path)
+    subprocess.run(["git", "init", "-q"], check=True)
+    Path(".git/info/exclude").write_text("*local*\n")
+    Path("tests/test_local [1].py").write_text(KNOWN.format(name="x").replace("ring(", "private("))
+    for known in (Path("tests", name) for name in KNOWN_FILES):
+        login = 'till.ring(10)\n    till.password = "Vq7!xk2-Lp93z"'
+        known.write_text(known.read_text().replace("till.ring(10)", login))
+    assert cli("kb", "build", "tests").code == 0
+    flags = "--recipe", "paper", "--model", "batch:b", "--match", "half_price\\n", "--out", "out"
+    assert cli("eval", "--run", *flags).code == 3
+    asked = Path("b/requests.jsonl").read_text()
+    answer(Path("b"), "print('done')")
+
+    assert cli("eval", "--run", *flags).code == 0
+
+    saved = "\n".join(path.read_text() for path in Path("out/exchanges").iterdir())
+    for text in (saved, asked):
+        assert "Vq7!xk2" not in text
+        assert "till.private" not in text
+    assert "till.password" in saved
 
 
 def test_a_changed_program_is_run_again(cli, tmp_path):

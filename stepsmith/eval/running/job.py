@@ -14,7 +14,9 @@ from stepsmith.eval.running.tasks import FEWEST_STEPS, MOST_STEPS, Task, tasks_o
 from stepsmith.eval.running.writing import Meter, Writer, Written, read_written
 from stepsmith.generation.options import choose_options
 from stepsmith.kb import KnowledgeBase
-from stepsmith.llm import Model, Reply, Request, open_model
+from stepsmith.llm import Model, Reply, Request
+from stepsmith.llm.cache import CachedModel
+from stepsmith.llm.spec import open_provider
 from stepsmith.records import Progress
 from stepsmith.runner import RunOptions
 from stepsmith.settings import Settings
@@ -182,7 +184,8 @@ class Experiment:
         spec = "none" if settings.recipe == "nearest" else settings.model
         if spec not in self._models:
             replies = self.suite.kb.cache / "replies"
-            self._models[spec] = open_model(replace(settings, model=spec), replies)
+            provider = open_provider(replace(settings, model=spec), replies)
+            self._models[spec] = CachedModel(spec.strip(), provider, replies) if provider else None
         return self._models[spec]
 
     def _meter(self, author: Author) -> Meter | None:

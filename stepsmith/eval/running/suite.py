@@ -2,8 +2,9 @@
 
 import logging
 import os
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from stepsmith.files import digest, relative_path, write_atomic
 from stepsmith.kb import KnowledgeBase, store
 from stepsmith.kb.curation.holdout import fold_of
 from stepsmith.kb.sources import mine_again
+from stepsmith.kb.symbols.ignored import ignored_by_git
 from stepsmith.kb.symbols.paths import text_or_nothing
 from stepsmith.records import Pair, Progress
 from stepsmith.retrieval import open_embedder
@@ -105,14 +107,15 @@ class Suite:
         # The knowledge base and its pair files may quote the held-out tests.
         quoting = {self.kb.path, *(file for _, file in self.kb.imported())}
         hidden = quoting | {self.root / file for file in self.held_out}
-        # A search for settings or a conftest.py stops at the top of a repository. Without this
-        # mark it would climb out of the copy, and into the project that holds the cache.
-        write_atomic(self.copy / ".git" / "HEAD", "")
+        self.copy.mkdir(parents=True)
+        copied = []
         with copy_project(self.root) as whole:
             for name, path in whole.contents():
                 original, target = self.root / name, self.copy / name
-                if not hidden.isdisjoint((original, *original.parents[: name.count("/")])):
+                is_hidden = not hidden.isdisjoint((original, *original.parents[: name.count("/")]))
+                if is_hidden or path.name == ".gitignore":
                     continue
+                copied.append(original)
                 if path.is_symlink():
                     goal = path.readlink()
                     if goal.is_relative_to(whole.root):
@@ -122,6 +125,9 @@ class Suite:
                     target.mkdir()
                 else:
                     shutil.copy2(path, target)
+        # A project that is ignored as a whole, by a repository around it, is read as a whole.
+        ignored = set() if ignored_by_git([self.root]) else ignored_by_git(copied)
+        _make_repository(self.copy, [relative_path(path, self.root) for path in sorted(ignored)])
 
     def _mine_copy(self, folder: Path, progress: Progress) -> None:
         """Build as the team's own knowledge base was built, from the files that are left."""
@@ -172,6 +178,19 @@ class Suite:
         # The team's own has the vectors already, and gives only those of the texts it is asked.
         known.embedder = embedder
         return known
+
+
+def _make_repository(folder: Path, ignored: Sequence[str]) -> None:
+    """Make a folder an empty git repository that ignores exactly these paths.
+
+    A search for settings or a conftest.py stops at the top of a repository, and would otherwise
+    climb into the project that holds the cache. What the team's git ignores reaches no prompt.
+    """
+    for name in ("objects", "refs"):
+        (folder / ".git" / name).mkdir(parents=True)
+    write_atomic(folder / ".git" / "HEAD", "ref: refs/heads/main\n")
+    rules = (re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in ignored)
+    write_atomic(folder / ".git" / "info" / "exclude", "".join(f"/{rule}\n" for rule in rules))
 
 
 def _root_of(kb: KnowledgeBase) -> Path:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from stepsmith.errors import InputError, UnfinishedError
 from stepsmith.eval.running.suite import Suite
@@ -14,6 +14,7 @@ from stepsmith.files import FORMAT, read_text, write_atomic
 from stepsmith.generation.job import generate
 from stepsmith.generation.results import GeneratedTest, Generation
 from stepsmith.llm import Model, Reply, Request, estimate_tokens
+from stepsmith.llm.masked import MaskedModel
 from stepsmith.records import Progress, no_progress
 
 
@@ -63,7 +64,9 @@ class Writer:
 
     def __init__(self, suite: Suite, meter: Meter | None, progress: Progress, **arguments: Any):
         self._suite, self._progress = suite, progress
-        self._arguments: dict[str, Any] = arguments | {"model": meter or "none"}
+        # The meter stands behind the mask, so that the saved prompts hold no secret.
+        model = MaskedModel(cast(Model, meter), suite.kb.masker) if meter else "none"
+        self._arguments: dict[str, Any] = arguments | {"model": model}
 
     def write(self, tasks: Sequence[Task], **more: Any) -> dict[str, Written]:
         """By task id. With a batch, every task has its say before the round ends."""
