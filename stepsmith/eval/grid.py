@@ -31,6 +31,7 @@ _SETTINGS = (
     "temperature",
     "prompt_tokens",
     "repairs",
+    "look_ups",
     "embedder",
 )
 

@@ -99,8 +99,9 @@ def prompts_in(folder):
     }
 
 
-def answer(folder, code):
-    choice = {"message": {"content": f"```python\n{code}\n```"}, "finish_reason": "stop"}
+def answer(folder, code, fenced=True):
+    text = f"```python\n{code}\n```" if fenced else code
+    choice = {"message": {"content": text}, "finish_reason": "stop"}
     response = {"status_code": 200, "body": {"choices": [choice]}}
     replies = [{"custom_id": key, "response": response} for key in prompts_in(folder)]
     write_lines(folder / "responses.jsonl", replies)

@@ -21,6 +21,15 @@ def test_sale(till):
     till.halve()
     assert till.total == 5
 """
+GIFT = """\
+def test_gift(till):
+    # Hand over a balloon
+    till.ring(0)
+    # Look at the display
+    total = till.total
+    # Confirm that the balloon was free
+    assert total == 0
+"""
 CARELESS = "def test_melons(till):\n    till.ring(7)\n"
 
 
@@ -147,6 +156,25 @@ def test_nothing_held_out_is_in_the_copy_or_in_a_prompt(measure, project):
     files = [path for path in copy.parents[1].rglob("*") if path.is_file()]
     assert any(path.name == "pairs.jsonl" for path in files)
     assert not [path for path in files if b"ZEBRA" in path.read_bytes()]
+
+
+def test_a_model_cannot_look_up_a_held_out_file_and_its_whole_test_is_judged(measure, project):
+    flags = "--model", "batch:looking", "--match", "free_gift", "--mutants", 0, "--out", "out"
+    wanted = ["Till", HELD_FILE, project / "tests" / HELD_CLASS_FILE, "test_free_gift"]
+    asking = "".join(f"LOOK UP: {name}\n" for name in wanted) + "SEARCH: helper halve sale"
+    assert measure(*flags).code == 3
+    answer(Path("looking"), asking, fenced=False)
+    assert measure(*flags).code == 3
+    (shown,) = prompts_in(Path("looking")).values()
+    assert "class Till:" in shown.rpartition(asking)[2]
+    assert "ZEBRA" not in shown
+
+    while (done := measure(*flags)).code == 3:
+        answer(Path("looking"), GIFT)
+
+    assert done.json["passing"] == 1
+    case = done.json["procedures"][0]["id"]
+    assert asking in Path(f"out/exchanges/exchange-001-{case}.txt").read_text()
 
 
 def test_one_batch_serves_every_procedure_and_a_resumed_run_counts_its_whole_cost(measure):

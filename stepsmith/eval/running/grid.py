@@ -10,14 +10,13 @@ from typing import Any
 from stepsmith.errors import InputError, UnfinishedError
 from stepsmith.eval.grid import Axes
 from stepsmith.eval.running import report
-from stepsmith.eval.running.job import Author, Experiment, Measurement
+from stepsmith.eval.running.job import SETTINGS, Author, Experiment, Measurement
 from stepsmith.eval.runs import Json
 from stepsmith.eval.statistics import intervals, units_of
 from stepsmith.eval.wording import label, with_interval
 from stepsmith.files import FORMAT, write_atomic
 from stepsmith.outputs import Kind
 
-_SETTINGS = ("recipe", "model", "k", "threshold", "temperature", "prompt_tokens", "repairs")
 _OTHERS = ("without", "seed")
 
 Cell = tuple[dict[str, Any], Author]
@@ -27,13 +26,13 @@ def cells_of(base: Author, axes: Axes) -> list[Cell]:
     """Each combination of the axes' values, with the author that it makes."""
     if not axes:
         raise InputError("nothing is varied. Give --preset NAME, or --vary k=1,3,5.")
-    for name in axes.keys() - {*_SETTINGS, *_OTHERS}:
-        allowed = ", ".join((*_SETTINGS, *_OTHERS))
+    for name in axes.keys() - {*SETTINGS, *_OTHERS}:
+        allowed = ", ".join((*SETTINGS, *_OTHERS))
         raise InputError(f"{name} cannot be varied with --run. These can: {allowed}.")
     cells = []
     for values in itertools.product(*axes.values()):
         varied = dict(zip(axes, values, strict=True))
-        settings = replace(base.settings, **{n: v for n, v in varied.items() if n in _SETTINGS})
+        settings = replace(base.settings, **{n: v for n, v in varied.items() if n in SETTINGS})
         others = {name: value for name, value in varied.items() if name in _OTHERS}
         cells.append((varied, replace(base, settings=settings, **others)))
     return cells

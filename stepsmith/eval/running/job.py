@@ -21,6 +21,18 @@ from stepsmith.records import Progress
 from stepsmith.runner import RunOptions
 from stepsmith.settings import Settings
 
+# The settings that decide what is written. They are recorded, and can be varied.
+SETTINGS = (
+    "recipe",
+    "model",
+    "k",
+    "threshold",
+    "temperature",
+    "prompt_tokens",
+    "repairs",
+    "look_ups",
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:

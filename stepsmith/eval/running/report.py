@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stepsmith.eval.running.job import Attempt, Author, Experiment, Measurement
+from stepsmith.eval.running.job import SETTINGS, Attempt, Author, Experiment, Measurement
 from stepsmith.eval.running.suite import keep_out_of_copies
 from stepsmith.eval.running.tasks import Task
 from stepsmith.eval.running.writing import procedure_json, text_of
@@ -38,8 +38,7 @@ def settings_of(experiment: Experiment, author: Author) -> Json:
     }
     if author.written:
         return {"written": str(author.written), **sample}
-    names = ("recipe", "model", "k", "threshold", "temperature", "prompt_tokens", "repairs")
-    chosen = {name: getattr(author.settings, name) for name in names}
+    chosen = {name: getattr(author.settings, name) for name in SETTINGS}
     return chosen | {"without": list(author.without), "repair": author.repair, **sample}
 
 
@@ -190,6 +189,8 @@ def save(folder: Path, measurement: Measurement, result: Json) -> None:
                 write_atomic(path, attempt.written.source)
     for number, (request, reply) in enumerate(measurement.exchanges.items(), 1):
         text = f"{text_of(request)}\n\n===== The reply =====\n\n{reply.text}\n"
-        write_atomic(folder / "exchanges" / f"exchange-{number:03}.txt", text)
+        about = [a.task.id for a in measurement.attempts if a.task.id.lower() in text.lower()]
+        name = "-".join(["exchange", f"{number:03}", *about[:1]])
+        write_atomic(folder / "exchanges" / f"{name}.txt", text)
     write_atomic(folder / "results.txt", "\n".join(lines_of(result)) + "\n")
     write_atomic(folder / RESULTS, json.dumps(result, indent=2) + "\n")
