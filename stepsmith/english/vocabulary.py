@@ -82,6 +82,9 @@ IRREGULAR_VERBS = {"made": "make", "written": "write", "sent": "send", "built": 
     verb: verb for verb in _words("set reset put shut open")
 }
 
+# These narrow or widen what a step asks for, so a step with one is no rewording of one without.
+LIMITERS = _words("just only exactly solely also again all every each any still successfully")
+
 NEGATIONS = _words("not no never without cannot none nor neither nothing non except unless")
 
 # Words that fix the roles of what stands around them, as in "merge A into B".

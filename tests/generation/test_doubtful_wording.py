@@ -74,3 +74,22 @@ def test_a_small_word_that_matters_is_kept(text, without):
 )
 def test_a_small_word_that_says_nothing_is_dropped(text, without):
     assert read(text).keys == read(without).keys
+
+
+@pytest.mark.parametrize(
+    ("codes", "status"),
+    [
+        (["bench.fill(5)", "bench.heat()\n    bench.wait_until_stable()"], "unresolved"),
+        (["bench.left.reset()", "bench.right.reset()"], "unresolved"),
+        (["bench.reset()", "state = bench.reset()"], "reused"),
+        (["bench.reset()", "bench.reset()", "bench.reset()", "bench.fill(5)"], "reused"),
+    ],
+)
+def test_words_that_the_team_gives_different_code_are_unresolved(project, codes, status):
+    test = 'def test_{}(bench):\n    step("Prepare the bench")\n    {}\n'
+    tests = "".join(test.format(number, code) for number, code in enumerate(codes))
+    project.write("test_old.py", f"def step(text): pass\n{tests}")
+    project.build()
+    (step,) = project.generate(["Prepare the bench"])
+    assert (step["status"], step["confidence"] > 0) == (status, True)
+    assert ("different code" in str(step["problems"])) == (status == "unresolved")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from stepsmith.english.vocabulary import LIMITERS
 from stepsmith.english.wording import pieces, read
 from stepsmith.generation.reuse.ranking.candidates import Candidate
 from stepsmith.generation.reuse.ranking.catalogue import masked
@@ -40,4 +41,6 @@ def unsupported(
 
 def _is_rewording(twin: Candidate) -> bool:
     changed = sum(max(len(change.old), len(change.new)) for change in twin.carried.differences)
-    return not twin.conflict and changed <= _REWORDED_TERMS and twin.cosine >= _REWORDED_COSINE
+    words = (term.key for change in twin.carried.differences for term in (*change.old, *change.new))
+    is_close = changed <= _REWORDED_TERMS and twin.cosine >= _REWORDED_COSINE
+    return is_close and not twin.conflict and LIMITERS.isdisjoint(words)

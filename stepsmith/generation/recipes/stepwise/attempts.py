@@ -6,6 +6,8 @@ from functools import cached_property
 
 from stepsmith import pycode
 from stepsmith.checks import syntax_problem
+from stepsmith.english import wording
+from stepsmith.english.ambiguity import ambiguities
 from stepsmith.generation.planning.outline import Draft, Situation
 from stepsmith.generation.recipes.stepwise import prompts, small_models
 from stepsmith.generation.recipes.stepwise.drafter import Drafter, Outcome
@@ -77,7 +79,9 @@ class StepAttempts:
     def _is_worth_asking(self, model: Model) -> bool:
         draft = self._known.draft
         if draft.status == "unresolved":
-            return True
+            # A small model would only copy one of the known answers that were just refused.
+            refused = (self.drafter.disagreement(each, self.ranked) for each in self.ranked)
+            return not (model.continues and any(refused))
         if met_by(draft.code):
             return False
         if model.continues or not self.drafter.calibrated or draft.examples[0].origin == "learned":
@@ -114,6 +118,8 @@ class StepAttempts:
             names = self.drafter.signatures.names
             problems += unsupported(situation.task.text, code, ranked, names)
             problems += small_models.unsure(written)
+            values = wording.read(situation.task.text).values
+            problems += ambiguities(situation.task.text, ((None, value) for value in values))
         earlier = (attempt.code for attempt in self._attempts)
         if any(validator.weakens(old, written.code, situation, self.examples) for old in earlier):
             problems.append(WEAKENED)

@@ -20,6 +20,7 @@ from stepsmith.generation.recipes.stepwise.prompts import Example
 from stepsmith.generation.recipes.stepwise.signatures import Signatures
 from stepsmith.generation.reuse.adapting.alignment import align
 from stepsmith.generation.reuse.adapting.phrases import in_its_own_words
+from stepsmith.generation.reuse.agreement import disagreement
 from stepsmith.generation.reuse.composing import Composer
 from stepsmith.generation.reuse.preconditions import met_by_fixture
 from stepsmith.generation.reuse.ranking.candidates import (
@@ -43,6 +44,8 @@ _MOST_CHECKED = 4
 _HOPELESS = 0.005
 # For a call that accounts for every word of its step. No ranker has scored it.
 _CONFIDENCE_IN_A_CALL = 0.3
+# At least, for code that a person accepted for these words. The ranker does not know that.
+_CONFIDENCE_IN_A_LESSON = 0.5
 
 
 @dataclass(frozen=True)
@@ -154,13 +157,30 @@ class Drafter:
         sure = [c for c in ranked if c.is_equivalent and not c.doubts]
         sure.sort(key=lambda candidate: candidate.pair.origin != "learned")
         for candidate in sure[:_MOST_CHECKED]:
-            draft = self.adapted(situation, candidate, examples)
+            draft = self._if_likely(situation, candidate, ranked, examples)
             if draft.status != "unresolved":
                 return Outcome(draft)
-        guess = self.adapted(situation, ranked[0], examples)
+        guess = self._if_likely(situation, ranked[0], ranked, examples)
         if guess.status == "unresolved" and (call := self._composed(situation, ranked, examples)):
             return Outcome(call)
         return Outcome(guess)
+
+    def disagreement(self, chosen: Candidate, ranked: list[Candidate]) -> str:
+        """Why code for the very same words is no safe answer, or ""."""
+        is_judged = self.recipe.checks and chosen.is_equivalent
+        return disagreement(chosen, ranked, calibrated=self.calibrated) if is_judged else ""
+
+    def _if_likely(
+        self,
+        situation: Situation,
+        chosen: Candidate,
+        ranked: list[Candidate],
+        examples: tuple[Pair, ...],
+    ) -> Draft:
+        draft = self.adapted(situation, chosen, examples)
+        if why := self.disagreement(chosen, ranked):
+            return replace(draft, status="unresolved", problems=(*draft.problems, why))
+        return draft
 
     def _composed(
         self, situation: Situation, ranked: list[Candidate], examples: tuple[Pair, ...]
@@ -201,6 +221,9 @@ class Drafter:
         problems += ambiguities(
             text, align(pair.step, in_its_own_words(pair, text)).values, pair.step
         )
+        confidence = ranked.confidence
+        if pair.origin == "learned" and found.is_equivalent:
+            confidence = max(confidence, _CONFIDENCE_IN_A_LESSON)
         status: Status = "reused" if found.code == pair.code else "adapted"
         examples = (pair, *(other for other in examples if other is not pair))
         enclosing = _needed_headers(pair, found)
@@ -216,7 +239,7 @@ class Drafter:
             problems += [undefined(n).message for n in found.renaming.missing if n in lacking]
             problems += self.checker.rival_imports(pair, lacking, situation.scope)
         return self.validator.finish(
-            situation, found.code, status, ranked.confidence, examples, problems, enclosing
+            situation, found.code, status, confidence, examples, problems, enclosing
         )
 
     def continuation(self, situation: Situation, ranked: list[Candidate]) -> str:

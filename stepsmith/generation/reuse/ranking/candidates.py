@@ -11,7 +11,7 @@ from stepsmith import pycode
 from stepsmith.codebase.scope import Scope
 from stepsmith.codebase.sites import rename
 from stepsmith.english import wording
-from stepsmith.english.vocabulary import NEGATIONS, RELATIONS
+from stepsmith.english.vocabulary import LIMITERS, NEGATIONS, RELATIONS
 from stepsmith.generation.options import Options
 from stepsmith.generation.planning.outline import Outline, Situation
 from stepsmith.generation.reuse.adapting.alignment import Change
@@ -30,7 +30,7 @@ _NEIGHBOURHOOD = 200
 # How quickly a pair's vote for its code fades as its step gets less similar.
 _VOTE_SHARPNESS = 12.0
 _GIVING_VALUES = ("definition", "parameter", "setup")
-_TELLING = RELATIONS | NEGATIONS | {"verify"}
+_TELLING = RELATIONS | NEGATIONS | LIMITERS | {"verify"}
 
 
 @dataclass(slots=True)
