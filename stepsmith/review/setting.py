@@ -76,12 +76,15 @@ class Setting:
         """The frame of a new test that joins this file, in the class `cls` if that is not ""."""
         path = self.module.path
         shape = Shape(root=str(path.parent), file=path.name)
-        if cls and isinstance(owner := self.module.bindings[cls][-1], ast.ClassDef):
+        found = self.module.bindings[cls][-1] if cls else None
+        if owner := found if isinstance(found, ast.ClassDef) else None:
             bases = ", ".join(map(ast.unparse, owner.bases))
             members = [self.module.code([m]) for m in owner.body if not pycode.is_test(m)]
             header = f"class {cls}{f'({bases})' * bool(bases)}:"
             shape = replace(shape, class_header=header, class_body=tuple(members))
-        return replace(usual, shape=shape, needs=tuple(self.needs))
+        set_up = set_up_in(self.module, owner, (), self.dependencies.tree)
+        needs = tuple(self.needs)
+        return replace(usual, shape=shape, needs=needs, set_up=set_up, borrowed=(), left_out=())
 
     def frame(self, test: FoundTest, donor: Frame, drawn: Sequence[Need]) -> Frame:
         """The frame of a scratch file that is to show what the test's new steps need."""

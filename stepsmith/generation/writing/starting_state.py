@@ -34,12 +34,12 @@ def without_repeats(test: Drafted, set_up: Sequence[Statement]) -> Drafted:
         where, draft = actions[repeated[0]].place, drafts[place]
         is_whole = [done[n] for n in repeated] == codes
         is_undisturbed = wanted.issuperset(done[repeated[0] :]) and all(
-            earlier.code.startswith("pass") for earlier in drafts[:place]
+            _statements(earlier.code) == ["pass"] for earlier in drafts[:place]
         )
         if is_whole and is_undisturbed:
             code = f"pass  {MET_BY}{where}"
             drafts[place] = Draft(code=code, status="reused", confidence=draft.confidence)
-        else:
+        elif draft.status != "generated":
             problem = f"{where} already runs `{done[repeated[0]]}`, and twice may undo it"
             drafts[place] = replace(draft, status="unresolved", problems=(problem,))
     return replace(test, drafts=drafts)
