@@ -69,7 +69,8 @@ def _fields(procedure: Procedure, title: str, like: str) -> list[str]:
         lines += [":description:", *(f"    {x}" for x in textwrap.wrap(procedure.description, 76))]
     if procedure.requirements:
         lines.append(f":requirement: {', '.join(procedure.requirements)}")
-    lines += _numbered("setup", [*procedure.preconditions, *procedure.waived])
+    waived = (f"{text} (waived by a person)" for text in procedure.waived)
+    lines += _numbered("setup", [*procedure.preconditions, *waived])
     lines += _numbered("steps", actions)
     return lines + _numbered("expectedresults", [step.expected or _NO_RESULT for step in steps])
 
