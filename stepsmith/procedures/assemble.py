@@ -14,7 +14,7 @@ from stepsmith.procedures.names import fold, is_filler, section_role
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.outline import find_cases
 from stepsmith.procedures.parameters import with_parameters, with_table
-from stepsmith.procedures.sections import Case, Section, leave_out
+from stepsmith.procedures.sections import Case, Section, holds_steps, leave_out
 from stepsmith.procedures.steplist import read_steps
 from stepsmith.records import Phase, Procedure, Step
 
@@ -86,6 +86,8 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
         elif role == "requirements":
             for value in values:
                 _requirements(value, section.name, texts)
+        elif role == "description" and holds_steps(section.tokens):
+            leave_out(section, "a list in the description", notes, in_case=True)
         elif role in texts:
             texts[role].extend(values)
         elif role in names and values:
@@ -94,7 +96,8 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
                 notes.left_out(case.where, "a heading above the case", names[role])
                 names[role] = ""
             _name(names, role, entries[0], notes)
-            texts["description"].extend(values[1:])
+            for entry in entries[1:]:
+                _prose(entry, texts["description"], notes)
         elif values or not section_role(section.name):
             leave_out(section, "a section", notes, in_case=True)
     steps, general = _with_labels(steps), []
@@ -128,7 +131,9 @@ def _prose(entry: Item, description: list[str], notes: Notes) -> None:
     """Text under no label describes its case, unless it has a name or says to do something."""
     name, rest = split_name(entry.text)
     is_named = bool(name and rest) and not is_bookkeeping(rest, name)
-    if is_named or (gives_an_order(entry.text) and not _only_introduces(entry.text)):
+    if section_role(name) == "description":
+        description.append(rest)
+    elif is_named or (gives_an_order(entry.text) and not _only_introduces(entry.text)):
         notes.unread(entry.where, "text before the steps", entry.text)
     else:
         description.append(entry.text)

@@ -1,9 +1,10 @@
 """Telling the text that may be a step or an expectation from text that tests nothing."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
-from stepsmith.procedures.names import fold, folded, is_filler
+from stepsmith.procedures.names import fold, folded, is_filler, section_role
 
 # A name is bookkeeping if it has one of these words, and none but these and the joining words.
 _BOOKKEEPING = folded(
@@ -18,34 +19,49 @@ _BOOKKEEPING = folded(
     "automatable, manual, regression, smoke, sanity, note, remark, comment, reference, ref, "
     "referenced, link, attachment, screenshot, evidence, traceability, changelog, history, "
     "contents, toc, glossary, abbreviation, acronym, license, copyright, troubleshooting, "
-    "problem, template, layout, draft, slug, classification, technique, id, serial, sr, sl, sno"
+    "problem, template, layout, draft, slug, classification, technique, id, serial, sr, sl, sno, "
+    "member, property, coverage, statistic, metric, schedule, function, functionality"
 )
 _JOINING = folded(
     "test, testing, case, testcase, tc, step, by, on, at, to, of, for, and, or, is, last, no, "
     "number, #, name, key, related, linked, known, possible, additional, execution, run, result, "
     "output, outcome, behavior, behaviour, time, level, user, document, table, off, sub, qa, y, "
-    "n, yes, if, any, change, scenario, source, url, parent, s, p, f"
+    "n, yes, if, any, change, scenario, source, url, parent, title, design, engineer, lead, "
+    "use, dev, s, p, f"
 )
-_REMARKS = folded("note, remark, comment")
+# These tell of the past, or quote other documents, so a "should" in them tests nothing.
+_REPORTS = folded(
+    "actual, observed, problem, troubleshooting, history, changelog, issue, bug, defect, story, "
+    "license, copyright, reference, contents, toc, glossary, traceability, link"
+)
 _PLACEHOLDER = re.compile(r"(?i)\[image: [^\]]*\]|<?https?://\S+|[\W_]")
 _ONLY_A_RECORD = re.compile(
     r"(?i)pass(ed)?|fail(ed)?|passfail|blocked|skipped|not(run|tested|executed)|untested|tb[ad]"
     r"|(the)?end(of(the)?(test)?(case|procedure|document)?)?|backto(top|index|contents)"
 )
+_START = r"(?:^|[.:;|] )[\W\d]*(?:(?:first|then|now|next|finally|please|also|again|and),? )?"
 _CLAIM = re.compile(
-    r"(?i)\b(must|shall|should|verif(y|ies)|ensure|make sure|expect(ed|s)?|assert|"
-    r"(check|confirm|observe|validate) (that|if|whether)|ha(s|ve) to|needs? to)\b"
+    r"(?im)\b(?:must|shall|should|expect(?:ed|s)?|ha(?:s|ve) to|needs? to)\b"
+    rf"|{_START}(?:verify|ensure|make sure|assert|check|confirm|observe|validate) [^\s|]"
 )
+_VERBS = (
+    "accept access activate add adjust apply assign attach attempt boot browse call cancel change "
+    "choose clear click clone close commit configure connect copy create deactivate delete deploy "
+    "detach disable disconnect do double-click download drag edit enable enter execute expand "
+    "export fill find generate go hit hold hover import initiate input insert install invoke keep "
+    "kill launch leave load locate log login logout look make measure modify mount move navigate "
+    "open paste perform pick place plug power prepare press provide provision pull push put read "
+    "reboot record refresh register reload remove rename repeat replace reset restart restore "
+    "return right-click rotate run save scale scan scroll search select send set setup shut sign "
+    "start stop submit swipe switch take tap toggle trigger try turn type uninstall unplug update "
+    "upgrade upload use view visit wait write"
+).split()
 _ORDER = re.compile(
-    r"(?im)(?:^|[.:;|] )[\W\d]*(?:(?:first|then|now|next|finally|please|also),? )?"
-    r"(?:add|apply|attach|boot|choose|clear|click|close|commit|configure|connect|copy|create|"
-    r"delete|deploy|disable|disconnect|download|drag|edit|enable|enter|execute|fill|go to|import|"
-    r"insert|install|launch|load|log ?(?:in|out|on)|make|measure|modify|mount|move|navigate|open|"
-    r"perform|place|plug|power|prepare|press|push|put|reboot|remove|rename|repeat|replace|reset|"
-    r"restart|restore|run|save|scroll|select|send|set|sign in|start|stop|submit|switch|tap|turn|"
-    r"type|unplug|update|upload|visit|wait|write|given|assume|assuming|before (?:you|start\w*))"
-    r" [^\s|]"
+    rf"(?im){_START}(?:(?:{'|'.join(_VERBS)}|given|assume|assuming|before (?:you|start\w*))"
+    rf"|(?:the )?(?:user|tester|operator|customer) (?:{'|'.join(_VERBS)})e?s) [^\s|]"
 )
+_LONGEST_NAME = 100
+_SAMPLE = 12
 _NAMED = re.compile(r"([^\W\d][\w /&#()-]{1,39}):(?:\s+|$)(.*)", re.DOTALL)
 _SIGN_OFF = re.compile(r"(?i)(last )?\w+ed (by|on)\b.{0,60}|(copyright|©).{0,100}")
 
@@ -59,12 +75,18 @@ def is_bookkeeping(text: str, name: str = "") -> bool:
         if not name:
             return _SIGN_OFF.fullmatch(text) is not None and not states_a_claim(text)
     words = _words(name)
-    if not (words & _BOOKKEEPING and words <= _BOOKKEEPING | _JOINING):
+    if not is_bookkeeping_name(name):
         return False
-    if words & _REMARKS:
-        return not states_a_claim(text)
+    if not words & _REPORTS and states_a_claim(text) and fold(name) != "testresult":
+        return False
     # A status of 404 is a server's answer, not the state of the case.
     return not (fold("status") in words and re.match(r"\d{3}\b", text))
+
+
+def is_bookkeeping_name(name: str) -> bool:
+    words = _words(name[:_LONGEST_NAME])
+    is_built = bool(words & _BOOKKEEPING) and words <= _BOOKKEEPING | _JOINING
+    return is_built or section_role(name) == "remark"
 
 
 def _is_only_a_record(text: str) -> bool:
@@ -94,6 +116,12 @@ def gives_an_order(text: str) -> bool:
 
 def reads_like_a_step(text: str) -> bool:
     return states_a_claim(text) or gives_an_order(text)
+
+
+def are_steps(texts: Sequence[str]) -> bool:
+    """Whether enough of the items of a list say to do or to check something."""
+    sample = texts[:_SAMPLE]
+    return 3 * sum(map(reads_like_a_step, sample)) >= len(sample) > 0
 
 
 def is_wordy(text: str) -> bool:

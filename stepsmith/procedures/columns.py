@@ -33,6 +33,8 @@ _ALIASES = {
     "result": "expected",
     "precondition": "preconditions",
 }
+# Each row under one of these is a case, however short.
+_SCENARIOS = folded("scenario, test scenario, test case description")
 _SINGLE = ("number", "id", "title", "type", "phase")
 _VERDICT = re.compile(
     r"(?i)(pass(ed)?|fail(ed)?|p|f|ok|nok|blocked|skipped|not (run|tested)|untested|n/?a|\W)*"
@@ -108,6 +110,8 @@ class Columns:
         for place in (*self.unused, *range(len(self.header.cells), len(row.cells))):
             if text := row.cell(place):
                 name = self.name(place)
+                if "number" in column_roles(name) and step_number(text):
+                    continue
                 is_tools_own = self.dialect is not markup.PLAIN and not is_wordy(text)
                 if not is_tools_own and not is_bookkeeping(text, name):
                     # "column 7" would name another column in the next document.
@@ -179,6 +183,8 @@ def map_columns(header: Row, body: Sequence[Row], choices: Choices) -> Columns |
     # To choose a column for a role is to decide against the one that would have been guessed.
     ignored = {n for n, roles in free.items() if taken & roles.keys()}
     columns = Columns(header, places, ignored | {n for n in chosen if chosen[n] == "ignore"})
+    if "action" not in places and {"title", "expected"} <= places.keys():
+        places["action"] = list(places["title"])
     if "action" not in places or ("action" not in chosen.values() and _is_vague(columns)):
         return None
     _tell_cases_from_steps(columns, body, set(chosen.values()))
@@ -194,7 +200,7 @@ def _roles(name: str, values: list[str]) -> dict[str, int]:
         return {"number": 0}
     if fold(name) == "label" and not numbers:
         return {}
-    if fold(name) in VAGUE_RESULTS and values and all(map(_is_verdict, values)):
+    if fold(name) in VAGUE_RESULTS and values and sum(map(_is_verdict, values)) > 0.8 * len(values):
         return {}
     if "title" in roles and values and all(split_case_id(v) == (v, "") for v in values):
         return {"id": 100, **roles}
@@ -238,6 +244,11 @@ def _tell_cases_from_steps(columns: Columns, body: Sequence[Row], chosen: set[st
         counts = all(step_number(columns.value(row, "id").lstrip("Ss-")) for row in rows)
         if counts and fold(columns.name(places["id"][0])) == "id" and each_its_own("id"):
             places["number"] = places.pop("id")
+    is_scenario = fold(columns.name(places["action"][0])) in _SCENARIOS
+    if is_scenario and not (columns.has_cases or _counts_steps(columns) or "action" in chosen):
+        places["title"] = list(places["action"])
+        if "number" in places and each_its_own("number"):
+            places["id"] = places.pop("number")
     if "description" in chosen:
         return
     for place in list(places.get("description", ())):

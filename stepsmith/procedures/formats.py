@@ -12,7 +12,7 @@ from stepsmith.files import decode, read_bytes
 from stepsmith.procedures import limits
 from stepsmith.procedures.accounting import with_doubts
 from stepsmith.procedures.assemble import assemble, procedures_of
-from stepsmith.procedures.blocks import Row
+from stepsmith.procedures.blocks import Block, Row
 from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.document import Document, stored_document
 from stepsmith.procedures.features import read_feature
@@ -35,18 +35,24 @@ _RST = (".rst", ".rest")
 _JSON = (".json", ".jsonl", ".ndjson")
 _YAML = (".yaml", ".yml")
 _WORD = (".docx", ".docm", ".dotx")
+_HTML = (".html", ".htm", ".xhtml", ".mht", ".mhtml")
 SUFFIXES = (
-    *(*_MARKDOWN, *_RST, *_JSON, *_YAML, *_WORD, *TABLE_SUFFIXES),
+    *(*_MARKDOWN, *_RST, *_JSON, *_YAML, *_WORD, *_HTML, *TABLE_SUFFIXES),
     *(".txt", ".pdf", ".xml", ".feature"),
 )
 # Read as text, these would yield wrong steps or a misleading message.
 _UNREAD = {
-    **dict.fromkeys((".doc", ".odt", ".rtf", ".html", ".htm", ".pages"), "Save it as .docx."),
+    **dict.fromkeys((".doc", ".odt", ".rtf", ".pages"), "Save it as .docx."),
     **dict.fromkeys((".zip", ".gz"), "Unpack it first."),
     ".numbers": "Save it as .xlsx.",
     ".py": "Name the procedure, not the test.",
 }
 _EMPTY = "is empty. Write the steps in it as a numbered list."
+# Jira and Confluence save web pages under these names.
+_DISGUISES = (".doc", ".xls", "")
+_ARCHIVE = rb"(?:[\w-]+: .*\r?\n(?:[ \t].*\n)*)*?MIME-Version:"
+_WEB_PAGE = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|table)|" + _ARCHIVE)
+_HTML_ENCODING = re.compile(rb"(?i)<meta[^>]*charset=[\"']?(?!utf|iso-8859-1\b)([\w-]+)")
 _XML_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=[\"'](?!(?i:utf))([\w-]+)")
 
 
@@ -86,6 +92,8 @@ class Reader:
             raise Unreadable(_EMPTY)
         if data.startswith(ZIP) and (suffix in _WORD or _holds_word_text(data)):
             return assemble(word_blocks(data, notes, choices), notes, choices)
+        if suffix in _HTML or (suffix in _DISGUISES and _WEB_PAGE.match(data)):
+            return assemble(self._web_page(data), notes, choices)
         if suffix in _UNREAD:
             raise Unreadable(f"is a {suffix} file, which is not read. {_UNREAD[suffix]}")
         if data.startswith(b"%PDF-") or suffix == ".pdf":
@@ -102,6 +110,16 @@ class Reader:
                 encoding = self.encoding or (declared[1].decode() if declared else None)
                 return self._text(decode(data, str(self.file), encoding=encoding), suffix)
         return read_spreadsheet(self.file, data, self.encoding, notes, choices)
+
+    def _web_page(self, data: bytes) -> list[Block]:
+        from stepsmith.procedures.web_pages import html_blocks, html_in_mail
+
+        limits.check(len(data), limits.TEXT_BYTES, "bytes")
+        if re.match(_ARCHIVE, data):
+            return html_blocks(html_in_mail(data), self.choices)
+        declared = _HTML_ENCODING.search(data[:4096])
+        encoding = self.encoding or (declared[1].decode() if declared else None)
+        return html_blocks(decode(data, str(self.file), encoding=encoding), self.choices)
 
     def _is_tabbed(self, data: bytes, suffix: str) -> bool:
         """Excel saves tab-separated text as .txt."""

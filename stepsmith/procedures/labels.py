@@ -21,6 +21,10 @@ _STEP_NUMBER = re.compile(
 _BEFORE_A_DASH = re.compile(r"(?i)((?:expected|actual)(?: \w+)?|pre-?conditions?) [-–—] ")
 _AFTER_ID = r"(?:\s*$|\s*[:|–—]\s*|\s+-\s+|\.\s+)"
 _ID = r"[A-Z][A-Z0-9]{0,15}(?:[-_][A-Z0-9]{0,16}){0,6}\d(?:\.\d+)*[a-z]?"
+_CASE_WORD = re.compile(
+    r"(?i)\W*(?:(?:test ?case|case|scenario)\b(?! (?:summary|index|overview|list))"
+    r"|test(?:\s*[:#\d–—-]| (?:that|the|an?|with|if|whether|for)\b))"
+)
 _CASE_TITLES = [
     re.compile(pattern + "(?P<title>.*)")
     for pattern in (
@@ -28,6 +32,7 @@ _CASE_TITLES = [
         rf"(?P<id>\d+(?:[-.]\d+)*|{_ID}){_AFTER_ID}",
         rf"\[(?P<id>{_ID})\][\s:–—-]*",
         rf"(?P<id>{_ID}){_AFTER_ID}",
+        r"(?P<id>[A-Z]{2,10} \d+(?:\.\d+)+)(?:\s*[:–—]\s*|\s+-\s+)",
         # Without punctuation after it, "UTF-8" or "SHA256" must not pass for an id.
         rf"(?=TC[-_\d]|\S*[-_]0\d|\S+-\d{{3}})(?!(?:SHA|AES|ISO|RFC|RS)-)(?P<id>{_ID})\s+",
     )
@@ -151,12 +156,22 @@ def split_case_id(text: str) -> tuple[str, str]:
     return "", text
 
 
+def names_a_case(title: str) -> bool:
+    """Whether a heading calls itself a case: "Test the pump", "Scenario: No water"."""
+    return _CASE_WORD.match(title) is not None and not section_role(title)
+
+
 def starts_structure(line: str) -> bool:
     """Whether a line stands by itself even directly below another, and so is no wrapped line."""
     if line[:1].islower() and ":" not in line:
         return False
     case_id, title = split_case_id(line)
-    return bool(split_label(line)[0] or split_step(line)[0] or (case_id and title and ":" in line))
+    return bool(
+        line.startswith("Scenario:")
+        or split_label(line)[0]
+        or split_step(line)[0]
+        or (case_id and title and ":" in line)
+    )
 
 
 def follows(label: str, previous: str) -> bool:

@@ -57,7 +57,7 @@ _SECTIONS = {
     "cleanup": _CLEANUP,
     "remark": f"{_RECORD}, reference, referenced document, possible problem, known issue, "
     "troubleshooting, revision history, contents, table of contents, traceability, "
-    "requirements traceability, approval",
+    "requirements traceability, approval, conclusion",
 }
 
 ZEPHYR_STEP = "test script (step-by-step) - step"
@@ -66,7 +66,8 @@ TESTRAIL_STEP = "steps (step)"
 # Each role's names in order of preference. A name under several roles takes the first still free.
 _COLUMNS = {
     "number": "step #, step no, step number, step num, step id, step position, test step #, "
-    "test step no, test step number, step index, label, #, no, nr, number, s no, sr no, sl no, seq",
+    "test step no, test step number, step index, label, #, no, nr, number, s no, sn, sr no, "
+    "serial no, serial number, sl no, seq",
     "action": f"{TESTRAIL_STEP}, {ZEPHYR_STEP}, steps_actions, __xray_step_action, action, "
     "step action, test action, test step action, user action, operator action, instruction, "
     "step description, test step description, step detail, step text, step, test step, procedure, "
@@ -96,6 +97,27 @@ _COLUMNS = {
 }
 COLUMN_ROLES = tuple(_COLUMNS)
 
+# The names that people build from the same few words, in more ways than a list could hold.
+_OF_A_TEST = r"(?:(?:test|testing|testcase|case|tc|manual|detailed|the) )*"
+_SHAPES = {
+    role: re.compile(_OF_A_TEST + shape)
+    for role, shape in {
+        "steps": r"(?:(?:verification|validation|execution|reproduction|reproduce|scenario|user) )?"
+        r"(?:steps|procedures?|actions|instructions)"
+        r"(?: (?:to|for) (?:be )?(?:follow|perform|execut|reproduc|test|verif|validat|run)\w*"
+        r"| performed| taken| description| details?)?|(?<=test )execution",
+        "expected": r"(?:expected|exp) (?:test |system |final )?(?:results?|outcomes?|outputs?|o p"
+        r"|behaviou?rs?|responses?|status(?: code)?|state|values?)|what (?:to expect|should happen)"
+        r"|(?:validation|verification|eval|evaluation) (?:criteria|points?)",
+        "preconditions": r"pre ?(?:conditions?|requisites?|reqs?)|(?:starting|initial) state",
+        "data": r"(?:input|test) (?:values?|parameters?)|data (?:required|used)|required data",
+        "id": r"(?<=\w )(?:id|no|number|#)",
+        "title": r"(?<=\w )(?:name|title)",
+        "description": r"(?:short |brief )?(?:description|objectives?|purpose|goals?)",
+    }.items()
+}
+_SHAPED_RANK = 15
+_POINTER = re.compile(r"(?i)\(?(?:see|as|refer to|listed)\b[^.\n]{0,40}\bbelow\b[\W\d]*")
 _FILLER = {"", "none", "na", "nil", "notapplicable", "notrequired", "noexpectedresult"}
 _LONGEST_NAME = 80
 _CUSTOM_FIELD = re.compile(r"(?i)custom field \((.*)\)")
@@ -140,7 +162,13 @@ def section_role(name: str) -> str:
         return ""
     if fold(name) == "testcase" and name.rstrip(": ").casefold().endswith("s"):
         return ""  # The plural heads a group of cases; only the singular labels a title.
-    return next(iter(_SECTION_INDEX.get(fold(name), [""])))
+    return next(iter(_SECTION_INDEX.get(fold(name), ())), "") or _role_by_shape(name)
+
+
+@lru_cache(maxsize=4096)
+def _role_by_shape(name: str) -> str:
+    words = " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    return next((role for role, shape in _SHAPES.items() if shape.fullmatch(words)), "")
 
 
 @lru_cache(maxsize=4096)
@@ -153,11 +181,20 @@ def column_roles(name: str) -> Mapping[str, int]:
     for candidate in (name, _QUALIFIER.split(name)[0]):
         if roles := _COLUMN_INDEX.get(fold(candidate)):
             return roles
+    if re.match(r"(?i)actual\s+\w", name):
+        return _COLUMN_INDEX["actual"]
     if re.match(
         r"(?i)expected\s+(result|outcome|behavio|output|response|value|system)[^:]*$", name
     ):
         return _COLUMN_INDEX["expected"]
-    return _COLUMN_INDEX["actual"] if re.match(r"(?i)actual\s+\w", name) else {}
+    role = _role_by_shape(_QUALIFIER.split(name)[0]) or _role_by_shape(name)
+    # It beats a vague name such as "Scenario", and yields to the plainest ones.
+    return {role.replace("steps", "action"): _SHAPED_RANK} if role else {}
+
+
+def points_below(text: str) -> bool:
+    """Whether a cell only says where its content is: "See below"."""
+    return _POINTER.fullmatch(text) is not None
 
 
 def is_filler(text: str) -> bool:

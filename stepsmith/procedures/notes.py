@@ -10,6 +10,7 @@ from stepsmith.procedures.settled import Settled, settle_command
 from stepsmith.records import Unread
 
 _MOST_QUOTED = 20
+_FEWEST_GROUPED = 4
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,22 @@ class Notes:
         self.outside: list[Unread] = []
         """The unread text that is in no case."""
         self._unread = self.outside
-        self._notes: dict[str, None] = {}
+        self._notes: dict[tuple[str, str], None] = {}
 
     def mapped(self, where: str, roles: dict[str, list[str]]) -> None:
         """Record how a table's columns were read, unless an earlier table's were read alike."""
         if all(mapping.roles != roles for mapping in self.mappings):
             self.mappings.append(ColumnMapping(where, roles))
 
+    def take(self, other: "Notes") -> None:
+        """Adopt what was noted during a reading that has been chosen."""
+        self._notes |= other._notes
+        self._unread += other.outside
+        for mapping in other.mappings:
+            self.mapped(mapping.where, mapping.roles)
+
     def add(self, where: str, message: str) -> None:
-        self._notes[f"{where}: {message}"] = None
+        self._notes[where, message] = None
 
     def left_out(self, where: str, what: str, text: str) -> None:
         """For text that is known to test nothing."""
@@ -92,4 +100,16 @@ class Notes:
             self.left_out(where, what, f"{name}: {text}".removesuffix(": ") if name else text)
 
     def in_order(self) -> tuple[str, ...]:
-        return tuple(sorted(self._notes, key=lambda note: place_numbers(note.partition(":")[0])))
+        """Many notes of one kind, such as the lines of a table of contents, become one."""
+        kinds: dict[str, list[tuple[str, str]]] = {}
+        for where, message in self._notes:
+            kind, _, text = message.partition(": ")
+            kinds.setdefault(kind, []).append((where, text))
+        notes = []
+        for kind, found in kinds.items():
+            if len(found) >= _FEWEST_GROUPED:
+                found.sort(key=lambda note: place_numbers(note[0]))
+                texts = "; ".join(dict.fromkeys(text for _, text in found if text))
+                found = [(f"{found[0][0]} and {len(found) - 1:,} more", texts)]
+            notes += [f"{where}: {kind}{': ' * bool(text)}{text}" for where, text in found]
+        return tuple(sorted(notes, key=lambda note: place_numbers(note.partition(":")[0])))

@@ -5,7 +5,7 @@ of cases, a part of one case or mere commentary, and what lies under it decides 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stepsmith.procedures.blocks import (
     MINOR_HEADING,
@@ -14,21 +14,36 @@ from stepsmith.procedures.blocks import (
     Heading,
     Item,
     Properties,
+    TableText,
 )
-from stepsmith.procedures.bookkeeping import is_bookkeeping, is_wordy
+from stepsmith.procedures.bookkeeping import (
+    are_steps,
+    is_bookkeeping_name,
+    is_wordy,
+    reads_like_a_step,
+    states_a_claim,
+)
 from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.labels import (
     OUTERMOST,
     Label,
     Token,
     follows,
+    names_a_case,
     split_case_id,
     split_section_number,
     split_step,
 )
-from stepsmith.procedures.names import section_role
+from stepsmith.procedures.names import VAGUE_RESULTS, column_roles, fold, section_role
 from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.sections import Case, Section, leave_out, split_sections, written
+from stepsmith.procedures.sections import (
+    Case,
+    Section,
+    holds_steps,
+    leave_out,
+    split_sections,
+    written,
+)
 from stepsmith.procedures.tables import TableCase
 from stepsmith.procedures.titles import tokens_of
 
@@ -43,6 +58,8 @@ class _Node:
     content: "list[Token | _Node]" = field(default_factory=list)
     flat: bool = False
     """Its sections have headings of its own level."""
+    is_text: bool = False
+    """Its list is no list of steps."""
 
     @property
     def tokens(self) -> list[Token]:
@@ -57,17 +74,20 @@ class _Node:
 
     def numbers(self) -> list[str]:
         """The labels of the numbered steps directly under this heading."""
+        return [item.label for item in self.items() if item.label]
+
+    def items(self) -> list[Item]:
+        """The entries of the lists that stand under no label, or under "Steps"."""
+        sections = (s for s in split_sections(self.tokens) if s.role in ("", "steps"))
         return [
-            token.label
-            for section in split_sections(self.tokens)
-            if section.role in ("", "steps")
-            for token in section.tokens
-            if isinstance(token, Item) and token.label
+            token for section in sections for token in section.tokens if isinstance(token, Item)
         ]
 
     def has_steps(self) -> bool:
         if isinstance(self.heading, TableCase):
             return True
+        if self.is_text:
+            return False
         above_table = any(isinstance(child.heading, TableCase) for child in self.children)
         return (self.has("steps") and not above_table) or bool(self.numbers())
 
@@ -81,6 +101,7 @@ def find_cases(blocks: Sequence[Block], notes: Notes, choices: Choices) -> list[
     root = _tree(tokens_of(blocks, notes, choices))
     _drop_ignored(root, notes)
     _join_parts(root)
+    _rule_out_lists(root)
     numbered = any(node.has_steps() for node in root.descendants())
     cases = list(_cases(root, [], numbered, notes))
     for properties in (block for block in blocks if isinstance(block, Properties)):
@@ -104,7 +125,8 @@ def _tree(tokens: Sequence[Token]) -> _Node:
         case_id, title = _name(heading.text)
         top = stack[-1]
         below = _below(tokens, position, heading.level)
-        may_be_part = not case_id and bool(heading.text) and "steps" not in below
+        is_named = bool(case_id) or (names_a_case(title) and "numbers" in below)
+        may_be_part = not is_named and bool(heading.text) and "steps" not in below
         if isinstance(token, Label) or number:
             while stack[-1].heading.level >= heading.level and not _takes(stack, heading):
                 stack.pop()
@@ -196,7 +218,7 @@ def _join_parts(node: _Node) -> None:
         _join_parts(entry)
         numbers = entry.numbers()
         earlier = last.numbers() if last else own
-        if entry.id or entry.has("id") or not numbers:
+        if entry.id or entry.has("id") or names_a_case(entry.title) or not numbers:
             content.append(entry)
             last = entry if numbers else last
         elif earlier and any(follows(numbers[0], label) for label in earlier[-1:]):
@@ -216,23 +238,44 @@ def _join_parts(node: _Node) -> None:
         content[place : place + 1] = [last.heading, *last.content]
 
 
+def _rule_out_lists(root: _Node) -> None:
+    """A list that says to do nothing is no case, where its heading or a better case shows that."""
+    lists = [(node, [item.text for item in node.items()]) for node in root.descendants()]
+    doubtful = [(n, texts) for n, texts in lists if texts and not _is_declared(n)]
+    doubtful = [(n, texts) for n, texts in doubtful if not any(map(reads_like_a_step, texts))]
+    if not doubtful:
+        return
+    declared = any(_is_declared(node) and node.has_steps() for node, _ in lists)
+    sure = declared or any(are_steps(texts) for _, texts in lists)
+    for node, texts in doubtful:
+        is_weaker = declared and len(texts) > 1 if node.numbers() else sure
+        is_outcome = node.has("expected")
+        node.is_text = not is_outcome and (is_weaker or (sure and is_bookkeeping_name(node.title)))
+
+
 def _is_case(node: _Node, numbered: bool) -> bool:
     if node.has_steps():
         return True
-    # Bullets are steps only under a case's id, or in a document with nothing better.
-    bullets = any(
-        isinstance(token, Item)
-        for section in split_sections(node.tokens)
-        if not section.role
-        for token in section.tokens
-    )
-    return bullets and (bool(node.id) or not numbered)
+    # Bullets are steps only under a case's name, or in a document with nothing better.
+    bullets = not node.is_text and bool(node.items()) and not node.has("steps")
+    return bullets and (_is_declared(node) or node.has("expected") or not numbered)
 
 
 def _is_declared(node: _Node) -> bool:
-    """Whether more than a numbered list says that this is a case."""
-    rows = any(isinstance(token, FullStep) for token in node.tokens)
-    return bool(node.id) or node.has("steps") or rows or isinstance(node.heading, TableCase)
+    """Whether more than a list says that this is a case."""
+    if node.id or node.has("steps") or isinstance(node.heading, TableCase):
+        return True
+    return names_a_case(node.title) or any(isinstance(token, FullStep) for token in node.tokens)
+
+
+def _only_prepares(node: _Node, numbered: bool) -> bool:
+    """Whether a heading's steps check nothing, and lead up to the named cases below it."""
+    inner = [each for each in node.descendants() if each is not node and _is_case(each, numbered)]
+    if not inner or not all(each.id or names_a_case(each.title) for each in inner):
+        return False
+    items = node.items()
+    checks = any(getattr(item, "expected", "") or states_a_claim(item.text) for item in items)
+    return bool(items) and not (checks or node.has("expected"))
 
 
 def _is_empty_case(node: _Node, numbered: bool) -> bool:
@@ -244,7 +287,13 @@ def _is_empty_case(node: _Node, numbered: bool) -> bool:
 def _cases(node: _Node, shared: list[Section], numbered: bool, notes: Notes) -> Iterator[Case]:
     sections = split_sections(node.tokens)
     where = node.heading.where
-    if _is_case(node, numbered) or _is_empty_case(node, numbered):
+    if _is_case(node, numbered) and _only_prepares(node, numbered):
+        notes.add(where, "read its steps as the set-up of each case below it")
+        sections = [
+            replace(each, role="setup") if each.role in ("", "steps") and _has_list(each) else each
+            for each in sections
+        ]
+    elif _is_case(node, numbered) or _is_empty_case(node, numbered):
         before = [section for section in shared if section.role != "cleanup"]
         after = [section for section in shared if section.role == "cleanup"]
         case = Case(node.id, node.title, where, sections)
@@ -256,7 +305,8 @@ def _cases(node: _Node, shared: list[Section], numbered: bool, notes: Notes) -> 
         for child in node.children:
             declared = any(map(_is_declared, child.descendants()))
             if _holds_cases(child, numbered) and (declared or not node.has("steps")):
-                yield from _cases(child, shared, numbered, notes)
+                own = [section for section in sections if section.role == "preconditions"]
+                yield from _cases(child, [*shared, *own], numbered, notes)
             else:
                 with notes.collecting(case.unread):
                     _leave_out(child, notes, in_case=True)
@@ -287,26 +337,47 @@ def _cases(node: _Node, shared: list[Section], numbered: bool, notes: Notes) -> 
     else:
         notes.left_out(where, "a heading above the cases", node.heading.text)
         for section in rest:
-            leave_out(section, "text outside the cases", notes, in_case=False)
+            needed = _may_hold_a_case(section)
+            leave_out(section, "text outside the cases", notes, in_case=needed)
     yield from cases
+
+
+def _has_list(section: Section) -> bool:
+    return any(isinstance(token, Item) for token in section.tokens)
 
 
 def _holds_cases(node: _Node, numbered: bool) -> bool:
     return any(_is_case(n, numbered) or _is_empty_case(n, numbered) for n in node.descendants())
 
 
+def _may_hold_a_case(section: Section) -> bool:
+    """Whether it has a list that no name explains, a part of a case, or a table of cases."""
+    tables = (token for token in section.tokens if isinstance(token, TableText))
+    headers = (name for table in tables for row in table.rows[:3] for name in row.filled)
+    if any(
+        "expected" in column_roles(name) and fold(name) not in VAGUE_RESULTS for name in headers
+    ):
+        return True
+    if section.role in ("description", "remark"):
+        return holds_steps(section.tokens)
+    is_part = section.role in ("steps", "expected", "preconditions", "setup", "cleanup")
+    return _has_list(section) or (is_part and bool(section.tokens))
+
+
 def _leave_out(node: _Node, notes: Notes, *, in_case: bool, above: str = "") -> None:
     """`above` is a heading that is bookkeeping or settled, which covers those under it."""
     what = "a section that is not part of a case"
     name = above or node.title.rstrip(": ") or node.heading.text
-    text = " ".join(map(written, node.tokens))
+    text = "\n".join(map(written, node.tokens))
     if not text and not node.children:
         notes.aside(node.heading.where, what, node.heading.text)
-    elif in_case or any(isinstance(token, Item) and token.label for token in node.tokens):
+    elif in_case or any(map(_may_hold_a_case, split_sections(node.tokens))):
         notes.unread(node.heading.where, what, text, name)
+    elif node.has("description"):
+        notes.left_out(node.heading.where, what, f"{name}: {text}")
     else:
         notes.aside(node.heading.where, what, text, name)
-    covers = notes.settled.of_name(name) or is_bookkeeping(name, name)
+    covers = notes.settled.of_name(name) or is_bookkeeping_name(name)
     for child in node.children:
         if covers:
             notes.left_out(child.heading.where, "a heading", child.heading.text)

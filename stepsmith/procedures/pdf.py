@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from stepsmith.procedures.blocks import (
     MINOR_HEADING,
@@ -66,6 +67,10 @@ def _without_furniture(pages: Sequence[Sequence[Line]], notes: Notes) -> Iterato
 
     def in_margin(line: Line, page: Sequence[Line]) -> bool:
         outside = line.bottom < _MARGIN * line.height or line.top > (1 - _MARGIN) * line.height
+        if line.rows and len(line.rows) < 4 and len(pages) > 2 and line.top < 0.085 * line.height:
+            return not any(section_role(row.filled[0]) for row in line.rows if row.filled) and (
+                len(line.rows) > 1
+            )
         far_out = line.bottom < 0.085 * line.height or line.top > 0.915 * line.height
         is_content = starts_structure(line.text) or bool(re.match(r"\w{1,4}[.)] ", line.text))
         near = (abs(o.top - line.top) < 2 * line.size for o in page if o is not line)
@@ -168,7 +173,11 @@ def _blocks(lines: Sequence[Line], choices: Choices) -> Iterator[Block]:
     for line in lines:
         sizes[line.size] += len(line.text) * bool(line.size)
     body_size = max(sizes, key=sizes.__getitem__, default=0)
-    larger = sorted((size for size in sizes if size > body_size + 0.9), reverse=True)
+    # A document that was pasted together has more than one size of ordinary text.
+    prose = Counter(line.size for line in lines if len(line.words) > 9 and line.text[-1] == ".")
+    larger = sorted((s for s in sizes if s > body_size + 0.9 and prose[s] < 2), reverse=True)
+    contents = _contents(lines)
+    sections = sum(_is_numbered_section(line) for line in lines if id(line) not in contents)
     right = max((line.right for line in lines if line.words), default=0)
     has_listings = sum(line.typewritten for line in lines) < len(lines) / 2
     typed: list[tuple[str, str]] = []
@@ -191,8 +200,11 @@ def _blocks(lines: Sequence[Line], choices: Choices) -> Iterator[Block]:
         if rows:
             yield _table(rows)
             rows = []
-        level = 0 if wraps else _heading_level(line, larger)
-        is_contents = _CONTENTS_LINE.fullmatch(line.text)
+        is_contents = id(line) in contents
+        if sections > 1 and _is_numbered_section(line):
+            level = min(split_section_number(line.text)[0].count(".") + 2, 9)
+        else:
+            level = 0 if wraps else _heading_level(line, larger)
         is_listing = (
             has_listings and line.typewritten and not (starts_item(line.text) or (wraps and typed))
         )
@@ -216,6 +228,29 @@ def _blocks(lines: Sequence[Line], choices: Choices) -> Iterator[Block]:
             typed.append(("", line.where))
             typed.append((" " * round(line.left / _POINTS_PER_INDENT) + line.text, line.where))
     yield from [heading] if heading else [_table(rows)] if rows else typed_blocks(typed)
+
+
+def _contents(lines: Sequence[Line]) -> set[int]:
+    """The ids of the lines that end in a page number, after dots or, several in a row, a gap."""
+
+    def has_gap(line: Line) -> bool:
+        last = line.words[-2:]
+        return len(last) > 1 and last[1][2].isdecimal() and last[1][0] - last[0][1] > 4 * line.size
+
+    found = {id(line) for line in lines if _CONTENTS_LINE.fullmatch(line.text)}
+    for is_listed, group in groupby(lines, key=has_gap):
+        run = list(group)
+        pages = [int(line.words[-1][2]) for line in run] if is_listed else []
+        at_the_edge = all(line.right > 0.8 * line.width for line in run)
+        if len(pages) > 3 and pages == sorted(pages) and at_the_edge:
+            found.update(map(id, run))
+    return found
+
+
+def _is_numbered_section(line: Line) -> bool:
+    """Whether it is like "4.1.1.6 Test procedure", which is a heading in whatever type."""
+    number, title = split_section_number(line.text)
+    return number.count(".") > 1 and not title.endswith(".") and bool(section_role(title))
 
 
 def _wraps(above: Line, line: Line, right: float) -> bool:

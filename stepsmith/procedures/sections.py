@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from stepsmith.procedures.blocks import FullStep, Heading, Item, Paragraph, Unplaced
+from stepsmith.procedures.bookkeeping import gives_an_order
 from stepsmith.procedures.labels import OUTERMOST, Label, Token, follows, split_step
 from stepsmith.procedures.notes import Notes
 from stepsmith.records import Unread
@@ -57,9 +58,19 @@ def leave_out(section: Section, what: str, notes: Notes, *, in_case: bool) -> No
     if isinstance(first, Unplaced):
         what, name, text = first.kind, first.name, first.text
         in_case = in_case and bool(name)
-    listed = any(isinstance(token, FullStep) for token in section.tokens)
-    is_needed = in_case or listed or section.role in ("steps", "expected")
-    (notes.unread if is_needed else notes.aside)(section.where, what, text, name)
+    if in_case or section.role in ("steps", "expected") or holds_steps(section.tokens):
+        notes.unread(section.where, what, text, name)
+    elif section.role == "description":
+        notes.left_out(section.where, what, section.text)
+    else:
+        notes.aside(section.where, what, text, name)
+
+
+def holds_steps(tokens: Sequence[Token]) -> bool:
+    """Whether there is a table of steps among them, or a numbered list of things to do."""
+    items = [token for token in tokens if isinstance(token, Item) and token.label]
+    orders = sum(gives_an_order(item.text) for item in items)
+    return any(isinstance(item, FullStep) for item in items) or 2 * orders >= len(items) > 1
 
 
 def split_sections(tokens: Sequence[Token]) -> list[Section]:
@@ -200,7 +211,7 @@ class _Splitter:
                     label.indent > opener.indent
                 )
             return label.indent > max(self._step.indent, 0)
-        if opener is None or not isinstance(label.block, Item):
+        if opener is None or opener.role in ("id", "title") or not isinstance(label.block, Item):
             return False
         return not isinstance(opener.block, Item) or label.indent > opener.indent
 

@@ -1,19 +1,27 @@
 """Rewriting a table as the cases, the steps or the named values that it stands for."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from stepsmith.procedures import cells
 from stepsmith.procedures.blocks import (
     MINOR_HEADING,
+    FullStep,
     Heading,
-    Paragraph,
     Row,
     Table,
     TableText,
     Unplaced,
 )
+from stepsmith.procedures.bookkeeping import (
+    are_steps,
+    is_bookkeeping,
+    is_bookkeeping_name,
+    is_wordy,
+)
 from stepsmith.procedures.columns import Choices, Columns, map_columns
+from stepsmith.procedures.forms import Break, form_tokens, labelled
 from stepsmith.procedures.labels import (
     Label,
     Token,
@@ -31,9 +39,14 @@ from stepsmith.procedures.rows import (
     steps_in_rows,
     with_merged_results,
 )
-from stepsmith.procedures.sections import STEP_ROLES, Case
+from stepsmith.procedures.sections import STEP_ROLES, Case, written
 
-_OPENING_ROLES = ("id", "title", "description", "preconditions")
+_LONGEST_FORM = 300
+# A form that leaves more than this share of its text without a role is some other table.
+_MOST_UNPLACED = 0.75
+
+# The rows under each header of a table.
+_Parts = list[tuple[Columns | None, list[Row]]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,19 +56,86 @@ class TableCase(Heading):
     case: Case
 
 
-class Break(Heading):
-    """Where a new case begins, if steps came before it and their numbers start again after it."""
-
-
-def expand_table(table: Table, notes: Notes, choices: Choices) -> Iterator[Token]:
+def expand_table(table: Table, notes: Notes, choices: Choices) -> list[Token]:
+    """A table can be read in several ways. The one that accounts for most of its text wins."""
     rows = [row for row in table.rows if any(row.cells)]
-    parts = _parts(rows, choices)
-    if not any(columns for columns, _ in parts):
-        if _is_form(rows):
-            yield from _form(rows)
-        elif rows:
-            yield TableText(table.text, table.where, verbatim=True, rows=tuple(rows))
-        return
+    readings = []
+    if parts := _divided(rows, choices):
+        own = Notes(notes.settled)
+        tokens = list(_tokens(parts, own))
+        readings.append((_unplaced(tokens), tokens, own))
+    is_chosen = any(columns and _has_chosen(columns.header, choices) for columns, _ in parts)
+    if _may_be_form(rows) and not is_chosen and not (parts and len(rows) > _LONGEST_FORM):
+        tokens = list(form_tokens(rows))
+        size = sum(len(cell) for row in rows for cell in row.cells)
+        if _names_a_case(tokens) and (unplaced := _unplaced(tokens)) < _MOST_UNPLACED * size:
+            readings.append((unplaced, tokens, Notes(notes.settled)))
+    if not readings:
+        return [TableText(table.text, table.where, verbatim=True, rows=tuple(rows))] if rows else []
+    _, tokens, own = min(readings, key=lambda reading: reading[0])
+    notes.take(own)
+    return tokens
+
+
+def _unplaced(tokens: Sequence[Token]) -> int:
+    """How many characters a reading gives no role, or gives a role that they plainly have not."""
+    size = 0
+    for token in tokens:
+        if isinstance(token, Unplaced):
+            size += 0 if is_bookkeeping(token.text, token.name) else len(written(token))
+        elif isinstance(token, TableCase):
+            size += sum(len(text.text) for text in token.case.unread)
+        elif isinstance(token, FullStep):
+            size += sum(len(text.text) for text in token.unread)
+            size += len(token.text) if section_role(token.text) else 0
+    return size
+
+
+def _may_be_form(rows: Sequence[Row]) -> bool:
+    """A row of nothing but names heads a list, unless one row of values follows it."""
+    roles = [section_role(name) for name in rows[0].filled] if rows else []
+    if len(roles) > 1 and all(roles):
+        return len(rows) == 2 and {"id", "title"} <= set(roles)
+    return bool(rows)
+
+
+def _names_a_case(tokens: Sequence[Token]) -> bool:
+    roles = {token.role for token in tokens if isinstance(token, Label)}
+    return bool(roles & {"id", "preconditions"}) or ("steps" in roles and len(roles) > 1)
+
+
+def _is_form(rows: Sequence[Row]) -> bool:
+    return _may_be_form(rows) and _names_a_case(list(form_tokens(rows[:_LONGEST_FORM])))
+
+
+def _has_chosen(row: Row, choices: Choices) -> bool:
+    return "action" in map(choices.role, row.filled)
+
+
+def _divided(rows: Sequence[Row], choices: Choices) -> _Parts:
+    """At the rows that are surely headers, or else at the first that may be one, or at none."""
+    for strict in (True, False):
+        parts = _parts(rows, choices, strict=strict)
+        if any(columns for columns, _ in parts):
+            return parts
+    header = _implied_header(rows)
+    columns = map_columns(header, rows, Choices()) if header else None
+    return [(None, []), (columns, list(rows))] if columns else []
+
+
+def _implied_header(rows: Sequence[Row]) -> Row | None:
+    """Rows that count from 1 and say what to do are steps, each with its result beside it."""
+    if not rows or any(step_number(row.cell(0)) != str(n) for n, row in enumerate(rows, 1)):
+        return None
+    width = max(len(row.cells) for row in rows)
+    actions = [re.sub(r"^When (I )?", "", row.cell(1)) for row in rows]
+    has_results = width == 3 and any(is_wordy(row.cell(2)) for row in rows)
+    if (width == 2 or has_results) and are_steps(actions):
+        return Row(("#", "Action", "Expected")[:width], f"{rows[0].where}, which has no header")
+    return None
+
+
+def _tokens(parts: _Parts, notes: Notes) -> Iterator[Token]:
     of_cases = any(columns and columns.has_cases for columns, _ in parts)
     # Where one table holds several cases, the names above its first header come round again.
     form_names = {
@@ -71,10 +151,19 @@ def expand_table(table: Table, notes: Notes, choices: Choices) -> Iterator[Token
         elif columns:
             yield from _steps_and_forms(columns, body, form_names, notes)
         elif of_cases:
-            for row in body:
-                notes.aside(row.where, "a row above the header", " | ".join(row.filled))
+            yield from _above_the_cases(body)
         else:
-            yield from _form(list(_without_steps(body)))
+            yield from form_tokens(list(_without_steps(body)))
+
+
+def _above_the_cases(rows: Sequence[Row]) -> Iterator[Token]:
+    """Preconditions above a table of cases hold for each of them. The rest names no one case."""
+    for row in rows:
+        name, *values = row.filled
+        if values and (role := section_role(name)) in ("preconditions", "setup", "cleanup"):
+            yield from labelled(name, role, "\n".join(values), row.where)
+        else:
+            yield Unplaced(" | ".join(row.filled), row.where, kind="a row above the header")
 
 
 def _without_steps(rows: Sequence[Row]) -> Iterator[Row]:
@@ -106,9 +195,13 @@ def is_header(row: Row, choices: Choices, *, again: bool = False) -> bool:
     actions = [name for name, options in zip(names, roles, strict=True) if "action" in options]
     known = sum(map(bool, roles))
     if not actions:
-        return False
+        # With no column of actions, the title of a case says what to do.
+        has = {role for options in roles for role in options}
+        return {"title", "expected"} <= has and len(names) > 2 and known >= 0.6 * len(names)
     if again:
-        return known >= max(2, 0.6 * len(names)) and len(set(names)) > 1
+        others = (name for name, options in zip(names, roles, strict=True) if not options)
+        named = known + sum(map(is_bookkeeping_name, others))
+        return known > 1 and named >= 0.6 * len(names) and len(set(names)) > 1
     # In "Steps | 1. Open it", the second cell is a value.
     values = [name for name, options in zip(names, roles, strict=True) if not options]
     if len(values) >= known and any(opens_list(value) or len(value) > 60 for value in values):
@@ -116,22 +209,21 @@ def is_header(row: Row, choices: Choices, *, again: bool = False) -> bool:
     return known > 1 or fold(actions[0]) not in VAGUE_ACTIONS or bool(choices.role(actions[0]))
 
 
-def _parts(rows: Sequence[Row], choices: Choices) -> list[tuple[Columns | None, list[Row]]]:
+def _parts(rows: Sequence[Row], choices: Choices, *, strict: bool) -> _Parts:
     """The rows under each header, and those under none."""
-    strict = _is_form(rows) or any(is_header(row, choices, again=True) for row in rows)
     wide = any(len(row.filled) > 1 for row in rows)
     runs: list[tuple[Row | None, list[Row]]] = [(None, [])]
     for row in rows:
         header = runs[-1][0]
         if header and _names(row) == _names(header):
             continue
-        if is_header(row, choices, again=bool(header) or strict) and (
-            len(row.filled) > 1 or not wide
-        ):
+        is_guessed = is_header(row, choices, again=bool(header) or strict)
+        is_chosen = not header and _has_chosen(row, choices)
+        if is_chosen or (is_guessed and (len(row.filled) > 1 or not wide)):
             runs.append((row, []))
         else:
             runs[-1][1].append(row)
-    parts: list[tuple[Columns | None, list[Row]]] = []
+    parts: _Parts = []
     for header, body in runs:
         columns = map_columns(header, body, choices) if header and body else None
         if columns or not parts:
@@ -145,24 +237,6 @@ def _parts(rows: Sequence[Row], choices: Choices) -> list[tuple[Columns | None, 
 
 def _names(row: Row) -> list[str]:
     return [name.casefold() for name in row.filled]
-
-
-def _is_form(rows: Sequence[Row]) -> bool:
-    """Whether names stand beside their values: `| ID | TC-1 |`, `| Title | Log in |`."""
-    roles = set()
-    for row in rows:
-        first, *others = row.filled
-        if len(others) % 2 and not section_role(others[0]):
-            roles.add(section_role(first))
-        elif ":" in first:
-            roles.add(split_label(first)[0])
-        elif not others:
-            roles.add(section_role(first).replace("steps", ""))
-    if len(rows) == 2 and all(map(section_role, rows[0].filled)):
-        return {"id", "title"} <= set(map(section_role, rows[0].filled))
-    if rows and len(rows[0].filled) > 1 and all(map(section_role, rows[0].filled)):
-        return False
-    return bool(roles & {"id", "preconditions"}) or ("steps" in roles and len(roles - {""}) > 1)
 
 
 def _steps_and_forms(
@@ -180,7 +254,7 @@ def _steps_and_forms(
     count = 0
     for is_step, rows in runs:
         if not is_step:
-            tokens = list(_form(rows))
+            tokens = list(form_tokens(rows))
             count = 0 if any(isinstance(token, Heading) for token in tokens) else count
             yield from tokens
             continue
@@ -192,7 +266,7 @@ def _steps_and_forms(
         for role in CASE_FIELDS:
             found = {value: row.where for row in rows for value in columns.values(row, role)}
             for value, where in found.items():
-                yield from _labelled(role, role.replace("postconditions", "expected"), value, where)
+                yield from labelled(role, role.replace("postconditions", "expected"), value, where)
 
 
 def _is_step(columns: Columns, row: Row, above: Row | None) -> bool:
@@ -221,80 +295,3 @@ def _awaits_values(row: Row) -> bool:
     """Whether a row is only names, whose values stand below them."""
     roles = [section_role(name) for name in row.filled]
     return all(roles) and not (len(roles) == 1 and roles[0] in STEP_ROLES)
-
-
-def _form(rows: Sequence[Row]) -> Iterator[Token]:
-    position = 0
-    while position < len(rows):
-        row, below = rows[position], rows[position + 1 : position + 2]
-        position += 1
-        names = row.filled
-        stacked = below and all(map(section_role, names)) and not split_label(below[0].filled[0])[0]
-        if stacked and len(names) == 1:
-            names, position = [names[0], "\n".join(below[0].filled)], position + 1
-        elif stacked:
-            columns = range(max(len(row.cells), len(below[0].cells)))
-            names, position = [r.cell(n) for n in columns for r in (row, below[0])], position + 1
-            names = list(filter(None, names))
-        yield from _form_row(names, row.where)
-
-
-def _form_row(texts: Sequence[str], where: str) -> Iterator[Token]:
-    fields: list[tuple[str, list[str]]] = [("", [])]
-    for text in texts:
-        name, values = fields[-1]
-        # Directly after a name stands its value, even if that reads like a name: "Title | Setup".
-        if name and not values and not (text.endswith(":") and section_role(text)):
-            values.append(text)
-        elif section_role(text):
-            fields.append((text, []))
-        elif split_label(text)[0]:
-            fields.extend([*_fields_in(text), ("", [])])
-        elif name or (len(values) == 2 and not len(texts) % 2):
-            fields.append(("", [text]))
-        else:
-            values.append(text)
-    for name, values in fields:
-        if name:
-            yield from _labelled(
-                name,
-                split_label(f"{name}:")[0] or section_role(name),
-                "\n".join(values).strip(),
-                where,
-            )
-        elif len(texts) == 1 and values and split_case_id(values[0])[0]:
-            yield Heading(" ".join(values[0].split()), where, MINOR_HEADING)
-        elif len(values) == 2 and len(values[0]) < 40:
-            yield Unplaced(
-                values[1], where, kind="a row that is not a step", name=values[0].rstrip(": ")
-            )
-        elif values:
-            yield Unplaced(" | ".join(values), where, kind="a row that is not a step")
-
-
-def _fields_in(cell: str) -> list[tuple[str, list[str]]]:
-    """The "Name: value" lines of one cell. A name that is unknown and has no value is no field."""
-    fields: list[tuple[str, list[str]]] = []
-    lines = cell.split("\n")
-    for line in lines:
-        role, rest = split_label(line)
-        if role and (":" in line or not fields):
-            fields.append((line.removesuffix(rest).strip(" :-–—"), [rest]))
-        elif all(each.endswith(":") for each in lines):
-            fields.append(("", [line]))
-        else:
-            fields[-1][1].append(line)
-    return fields
-
-
-def _labelled(name: str, role: str, text: str, where: str) -> Iterator[Token]:
-    """A cell as a section."""
-    whole = Paragraph(f"{name.rstrip(': ')}: {text}", where)
-    if role in _OPENING_ROLES:
-        yield Break("", where, MINOR_HEADING)
-    if role in ("id", "title", "remark"):
-        if text:
-            yield Label(role, text, whole)
-    elif text or role in STEP_ROLES:
-        yield Label(role, "", replace(whole, text=f"{name.rstrip(': ')}:"))
-        yield from cells.field_tokens(role, text, where) if text else ()

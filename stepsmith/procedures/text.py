@@ -42,6 +42,8 @@ _NUMBER = re.compile(
     )""",
     re.VERBOSE,
 )
+_LINK_TO_HEADING = re.compile(r"(?:[-*+]|\d+\.) +\[[^\[\]]+\]\(#[^()]*\)")
+_FOLDING = re.compile(r"^(?:</?(?:details|summary)(?: open)?>\s*)+|</summary>$")
 _PACKED = re.compile(r"([^:]+:)\s*1[.)]\s+(.*)")
 _OPENS_A_LIST = re.compile(r"(?:.*\.)?[01]|\d*[aA]|i|#")
 
@@ -132,12 +134,15 @@ class Scanner:
         line, indent = raw.strip(), indent_of(raw)
         if self._markdown:
             line = re.sub(r"^(?:>\s?)+|(?<![\\:])\\$|(?<=\w\w:)\\$|</?br ?/?>$", "", line).strip()
+            line = _FOLDING.sub("", line).strip() if "<" in line else line
         if fence := _FENCE.match(line):
             self._listing(fence[1], where, indent)
         elif not line or _RULE.fullmatch(line):
             self._close()
         elif self._markdown and line.startswith("<!--"):
             self._comment(line, where)
+        elif self._markdown and _LINK_TO_HEADING.fullmatch(line):
+            self._add(Aside(re.sub(r"^.*?\[|\]\(.*", "", line), where, "contents"))
         elif "|" in line and (line.startswith("|") or _TABLE_RULE.fullmatch(self._peek())):
             self._table(line, where)
         elif (heading := _HEADING.fullmatch(line)) and indent < (2 if self._open else 4):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from stepsmith.procedures.blocks import (
     MINOR_HEADING,
@@ -14,8 +15,10 @@ from stepsmith.procedures.blocks import (
     Properties,
     Table,
     Unplaced,
+    unwrap,
 )
 from stepsmith.procedures.columns import Choices
+from stepsmith.procedures.forms import Break
 from stepsmith.procedures.labels import (
     Label,
     Token,
@@ -27,7 +30,8 @@ from stepsmith.procedures.labels import (
 )
 from stepsmith.procedures.names import section_role
 from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.tables import Break, TableCase, continues, expand_table
+from stepsmith.procedures.scenarios import with_scenarios
+from stepsmith.procedures.tables import TableCase, continues, expand_table
 
 _LONGEST_TITLE = 120
 _TEMPLATE_TEXT = re.compile(r"This (?:sub)?(?:paragraph|section) shall\b")
@@ -37,7 +41,9 @@ def tokens_of(blocks: Sequence[Block], notes: Notes, choices: Choices) -> list[T
     tokens = list(
         _tokens(_with_numbered_headings(_with_joined_tables(blocks, choices)), notes, choices)
     )
-    return list(_with_titles(list(_with_breaks(tokens))))
+    return list(
+        _with_titles(list(_with_breaks(_with_numbered_titles(list(with_scenarios(tokens))))))
+    )
 
 
 def _tokens(blocks: Iterable[Block], notes: Notes, choices: Choices) -> Iterator[Token]:
@@ -106,6 +112,27 @@ def _with_numbered_headings(blocks: Sequence[Block]) -> list[Block]:
         else:
             promoted.append(block)
     return promoted
+
+
+def _with_numbered_titles(tokens: list[Token]) -> list[Token]:
+    """Where "1. Log in" and "2. Log out" each stand above their own steps, they name cases."""
+    titles: dict[int, Item] = {}
+    role = ""
+    for position, (token, after) in enumerate(pairwise(tokens)):
+        if isinstance(token, Label | Heading):
+            role = token.role if isinstance(token, Label) else ""
+        elif type(token) is Item and token.label == str(len(titles) + 1) and token.indent >= 0:
+            opens = isinstance(after, Break) or (
+                isinstance(after, Label) and after.role in ("description", "preconditions", "steps")
+            )
+            if opens and role not in ("preconditions", "data", "setup", "description"):
+                titles[position] = token
+    if len(titles) < 2:
+        return tokens
+    return [
+        Heading(unwrap(token.text), token.where, MINOR_HEADING) if position in titles else token
+        for position, token in enumerate(tokens)
+    ]
 
 
 def _with_breaks(tokens: Sequence[Token]) -> Iterator[Token]:
@@ -191,6 +218,8 @@ def _is_title(line: Paragraph, after: Token | None, unstyled: bool, first: bool)
         or split_step(text)[0]
     ):
         return False
+    if text.startswith("Scenario:") and isinstance(after, FullStep):
+        return True
     case_id, title = split_case_id(text)
     opens = (isinstance(after, Item) and after.label in ("0", "1")) or (
         isinstance(after, Label) and after.role in ("description", "preconditions", "steps")

@@ -1,0 +1,93 @@
+"""Tables in which names stand beside or above their values: `| Test ID | TC-1 |`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from stepsmith.procedures import cells
+from stepsmith.procedures.blocks import MINOR_HEADING, Heading, Paragraph, Row, Unplaced
+from stepsmith.procedures.bookkeeping import split_name
+from stepsmith.procedures.labels import Label, Token, split_case_id, split_label
+from stepsmith.procedures.names import points_below, section_role
+from stepsmith.procedures.sections import STEP_ROLES
+
+_OPENING_ROLES = ("id", "title", "description", "preconditions")
+_LONGEST_NAME = 40
+_NO_STEP = "a row that is not a step"
+
+
+class Break(Heading):
+    """Where a new case begins, if steps came before it and their numbers start again after it."""
+
+
+def form_tokens(rows: Sequence[Row]) -> Iterator[Token]:
+    position = 0
+    while position < len(rows):
+        row, below = rows[position], rows[position + 1 : position + 2]
+        position += 1
+        names = row.filled
+        stacked = below and all(map(section_role, names)) and not split_label(below[0].filled[0])[0]
+        if stacked and len(names) == 1:
+            names, position = [names[0], "\n".join(below[0].filled)], position + 1
+        elif stacked:
+            columns = range(max(len(row.cells), len(below[0].cells)))
+            names, position = [r.cell(n) for n in columns for r in (row, below[0])], position + 1
+        yield from _row([name for name in names if name not in ("", ":")], row.where)
+
+
+def _row(texts: Sequence[str], where: str) -> Iterator[Token]:
+    fields: list[tuple[str, list[str]]] = [("", [])]
+    for text in texts:
+        name, values = fields[-1]
+        # Directly after a name stands its value, even if that reads like a name: "Title | Setup".
+        if name and not values and not (text.endswith(":") and section_role(text)):
+            values.append(text)
+        elif section_role(text):
+            fields.append((text, []))
+        elif split_label(text)[0]:
+            fields.extend([*_fields_in(text), ("", [])])
+        elif split_name(text)[1] and len(values) != 1:
+            fields.extend([("", [text]), ("", [])])
+        elif name or (len(values) == 2 and not len(texts) % 2):
+            fields.append(("", [text]))
+        else:
+            values.append(text)
+    for name, values in fields:
+        if name:
+            role = split_label(f"{name}:")[0] or section_role(name)
+            yield from labelled(name, role, "\n".join(values).strip(), where)
+        elif len(texts) == 1 and values and split_case_id(values[0])[0]:
+            yield Heading(" ".join(values[0].split()), where, MINOR_HEADING)
+        elif len(values) == 2 and len(values[0]) < _LONGEST_NAME:
+            yield Unplaced(values[1], where, kind=_NO_STEP, name=values[0].rstrip(": "))
+        elif values:
+            name, text = split_name(whole := " | ".join(values))
+            yield Unplaced(text or whole, where, kind=_NO_STEP, name=text and name)
+
+
+def _fields_in(cell: str) -> list[tuple[str, list[str]]]:
+    """The "Name: value" lines of one cell. A name that is unknown and has no value is no field."""
+    fields: list[tuple[str, list[str]]] = []
+    lines = cell.split("\n")
+    for line in lines:
+        role, rest = split_label(line)
+        if role and (":" in line or not fields):
+            fields.append((line.removesuffix(rest).strip(" :-–—"), [rest]))
+        elif all(each.endswith(":") for each in lines):
+            fields.append(("", [line]))
+        else:
+            fields[-1][1].append(line)
+    return fields
+
+
+def labelled(name: str, role: str, text: str, where: str) -> Iterator[Token]:
+    """A cell as a section."""
+    whole = Paragraph(f"{name.rstrip(': ')}: {text}", where)
+    text = "" if points_below(text) else text
+    if role in _OPENING_ROLES:
+        yield Break("", where, MINOR_HEADING)
+    if role in ("id", "title", "remark"):
+        if text:
+            yield Label(role, text, whole)
+    elif text or role in STEP_ROLES:
+        yield Label(role, "", replace(whole, text=f"{name.rstrip(': ')}:"))
+        yield from cells.field_tokens(role, text, where) if text else ()

@@ -1,0 +1,65 @@
+"""Given, When and Then in the prose of a document, as steps."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from stepsmith.procedures.blocks import FullStep, Heading, Item, Paragraph, Unplaced
+from stepsmith.procedures.features import keyword_steps
+from stepsmith.procedures.labels import Label, Token
+
+_KEYWORD = re.compile(r"(Given|When|Then|And|But|GIVEN|WHEN|THEN|AND|BUT)(?:[:,]\s*|\s+|$)(.*)")
+# A scenario under one of these names describes the case or its outcome.
+_NOT_STEPS = ("expected", "description", "remark")
+
+
+def with_scenarios(tokens: Sequence[Token]) -> Iterator[Token]:
+    position, role = 0, ""
+    while position < len(tokens):
+        token = tokens[position]
+        if isinstance(token, Label | Heading):
+            role = token.role if isinstance(token, Label) and not token.text else ""
+        opens = _keyword(token) in ("Given", "When") and role not in _NOT_STEPS
+        end = _end(tokens, position) if opens else position + 1
+        run = tokens[position:end]
+        steps = _steps(run) if opens else []
+        yield from keyword_steps(steps) if any(s.text.startswith("Then ") for s in steps) else run
+        position = end
+
+
+def _keyword(token: Token) -> str:
+    """A heading counts only if it is the keyword alone."""
+    if isinstance(token, Label | Item | Unplaced):
+        return ""
+    match = _KEYWORD.match(token.text)
+    return match[1].title() if match and not (isinstance(token, Heading) and match[2]) else ""
+
+
+def _end(tokens: Sequence[Token], start: int) -> int:
+    """Lists and listings belong to the step above them. Prose does, if another step follows."""
+    end = start + 1
+    for position in range(start + 1, len(tokens)):
+        token, above = tokens[position], tokens[position - 1]
+        if not _keyword(token) and isinstance(token, Label | Heading | FullStep | Unplaced):
+            break
+        is_detail = isinstance(token, Item) or (isinstance(token, Paragraph) and token.verbatim)
+        is_awaited = above.text.rstrip(": ").title() == _keyword(above)
+        if _keyword(token) or (end == position and (is_detail or is_awaited)):
+            end = position + 1
+    return end
+
+
+def _steps(run: Sequence[Token]) -> list[FullStep]:
+    steps: list[FullStep] = []
+    for token in run:
+        if not _keyword(token):
+            bullet = "- " * isinstance(token, Item)
+            glue = "" if steps[-1].text.endswith(" ") else "\n"
+            steps[-1] = replace(steps[-1], text=f"{steps[-1].text}{glue}{bullet}{token.text}")
+            continue
+        for line in map(str.strip, token.text.split("\n")):
+            if match := _KEYWORD.fullmatch(line):
+                steps.append(FullStep(f"{match[1].title()} {match[2]}", token.where))
+            elif line:
+                steps[-1] = replace(steps[-1], text=f"{steps[-1].text.rstrip()} {line}")
+    return steps
