@@ -1,4 +1,4 @@
-"""Time the reading of a 10,000-step spreadsheet, and check Gherkin's test data if given its path.
+"""Time the reading of a 10,000-step document, and check Gherkin's test data if given its path.
 
 python scripts/bench_reading.py [--steps N] [--gherkin CHECKOUT/testdata]
 """
@@ -6,6 +6,7 @@ python scripts/bench_reading.py [--steps N] [--gherkin CHECKOUT/testdata]
 import argparse
 import csv
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -35,6 +36,14 @@ def write(path: Path, table: Iterator[list[object]]) -> None:
         with path.open("w", newline="", encoding="utf-8") as stream:
             csv.writer(stream).writerows(table)
         return
+    if path.suffix == ".md":
+        lines = (
+            f"\n## {key}: {title}\n\nPrecondition: {state}\n\n" * bool(key)
+            + f"{number}. {action}\n   Expected: {result}\n"
+            for key, title, state, number, action, _, result, _ in list(table)[1:]
+        )
+        path.write_text("".join(lines), encoding="utf-8")
+        return
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("Cases")
     for row in table:
@@ -44,16 +53,23 @@ def write(path: Path, table: Iterator[list[object]]) -> None:
 
 def time_reading(path: Path, steps: int) -> str:
     """The whole command, with its start-up and its output; the median of three runs."""
-    times = []
+    times, processor, peak = [], [], 0
     for _ in range(3):
         start = time.perf_counter()
         command = [sys.executable, "-m", "stepsmith", "steps", str(path), "--json"]
-        output = subprocess.run(command, capture_output=True, check=True).stdout
+        with (output := path.with_name("output.json")).open("wb") as stream:
+            child = subprocess.Popen(command, stdout=stream, stderr=subprocess.DEVNULL)
+            usage = os.wait4(child.pid, 0)[2]
         times.append(time.perf_counter() - start)
-    cases = json.loads(output)["procedures"]
+        processor.append(usage.ru_utime + usage.ru_stime)
+        peak = max(peak, usage.ru_maxrss // 1024)
+    cases = json.loads(output.read_bytes())["procedures"]
     if (found := sum(len(case["steps"]) for case in cases)) != steps:
         sys.exit(f"{path.name}: read {found} of {steps} steps")
-    return f"{path.suffix:5} {steps:,} steps in {len(cases):>5,} cases: {sorted(times)[1]:.2f} s"
+    return (
+        f"{path.suffix:5} {steps:,} steps in {len(cases):>6,} cases: {sorted(times)[1]:.2f} s, "
+        f"{sorted(processor)[1]:.2f} s of CPU, {peak} MiB"
+    )
 
 
 def check_gherkin(testdata: Path) -> None:
@@ -89,8 +105,8 @@ def main() -> None:
     if arguments.gherkin:
         check_gherkin(arguments.gherkin)
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("cases.xlsx", "cases.csv"):
-            for per_case in (10, arguments.steps):
+        for name in ("cases.xlsx", "cases.csv", "cases.md"):
+            for per_case in (10, min(arguments.steps, 10_000)):
                 write(Path(folder, name), rows(arguments.steps, per_case))
                 print(time_reading(Path(folder, name), arguments.steps))
 

@@ -9,7 +9,10 @@ import typer
 
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, say, show, show_json
+from stepsmith.errors import InputError
+from stepsmith.marks import Reading
 from stepsmith.records import Procedure
+from stepsmith.settings import Settings, load_settings
 
 # The JSON output has each note in full.
 _NOTE_LENGTH = 300
@@ -24,12 +27,25 @@ def steps(
     encoding: options.Encoding = None,
     columns: options.Columns = None,
     unvalidated: options.Unvalidated = False,
+    model: Annotated[
+        str | None,
+        typer.Option("--model", help="Let this model label a document that the rules cannot read."),
+    ] = None,
+    label: Annotated[
+        bool, typer.Option("--label", help="With --model, label it however well the rules read it.")
+    ] = False,
+    kb: options.Kb = None,
     as_json: options.Json = False,
 ) -> None:
     """Show how a document is read. The JSON output can be edited and used in its place."""
     from stepsmith.procedures import read_document
     from stepsmith.procedures.document import grouped
 
+    if label and not model:
+        raise InputError("--label needs a model. Name one with --model.")
+    if model:
+        reading = Reading(encoding=encoding, columns=tuple(columns or ()), unvalidated=unvalidated)
+        _label(file, reading, load_settings(model=model, kb=kb), always=label)
     document = read_document(
         file, encoding=encoding, columns=columns or (), unvalidated=unvalidated
     )
@@ -47,6 +63,20 @@ def steps(
         say(f"unaccounted: {''.join(map(_visible, line))}")
     total = sum(len(procedure.steps) for procedure in document.procedures)
     say(f"{counted(len(document.procedures), 'procedure')}, {counted(total, 'step')}")
+
+
+def _label(file: Path, reading: Reading, settings: Settings, *, always: bool) -> None:
+    from stepsmith.files import ignored_folder
+    from stepsmith.generation.labelling import label_with
+    from stepsmith.kb import KnowledgeBase, store
+    from stepsmith.llm import open_model
+
+    # A knowledge base knows the team's secrets, which a document may quote.
+    has_base = (settings.kb / store.PAIRS).is_file()
+    masker = KnowledgeBase.open(settings.kb).masker if has_base else None
+    model = open_model(settings, ignored_folder(settings.kb / store.CACHE) / "replies", masker)
+    if model and not label_with(model, [file], reading, always=always):
+        say(f"warning: {model.spec} is too small to label a document, so the rules read it.")
 
 
 def _lines(procedure: Procedure) -> Iterator[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from stepsmith.errors import InputError
 from stepsmith.files import relative_path, write_atomic
 from stepsmith.generation.assembly import Composed, compose
+from stepsmith.generation.labelling import label_with
 from stepsmith.generation.options import choose_options
 from stepsmith.generation.planning.plan import steps_to_write
 from stepsmith.generation.planning.targets import Planner, Target, TestPlan
@@ -24,6 +25,7 @@ from stepsmith.kb.symbols.module import saved_like
 from stepsmith.llm import MaskedModel, Model, Usage, open_model
 from stepsmith.marks import Reading
 from stepsmith.outputs import Output, check_outputs
+from stepsmith.procedures import documents_in
 from stepsmith.records import Progress, no_progress, texts_of
 from stepsmith.review.existing import content_of
 from stepsmith.review.outputs import PAGE
@@ -104,6 +106,9 @@ def generate(
         kb, options, model, python=python, reading=reading, trial=trial, progress=progress
     )
     paths = list(map(Path, [documents] if isinstance(documents, str | Path) else documents))
+    if model and not dry_run:
+        # One or two stray lines are quicker for a person to settle than a model's labels to check.
+        label_with(model, documents_in(paths), reading, fewest=3)
     job = Job(
         paths, Path(out), project, places=own, into=cls if into else None, like=like, force=force
     )

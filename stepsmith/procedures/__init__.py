@@ -2,25 +2,20 @@
 
 A document is reduced to blocks (`blocks`), in which `assemble` finds the cases and steps. A table
 (`rows`) or an export (`trees`) yields cases directly. The names of sections and columns are data,
-in `names`. `formats` picks the reader.
+in `names`. `formats` picks the reader, and `accounting` decides what needs a person. Where the
+rules fail, `labelling` lets a model say what each block is.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from stepsmith.errors import InputError
-from stepsmith.procedures import limits
-from stepsmith.procedures.accounting import account_for
-from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.document import Document
-from stepsmith.procedures.formats import SUFFIXES, Reader
-from stepsmith.procedures.limits import Unreadable
-from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.settled import Settled
-from stepsmith.records import Procedure, texts_of
+from stepsmith.procedures.formats import SUFFIXES
+from stepsmith.procedures.labelling.store import load_labels
+from stepsmith.procedures.reading import read_with, reader_of
+from stepsmith.records import texts_of
 
 __all__ = ["Document", "documents_in", "read_document"]
 
@@ -61,37 +56,4 @@ def read_document(
     Raises InputError for a file that cannot be read or has no steps.
     """
     file = Path(path)
-    settled = Settled.for_document(file)
-    choices = Choices.parse(texts_of(columns), settled)
-    try:
-        document = Reader(file, encoding, choices, unvalidated, Notes(settled)).read()
-        document = account_for(document, settled)
-        procedures = document.procedures
-        limits.check(sum(len(each.steps) for each in procedures), limits.STEPS, "steps")
-        if not any(each.steps for each in procedures):
-            raise Unreadable(
-                'has no steps. Write them as a numbered list ("1. Open the valve"), '
-                'under a "Steps" heading, or in a table with an "Action" column.'
-            )
-    except Unreadable as error:
-        raise InputError(f"{file} {error}") from None
-    return replace(document, procedures=tuple(_titled(procedures, file)))
-
-
-def _titled(procedures: Sequence[Procedure], file: Path) -> Iterable[Procedure]:
-    """Give each a title, and tell apart those that have neither an id nor a title of their own."""
-    titles = [
-        each.title or each.id or _summary(each, len(procedures)) or file.stem for each in procedures
-    ]
-    uses = Counter(title for title, each in zip(titles, procedures, strict=True) if not each.id)
-    seen: Counter[str] = Counter()
-    for title, procedure in zip(titles, procedures, strict=True):
-        seen[title] += 1
-        if uses[title] > 1 and not procedure.id and not procedure.title:
-            title = f"{title} {seen[title]}"
-        yield replace(procedure, source=str(file), title=title)
-
-
-def _summary(procedure: Procedure, cases: int) -> str:
-    first = procedure.description.partition("\n")[0]
-    return first if cases > 1 and len(first) <= 120 else ""
+    return read_with(reader_of(file, encoding, texts_of(columns), unvalidated, load_labels(file)))

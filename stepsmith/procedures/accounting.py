@@ -1,13 +1,14 @@
 """The last pass over a document: each text that is in doubt is settled, or waits for a person."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from stepsmith.procedures.blocks import UNSURE
 from stepsmith.procedures.document import Document
-from stepsmith.procedures.notes import unread_text
+from stepsmith.procedures.notes import place_numbers
 from stepsmith.procedures.settled import Settled
 from stepsmith.records import Phase, Procedure, Step, Unread
 
@@ -124,14 +125,18 @@ def _is_before(where: str, other: str) -> bool:
     return comparable and int(number) < int(other_number)
 
 
-def with_nearby(
-    procedures: Sequence[Procedure], texts: Iterable[tuple[str, str, str]], name: str
-) -> list[Procedure]:
-    """Give each (place, kind, text) to the case of the step above it, or else to the first."""
-    found = list(procedures)
-    starts = [each.steps[0].where if each.steps else "" for each in found]
-    for where, kind, text in texts:
-        place = next((n for n in reversed(range(len(found))) if _is_before(starts[n], where)), 0)
-        unread = (*found[place].unread, unread_text(where, kind, text, name))
-        found[place] = replace(found[place], unread=unread)
-    return found
+def with_nearby(procedures: Sequence[Procedure], texts: Iterable[Unread]) -> list[Procedure]:
+    """Give each row of a sheet to the case of the step above it, or else to the first case."""
+    starts = sorted(
+        (place_numbers(each.steps[0].where)[-1:], number)
+        for number, each in enumerate(procedures)
+        if each.steps
+    )
+    added: dict[int, list[Unread]] = {}
+    for text in texts:
+        above = bisect(starts, (place_numbers(text.where)[-1:], 0))
+        added.setdefault(starts[above - 1][1] if above else 0, []).append(text)
+    return [
+        replace(each, unread=(*each.unread, *added[number])) if number in added else each
+        for number, each in enumerate(procedures)
+    ]

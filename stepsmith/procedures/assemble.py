@@ -3,9 +3,15 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
-from stepsmith.procedures.blocks import Block, FullStep, Item, Paragraph, TableText, unwrap
-from stepsmith.procedures.bookkeeping import gives_an_order, is_bookkeeping, split_name
+from stepsmith.procedures.blocks import Block, FullStep, Heading, Item, Paragraph, TableText, unwrap
+from stepsmith.procedures.bookkeeping import (
+    gives_an_order,
+    is_bookkeeping,
+    reads_like_a_step,
+    split_name,
+)
 from stepsmith.procedures.calls import Calls
 from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.expected import assign_expected
@@ -74,6 +80,8 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
                 else:
                     _prose(entry, texts["description"], notes)
             continue
+        if role == "preconditions":
+            section = _without_headings(section, notes)
         entries = _entries(section)
         values = [entry.text for entry in entries]
         if role == "expected":
@@ -121,6 +129,17 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
     )
     tables = [t.rows for s in case.sections for t in s.tokens if isinstance(t, TableText)]
     return with_table(with_parameters(procedure), tables)
+
+
+def _without_headings(section: Section, notes: Notes) -> Section:
+    """A heading among the preconditions is not one of them, if anything stands under it."""
+    tokens = []
+    for token, after in zip_longest(section.tokens, section.tokens[1:]):
+        if isinstance(token, Heading) and after and not reads_like_a_step(token.text):
+            notes.left_out(token.where, "a heading among the preconditions", token.text)
+        else:
+            tokens.append(token)
+    return replace(section, tokens=tokens)
 
 
 def _only_introduces(text: str) -> bool:

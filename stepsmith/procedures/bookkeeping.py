@@ -20,15 +20,17 @@ _BOOKKEEPING = folded(
     "referenced, link, attachment, screenshot, evidence, traceability, changelog, history, "
     "contents, toc, glossary, abbreviation, acronym, license, copyright, troubleshooting, "
     "problem, template, layout, draft, slug, classification, technique, id, serial, sr, sl, sno, "
-    "member, property, coverage, statistic, metric, schedule, function, functionality"
+    "task, navigation, matrix, member, property, coverage, statistic, metric, schedule, "
+    "function, functionality"
 )
 _JOINING = folded(
     "test, testing, case, testcase, tc, step, by, on, at, to, of, for, and, or, is, last, no, "
     "number, #, name, key, related, linked, known, possible, additional, execution, run, result, "
     "output, outcome, behavior, behaviour, time, level, user, document, table, off, sub, qa, y, "
     "n, yes, if, any, change, scenario, source, url, parent, title, design, engineer, lead, "
-    "use, dev, s, p, f"
+    "quick, use, dev, log, s, p, f"
 )
+_REMARKS = folded("note, remark")
 # These tell of the past, or quote other documents, so a "should" in them tests nothing.
 _REPORTS = folded(
     "actual, observed, problem, troubleshooting, history, changelog, issue, bug, defect, story, "
@@ -78,6 +80,8 @@ def is_bookkeeping(text: str, name: str = "") -> bool:
     if not is_bookkeeping_name(name):
         return False
     if not words & _REPORTS and states_a_claim(text) and fold(name) != "testresult":
+        return False
+    if words & _REMARKS and gives_an_order(text):
         return False
     # A status of 404 is a server's answer, not the state of the case.
     return not (fold("status") in words and re.match(r"\d{3}\b", text))

@@ -4,7 +4,8 @@ import io
 import re
 import zipfile
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,13 @@ from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.document import Document, stored_document
 from stepsmith.procedures.features import read_feature
 from stepsmith.procedures.handoff import is_handoff, read_handoff
+from stepsmith.procedures.labelling.cases import labelled_cases
+from stepsmith.procedures.labelling.store import Labelled
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.pdf import pdf_blocks
 from stepsmith.procedures.rst import rst_blocks
-from stepsmith.procedures.sheets import read_spreadsheet
+from stepsmith.procedures.sheets import read_spreadsheet, shown_sheets
 from stepsmith.procedures.syntax import as_list, parse_json, parse_xml, parse_yaml, xml_tree
 from stepsmith.procedures.tables import is_header
 from stepsmith.procedures.text import text_blocks
@@ -63,6 +66,10 @@ class Reader:
     choices: Choices
     unvalidated: bool
     notes: Notes
+    labels: Sequence[Labelled] | None = None
+    """Where there are any, they decide how the blocks are read, and the rules do not."""
+    blocks: list[Block] = field(default_factory=list)
+    """What the file was reduced to. It stays empty for a format that says its own structure."""
 
     def read(self) -> Document:
         found = self._read(read_bytes(self.file), self.file.suffix.lower())
@@ -91,13 +98,13 @@ class Reader:
         if not data.strip():
             raise Unreadable(_EMPTY)
         if data.startswith(ZIP) and (suffix in _WORD or _holds_word_text(data)):
-            return assemble(word_blocks(data, notes, choices), notes, choices)
+            return self._assemble(word_blocks(data, notes, choices))
         if suffix in _HTML or (suffix in _DISGUISES and _WEB_PAGE.match(data)):
-            return assemble(self._web_page(data), notes, choices)
+            return self._assemble(self._web_page(data))
         if suffix in _UNREAD:
             raise Unreadable(f"is a {suffix} file, which is not read. {_UNREAD[suffix]}")
         if data.startswith(b"%PDF-") or suffix == ".pdf":
-            return assemble(pdf_blocks(data, notes, choices), notes, choices)
+            return self._assemble(pdf_blocks(data, notes, choices))
         if suffix in _WORD:
             raise Unreadable(
                 "is not a Word document, or is locked. Save it as .docx without a password."
@@ -109,7 +116,20 @@ class Reader:
                 declared = _XML_ENCODING.match(data)
                 encoding = self.encoding or (declared[1].decode() if declared else None)
                 return self._text(decode(data, str(self.file), encoding=encoding), suffix)
-        return read_spreadsheet(self.file, data, self.encoding, notes, choices)
+        sheets = shown_sheets(self.file, data, self.encoding, notes, choices)
+        self.blocks = [block for sheet in sheets for block in sheet.blocks()]
+        if self.labels is None:
+            return read_spreadsheet(sheets, notes, choices)
+        notes.outside += [text for sheet in sheets for text in sheet.hidden]
+        return self._assemble(self.blocks)
+
+    def _assemble(self, blocks: list[Block]) -> list[Procedure]:
+        self.blocks = blocks
+        if self.labels is None:
+            return assemble(blocks, self.notes, self.choices)
+        return procedures_of(
+            labelled_cases(blocks, self.labels, self.notes, self.choices), self.notes
+        )
 
     def _web_page(self, data: bytes) -> list[Block]:
         from stepsmith.procedures.web_pages import html_blocks, html_in_mail
@@ -164,7 +184,7 @@ class Reader:
         blocks = (
             rst_blocks(text) if suffix in _RST else text_blocks(text, markdown=suffix in _MARKDOWN)
         )
-        return assemble(blocks, self.notes, self.choices)
+        return self._assemble(blocks)
 
     def _tree(self, tree: Any) -> Document | list[Procedure]:
         if _is_stored(tree, self.file.suffix.lower()):
@@ -172,7 +192,7 @@ class Reader:
         if isinstance(tree, dict) and "config.field.mappings" in tree:
             raise Unreadable("holds an importer's settings, not tests. Name the CSV file instead.")
         if table := as_table(tree, self.choices):
-            return assemble([table], self.notes, self.choices)
+            return self._assemble([table])
         if not (cases := tree_cases(tree, self.notes, self.choices)):
             raise Unreadable(
                 'holds no procedures. Give each case a "title" and a list of "steps", '

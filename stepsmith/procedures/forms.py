@@ -45,7 +45,7 @@ def _row(texts: Sequence[str], where: str) -> Iterator[Token]:
             fields.append((text, []))
         elif split_label(text)[0]:
             fields.extend([*_fields_in(text), ("", [])])
-        elif split_name(text)[1] and len(values) != 1:
+        elif all(split_name(text)) and len(values) != 1:
             fields.extend([("", [text]), ("", [])])
         elif name or (len(values) == 2 and not len(texts) % 2):
             fields.append(("", [text]))

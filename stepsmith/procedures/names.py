@@ -102,14 +102,16 @@ _OF_A_TEST = r"(?:(?:test|testing|testcase|case|tc|manual|detailed|the) )*"
 _SHAPES = {
     role: re.compile(_OF_A_TEST + shape)
     for role, shape in {
-        "steps": r"(?:(?:verification|validation|execution|reproduction|reproduce|scenario|user) )?"
+        "steps": r"(?:(?:verif\w+|validation|execution|reproduc\w+|scenario|user) )?"
         r"(?:steps|procedures?|actions|instructions)"
         r"(?: (?:to|for) (?:be )?(?:follow|perform|execut|reproduc|test|verif|validat|run)\w*"
         r"| performed| taken| description| details?)?|(?<=test )execution",
         "expected": r"(?:expected|exp) (?:test |system |final )?(?:results?|outcomes?|outputs?|o p"
         r"|behaviou?rs?|responses?|status(?: code)?|state|values?)|what (?:to expect|should happen)"
-        r"|(?:validation|verification|eval|evaluation) (?:criteria|points?)",
-        "preconditions": r"pre ?(?:conditions?|requisites?|reqs?)|(?:starting|initial) state",
+        r"|(?:validation|verification|eval|evaluation) (?:criteria|points?)|criteria",
+        "preconditions": r"pre ?(?:conditions?|requisites?|reqs?)|(?:starting|initial) state"
+        r"|environment (?:requirements?|details)",
+        "setup": r"(?:environment|initial|system) (?:set ?up|preparation)",
         "data": r"(?:input|test) (?:values?|parameters?)|data (?:required|used)|required data",
         "id": r"(?<=\w )(?:id|no|number|#)",
         "title": r"(?<=\w )(?:name|title)",

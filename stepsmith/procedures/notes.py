@@ -84,7 +84,7 @@ class Notes:
         """For text that needs a person, unless it is known bookkeeping."""
         whole = f"{name}: {text}".removesuffix(": ") if name else text
         if not name:
-            name, text = split_name(text) if split_name(text)[1] else ("", text)
+            name, text = split_name(text) if all(split_name(text)) else ("", text)
         role = self.settled.of_text(text) or self.settled.of_name(name)
         if role in ("", "ignore"):
             self.left_out(where, what, whole)

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from stepsmith.procedures.blocks import (
     MINOR_HEADING,
@@ -133,7 +133,12 @@ def _with_unruled_tables(lines: Sequence[Line], notes: Notes, choices: Choices) 
 
 def _with_colon(line: Line, groups: Sequence[tuple[float, str]]) -> Line:
     """In a form without rules, only a gap parts a name from its value."""
-    if len(groups) != 2 or not section_role(name := groups[0][1]) or name.endswith(":"):
+    if (
+        len(groups) != 2
+        or groups[1][0] > 0.8 * line.width
+        or not section_role(name := groups[0][1])
+        or name.endswith(":")
+    ):
         return line
     if column_roles(groups[1][1]):
         return line  # The header of some other table.
@@ -177,7 +182,6 @@ def _blocks(lines: Sequence[Line], choices: Choices) -> Iterator[Block]:
     prose = Counter(line.size for line in lines if len(line.words) > 9 and line.text[-1] == ".")
     larger = sorted((s for s in sizes if s > body_size + 0.9 and prose[s] < 2), reverse=True)
     contents = _contents(lines)
-    sections = sum(_is_numbered_section(line) for line in lines if id(line) not in contents)
     right = max((line.right for line in lines if line.words), default=0)
     has_listings = sum(line.typewritten for line in lines) < len(lines) / 2
     typed: list[tuple[str, str]] = []
@@ -201,10 +205,7 @@ def _blocks(lines: Sequence[Line], choices: Choices) -> Iterator[Block]:
             yield _table(rows)
             rows = []
         is_contents = id(line) in contents
-        if sections > 1 and _is_numbered_section(line):
-            level = min(split_section_number(line.text)[0].count(".") + 2, 9)
-        else:
-            level = 0 if wraps else _heading_level(line, larger)
+        level = 0 if wraps else _heading_level(line, larger)
         is_listing = (
             has_listings and line.typewritten and not (starts_item(line.text) or (wraps and typed))
         )
@@ -242,15 +243,10 @@ def _contents(lines: Sequence[Line]) -> set[int]:
         run = list(group)
         pages = [int(line.words[-1][2]) for line in run] if is_listed else []
         at_the_edge = all(line.right > 0.8 * line.width for line in run)
-        if len(pages) > 3 and pages == sorted(pages) and at_the_edge:
+        rises = sum(a <= b <= lines[-1].page + 1 for a, b in pairwise(pages))
+        if rises > max(2, 0.7 * len(pages)) and at_the_edge:
             found.update(map(id, run))
     return found
-
-
-def _is_numbered_section(line: Line) -> bool:
-    """Whether it is like "4.1.1.6 Test procedure", which is a heading in whatever type."""
-    number, title = split_section_number(line.text)
-    return number.count(".") > 1 and not title.endswith(".") and bool(section_role(title))
 
 
 def _wraps(above: Line, line: Line, right: float) -> bool:
@@ -262,9 +258,11 @@ def _wraps(above: Line, line: Line, right: float) -> bool:
         starts_item(above.text) and len(above.words) > 1 and abs(above.words[1][0] - line.left) < 2
     )
     full = above.right + line.size + (line.words[0][1] - line.left) > (above.margin or right)
-    return (
-        close and abs(line.size - above.size) < 1.5 and (full or (hangs and line.text[0].islower()))
+    goes_on = line.text[0].islower() and not starts_item(line.text) and len(above.words) > 7
+    is_wrapped = (
+        full or (hangs and line.text[0].islower()) or (goes_on and above.text[-1] not in ".:")
     )
+    return close and abs(line.size - above.size) < 1.5 and is_wrapped
 
 
 def _opens(line: Line, begun: str) -> bool:

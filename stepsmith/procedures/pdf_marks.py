@@ -1,6 +1,8 @@
 """What a PDF shows only by where its marks stand: struck-out and raised text."""
 
-from itertools import pairwise
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby, pairwise
 from typing import Any
 
 # A letter, a word or a line, as the library describes it.
@@ -36,6 +38,36 @@ def struck_letters(page: Any) -> list[Mark]:
         if strokes or boxes
         else []
     )
+
+
+def split_at_rules(words: list[Mark], tables: list[Any]) -> Iterator[Mark]:
+    """In a narrow table, the last word of one cell can touch the first word of the next."""
+    rules = [(box[0], box[1], box[3]) for table in tables for box in table.cells]
+    edges = {edge for edge, _, _ in rules}
+    for word in words:
+        inside = {edge for edge in edges if word["x0"] + 1 < edge < word["x1"] - 1}
+        cuts = (
+            [e for e, top, end in rules if e in inside and top < word["bottom"] - 2 < end]
+            if inside
+            else []
+        )
+        if not cuts:
+            yield word
+            continue
+        for _, group in groupby(word["chars"], key=partial(_cuts_before, cuts)):
+            chars = list(group)
+            text = "".join(char["text"] for char in chars)
+            yield {
+                **word,
+                "chars": chars,
+                "text": text,
+                "x0": chars[0]["x0"],
+                "x1": chars[-1]["x1"],
+            }
+
+
+def _cuts_before(cuts: list[float], char: Mark) -> int:
+    return sum(cut < (char["x0"] + char["x1"]) / 2 for cut in cuts)
 
 
 def with_raised(words: list[Mark]) -> list[Mark]:

@@ -12,7 +12,7 @@ from stepsmith.procedures import limits
 from stepsmith.procedures.blocks import IMAGE, UNSURE, Row, visible
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.pdf_marks import struck_letters, with_raised
+from stepsmith.procedures.pdf_marks import split_at_rules, struck_letters, with_raised
 
 # A smaller picture is a bullet or an icon.
 _SMALLEST_PICTURE = 20
@@ -112,7 +112,9 @@ def _lines(page: Any, notes: Notes) -> Iterator[Line]:
     notes.left_out(f"page {number}", "struck-out text", text)
     shown = page.filter(lambda mark: id(mark) not in gone) if gone else page
     words = shown.extract_words(x_tolerance_ratio=0.15, return_chars=True)
-    words = with_raised(words)
+    words = [word for word in words if visible(word["text"]).strip()]
+    tables = page.find_tables({"explicit_horizontal_lines": list(_missing_rules(page))})
+    words = with_raised(list(split_at_rules(words, tables)))
     if not words:
         yield from [Line(number, width, height, 0, 0)] if page.images else []
         return
@@ -126,7 +128,7 @@ def _lines(page: Any, notes: Notes) -> Iterator[Line]:
         for picture in page.images
         if _SMALLEST_PICTURE < picture["height"] < 0.8 * height
     ]
-    for table in page.find_tables({"explicit_horizontal_lines": list(_missing_rules(page))}):
+    for table in tables:
         if max(len(row.cells) for row in table.rows) < 2:
             continue  # A frame, or the shading of a paragraph.
         rows = []

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from stepsmith.procedures.blocks import FullStep, Heading, Item, Paragraph, Unplaced
-from stepsmith.procedures.bookkeeping import gives_an_order
+from stepsmith.procedures.bookkeeping import gives_an_order, is_wordy
 from stepsmith.procedures.labels import OUTERMOST, Label, Token, follows, split_step
 from stepsmith.procedures.notes import Notes
 from stepsmith.records import Unread
@@ -57,7 +57,8 @@ def leave_out(section: Section, what: str, notes: Notes, *, in_case: bool) -> No
     name, first = section.name, next(iter(section.tokens), None)
     if isinstance(first, Unplaced):
         what, name, text = first.kind, first.name, first.text
-        in_case = in_case and bool(name)
+        # Above the steps, a row with no name is most often a title.
+        in_case = in_case and (bool(name) or (section.role == "trailing" and is_wordy(text)))
     if in_case or section.role in ("steps", "expected") or holds_steps(section.tokens):
         notes.unread(section.where, what, text, name)
     elif section.role == "description":
@@ -79,7 +80,12 @@ def split_sections(tokens: Sequence[Token]) -> list[Section]:
 
 class _Splitter:
     def __init__(self, tokens: Sequence[Token]) -> None:
-        self._unplaced = [token for token in tokens if isinstance(token, Unplaced)]
+        first = next((n for n, token in enumerate(tokens) if isinstance(token, Item)), len(tokens))
+        self._unplaced = [
+            Section("unplaced" if position < first else "trailing", "", token.where, [token])
+            for position, token in enumerate(tokens)
+            if isinstance(token, Unplaced)
+        ]
         self._tokens = [token for token in tokens if not isinstance(token, Unplaced)]
         self._current = self._steps = Section("", "", tokens[0].where)
         self._sections = [self._current]
@@ -100,7 +106,7 @@ class _Splitter:
                 self._add(token.block)
             else:
                 self._open(token)
-        self._sections += [Section("unplaced", "", each.where, [each]) for each in self._unplaced]
+        self._sections += self._unplaced
         return [section for section in self._sections if section.tokens or section.role]
 
     def _open(self, label: Label) -> None:
@@ -213,6 +219,8 @@ class _Splitter:
             return label.indent > max(self._step.indent, 0)
         if opener is None or opener.role in ("id", "title") or not isinstance(label.block, Item):
             return False
+        if opener.text or (label.role in ("steps", "expected") and not label.text):
+            return isinstance(opener.block, Item) and label.indent > opener.indent
         return not isinstance(opener.block, Item) or label.indent > opener.indent
 
     def _in_details(self) -> bool:

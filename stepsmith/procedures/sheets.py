@@ -1,17 +1,20 @@
 """Workbooks and CSV files: each sheet is a table, and may be a case of its own."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NoReturn
 
 from stepsmith.procedures import limits
 from stepsmith.procedures.accounting import with_nearby
 from stepsmith.procedures.assemble import assemble
-from stepsmith.procedures.blocks import Row, Table, tidy
+from stepsmith.procedures.blocks import Block, Heading, Row, Table, tidy
+from stepsmith.procedures.bookkeeping import is_bookkeeping, reads_like_a_step
 from stepsmith.procedures.cell_formats import Look, as_shown, xlsx_looks
 from stepsmith.procedures.columns import Choices, header_score
-from stepsmith.procedures.labels import split_case_id
+from stepsmith.procedures.labels import opens_list, split_case_id
 from stepsmith.procedures.limits import Unreadable
+from stepsmith.procedures.names import fold, folded
 from stepsmith.procedures.notes import Notes, unread_text
 from stepsmith.procedures.older_workbooks import ods_looks, xls_looks
 from stepsmith.procedures.parameters import with_table
@@ -20,57 +23,95 @@ from stepsmith.records import Procedure, Unread
 from stepsmith.tables import HEADER_SEARCH_ROWS, OLD_OFFICE, ZIP, Sheet, read_sheets
 
 _HIDDEN_ROWS = "hidden rows"
+_FRONT_SHEETS = folded("cover, cover page, summary, test summary, index, legend, dashboard")
+_MOST_QUOTED = 2000
 _UNNAMED = re.compile(r"(?i)(sheet|tabelle|feuil|hoja|blad|foglio|planilha|лист)? ?\d*")
 
 
-def read_spreadsheet(
+@dataclass(frozen=True)
+class ShownSheet:
+    """A sheet as a person sees it."""
+
+    name: str
+    table: Table
+    hidden: list[Unread]
+    """Its hidden rows."""
+    hidden_columns: set[int]
+
+    def blocks(self) -> list[Block]:
+        is_named = not _UNNAMED.fullmatch(self.name.strip())
+        return [*[Heading(self.name, self.name, 1)] * is_named, self.table]
+
+
+def shown_sheets(
     path: Path, data: bytes, encoding: str | None, notes: Notes, choices: Choices
-) -> list[Procedure]:
+) -> list[ShownSheet]:
     sheets = read_sheets(path, lambda cells: header_score(cells, choices), encoding=encoding)
     limits.check(sum(len(sheet.rows) for sheet in sheets), limits.STEPS * 2, "rows")
     looks = _looks(data, sheets)
-    procedures: list[Procedure] = []
-    others: list[Table] = []
+    shown = []
     for sheet in sheets:
-        look = looks.get(sheet.name, Look())
-        sheet, hidden = _without_hidden_rows(as_shown(sheet, look, notes), look, notes)
-        table = _table(sheet)
-        if not table.rows:
-            continue
         if sheet.hidden or notes.settled.of_name(sheet.name) == "ignore":
             what = "a hidden sheet" if sheet.hidden else "an ignored sheet"
-            notes.left_out(table.where, what, table.text)
+            notes.left_out(sheet.name, what, _table(sheet).text)
             continue
-        _refuse_spilled_rows(sheet, table, choices)
-        outside: list[Unread] = []
-        with notes.collecting(outside):
-            found = assemble([table], notes, choices)
-        if not found:
-            others.append(table)
-            outside = [
-                unread_text(t.where, f'the sheet "{sheet.name}"', t.text, sheet.name)
-                for t in outside
-            ]
-        else:
-            found = with_nearby(found, hidden, _HIDDEN_ROWS)
-            found = _with_hidden_columns(found, table, look, choices)
+        look = looks.get(sheet.name, Look())
+        sheet, hidden = _without_hidden_rows(as_shown(sheet, look, notes), look, notes)
+        if (table := _table(sheet)).rows:
+            _refuse_spilled_rows(sheet, table, choices)
+            shown.append(ShownSheet(sheet.name, table, hidden, look.hidden_columns))
+    return shown
+
+
+def read_spreadsheet(sheets: list[ShownSheet], notes: Notes, choices: Choices) -> list[Procedure]:
+    procedures: list[Procedure] = []
+    others: list[ShownSheet] = []
+    for sheet in sheets:
+        # A sheet with no cases is judged as a whole, below.
+        own = Notes(notes.settled)
+        if not (found := assemble([sheet.table], own, choices)):
+            others.append(sheet)
+            continue
+        found = _with_hidden_columns(with_nearby(found, sheet.hidden), sheet, choices)
         if len(found) == 1:
-            found = [replace(found[0], unread=(*found[0].unread, *outside))]
-        else:
-            notes.outside += outside
+            found, own.outside = [replace(found[0], unread=(*found[0].unread, *own.outside))], []
+        notes.take(own)
         procedures.extend(_named(found, sheet.name))
+    tables = [sheet.table for sheet in others]
     if others and not procedures:
-        rows = (row for table in others for row in table.rows[:HEADER_SEARCH_ROWS])
-        best = max(rows, key=lambda row: (header_score(row.cells, choices), len(row.filled)))
-        if is_header(best, choices, again=True):
-            raise Unreadable(f"has no steps below its header ({best.where}). Add some.")
-        missing = "".join(f' No column is headed "{name}".' for name in choices.missing())
-        raise Unreadable(
-            f"has no steps under a column of actions ({best.where} reads: "
-            f"{' | '.join(best.filled)[:300]}).{missing} "
-            'Name that column with --columns "action=HEADER", or head it "Action".'
-        )
-    return [with_table(procedure, [table.rows for table in others]) for procedure in procedures]
+        _refuse(tables, choices)
+    procedures = [with_table(each, [table.rows for table in tables]) for each in procedures]
+    used = {tuple(row.values()) for each in procedures for row in each.parameters[:1]}
+    for sheet in others:
+        rows, text = sheet.table.rows, sheet.table.text
+        notes.left_out(sheet.table.where, "a sheet with no cases", text)
+        is_data = len(rows) > 1 and any(set(rows[1].filled) <= set(row) for row in used)
+        if not is_data and _may_hold_cases(sheet, choices):
+            kind = f'the sheet "{sheet.name}"'
+            notes.outside.append(unread_text(sheet.name, kind, text[:_MOST_QUOTED], sheet.name))
+    return procedures
+
+
+def _may_hold_cases(sheet: ShownSheet, choices: Choices) -> bool:
+    rows = sheet.table.rows
+    if is_bookkeeping(sheet.table.text, sheet.name) or fold(sheet.name) in _FRONT_SHEETS:
+        return False
+    cells = [cell for row in rows[:HEADER_SEARCH_ROWS] for cell in row.filled]
+    is_headed = any(header_score(row.cells, choices) > 2 for row in rows[:HEADER_SEARCH_ROWS])
+    return is_headed or any(reads_like_a_step(cell) or opens_list(cell) for cell in cells)
+
+
+def _refuse(tables: list[Table], choices: Choices) -> NoReturn:
+    rows = (row for table in tables for row in table.rows[:HEADER_SEARCH_ROWS])
+    best = max(rows, key=lambda row: (header_score(row.cells, choices), len(row.filled)))
+    if is_header(best, choices, again=True):
+        raise Unreadable(f"has no steps below its header ({best.where}). Add some.")
+    missing = "".join(f' No column is headed "{name}".' for name in choices.missing())
+    raise Unreadable(
+        f"has no steps under a column of actions ({best.where} reads: "
+        f"{' | '.join(best.filled)[:300]}).{missing} "
+        'Name that column with --columns "action=HEADER", or head it "Action".'
+    )
 
 
 def _looks(data: bytes, sheets: list[Sheet]) -> dict[str, Look]:
@@ -79,31 +120,33 @@ def _looks(data: bytes, sheets: list[Sheet]) -> dict[str, Look]:
     return (xlsx_looks(data, sheets) or ods_looks(data)) if data.startswith(ZIP) else {}
 
 
-def _without_hidden_rows(
-    sheet: Sheet, look: Look, notes: Notes
-) -> tuple[Sheet, list[tuple[str, str, str]]]:
+def _without_hidden_rows(sheet: Sheet, look: Look, notes: Notes) -> tuple[Sheet, list[Unread]]:
     """A hidden row may be retired, or only filtered from view. A person has to say which."""
     if notes.settled.of_name(_HIDDEN_ROWS) not in ("", "ignore") or not look.hidden_rows:
         return sheet, []
     hidden = [
-        (sheet.where(row), "a hidden row", " | ".join(filter(None, row.cells)))
+        unread_text(
+            sheet.where(row), "a hidden row", " | ".join(filter(None, row.cells)), _HIDDEN_ROWS
+        )
         for row in sheet.rows
         if row.number in look.hidden_rows and any(row.cells)
     ]
     if hidden:
-        notes.left_out_values(hidden[0][0], _HIDDEN_ROWS, [text for _, _, text in hidden])
+        notes.left_out_values(hidden[0].where, _HIDDEN_ROWS, [row.text for row in hidden])
     shown = tuple(row for row in sheet.rows if row.number not in look.hidden_rows)
     return replace(sheet, rows=shown), hidden
 
 
 def _with_hidden_columns(
-    procedures: list[Procedure], table: Table, look: Look, choices: Choices
+    procedures: list[Procedure], sheet: ShownSheet, choices: Choices
 ) -> list[Procedure]:
     """A hidden column of actions, results or data is read, and needs a person to confirm it."""
-    header = next((row for row in table.rows if is_header(row, choices)), None)
+    if not sheet.hidden_columns:
+        return procedures
+    header = next((row for row in sheet.table.rows if is_header(row, choices)), None)
     unread = [
         unread_text(header.where, f'the hidden column "{name}"', name, name)
-        for place in sorted(look.hidden_columns)
+        for place in sorted(sheet.hidden_columns)
         if header
         and not choices.role(name := header.cell(place))
         and {"action", "expected", "data"} & set(choices.candidates(name))

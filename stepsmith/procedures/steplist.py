@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from stepsmith.procedures.blocks import IMAGE, FullStep, Heading, Item, Paragraph, unwrap
-from stepsmith.procedures.bookkeeping import states_a_claim
+from stepsmith.procedures.bookkeeping import split_name, states_a_claim
 from stepsmith.procedures.labels import OUTERMOST, Label, Token, follows, split_label
 from stepsmith.procedures.names import is_filler
 from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.sections import written
 from stepsmith.records import Phase, Step
 
 _DEEPEST = 20
@@ -42,12 +43,37 @@ def read_steps(
     """The steps, and the prose that introduces them. A bullet's step has no label yet."""
     if not any(isinstance(token, Item) for token in tokens):
         tokens = list(_lines_as_items(tokens, notes))
-    reader = _Reader(tokens, notes)
+    reader = _Reader(list(_without_fields(tokens, notes)), notes)
     drafts = reader.read()
     if len(drafts) == 1 and drafts[0].children and not drafts[0].text("steps"):
         # A lone "Step 1" around a numbered list adds nothing to the list's own numbers.
         drafts[0].item = Item("", drafts[0].item.where)
     return list(_flatten(drafts, "", "", phase, notes)), reader.introduction
+
+
+def _without_fields(tokens: Sequence[Token], notes: Notes) -> Iterator[Token]:
+    """In bullets that are all "Name: value", one with a numbered list under it holds the steps."""
+    margin = min((token.indent for token in tokens if isinstance(token, Item)), default=0)
+    fields: list[list[Token]] = [[]]
+    for token in tokens:
+        fields += [[]] if isinstance(token, Item) and token.indent == margin else []
+        fields[-1].append(token)
+    lead, *fields = fields
+    are_named = all(
+        type(f[0]) is Item and not f[0].label and split_name(f[0].text)[0] for f in fields
+    )
+    listed = [f for f in fields if are_named and any(getattr(t, "label", "") for t in f[1:2])]
+    if len(listed) != 1 or len(fields) < 3:
+        yield from tokens
+        return
+    yield from lead
+    for first, *rest in fields:
+        name, value = split_name(first.text)
+        if first is listed[0][0]:
+            notes.left_out(first.where, "a label above the steps", first.text)
+            yield from rest
+        else:
+            notes.unread(first.where, "a field", "\n".join([value, *map(written, rest)]), name)
 
 
 def _lines_as_items(tokens: Sequence[Token], notes: Notes) -> Iterator[Token]:
@@ -115,6 +141,10 @@ class _Reader:
         if self._in_field(item):
             self._target.append(unwrap(item.text))
             return
+        above = self._open[0].item if self._open else None
+        if isinstance(above, FullStep) and item.label and not follows(item.label, above.label):
+            self._notes.unread(item.where, "text after a table of steps", item.text)
+            return
         nested = bool(self._open) and item.indent > self._open[0].item.indent
         holder = next((d for d in reversed(self._open) if d.item.indent < item.indent), None)
         is_sub_step = holder is not None and holder.is_mere_heading()
@@ -158,6 +188,8 @@ class _Reader:
             self._lead_in = text
         elif paragraph.indent > self._open[0].item.indent or not any(self._target):
             self._target.append(text)
+        elif isinstance(after, Item) and after.label == "1" != self._open[0].item.label:
+            self._notes.unread(paragraph.where, "text before the numbers start again", text)
         elif position < self._last_item:
             self._target.append(text)
             self._notes.add(paragraph.where, f"read as part of the step above it: {text}")

@@ -125,7 +125,9 @@ def _divided(rows: Sequence[Row], choices: Choices) -> _Parts:
 
 def _implied_header(rows: Sequence[Row]) -> Row | None:
     """Rows that count from 1 and say what to do are steps, each with its result beside it."""
-    if not rows or any(step_number(row.cell(0)) != str(n) for n, row in enumerate(rows, 1)):
+    if not rows or step_number(rows[0].cell(0)) != "1":
+        return None
+    if not all(step_number(row.cell(0)) or not row.cell(0) for row in rows):
         return None
     width = max(len(row.cells) for row in rows)
     actions = [re.sub(r"^When (I )?", "", row.cell(1)) for row in rows]
@@ -185,6 +187,8 @@ def continues(table: Table, above: Table, choices: Choices) -> bool:
         return False
     if any(is_header(row, choices, again=True) for row in rows):
         return False
+    if _implied_header(above.rows):
+        return step_number(rows[0].cell(0)) != "1"
     return any(is_header(row, choices, again=True) for row in above.rows[:10])
 
 

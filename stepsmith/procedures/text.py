@@ -8,6 +8,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from stepsmith.procedures.blocks import (
     MINOR_HEADING,
@@ -76,6 +77,7 @@ class Scanner:
 
     def scan(self) -> list[Block]:
         self._front_matter()
+        self._contents = _contents(self._lines) if self._markdown else set()
         while self._next < len(self._lines):
             raw = self._lines[self._next]
             self._next += 1
@@ -141,7 +143,7 @@ class Scanner:
             self._close()
         elif self._markdown and line.startswith("<!--"):
             self._comment(line, where)
-        elif self._markdown and _LINK_TO_HEADING.fullmatch(line):
+        elif self._next in self._contents:
             self._add(Aside(re.sub(r"^.*?\[|\]\(.*", "", line), where, "contents"))
         elif "|" in line and (line.startswith("|") or _TABLE_RULE.fullmatch(self._peek())):
             self._table(line, where)
@@ -247,6 +249,20 @@ class Scanner:
             if not _TABLE_RULE.fullmatch(text)
         )
         self._add(Table(tuple(rows), where))
+
+
+def _contents(lines: Sequence[str]) -> set[int]:
+    """The numbers of the lines in each list that is nothing but links to headings."""
+    found: set[int] = set()
+    for is_list, group in groupby(enumerate(lines, 1), key=lambda e: starts_item(e[1].strip())):
+        run = dict(group)
+        if (
+            is_list
+            and len(run) > 1
+            and all(_LINK_TO_HEADING.fullmatch(s.strip()) for s in run.values())
+        ):
+            found.update(run)
+    return found
 
 
 def indent_of(line: str) -> int:

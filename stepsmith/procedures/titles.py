@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from stepsmith.procedures.blocks import (
+    IMAGE,
     MINOR_HEADING,
     Aside,
     Block,
@@ -26,6 +27,7 @@ from stepsmith.procedures.labels import (
     follows,
     settled_label,
     split_case_id,
+    split_section_number,
     split_step,
 )
 from stepsmith.procedures.names import section_role
@@ -41,9 +43,50 @@ def tokens_of(blocks: Sequence[Block], notes: Notes, choices: Choices) -> list[T
     tokens = list(
         _tokens(_with_numbered_headings(_with_joined_tables(blocks, choices)), notes, choices)
     )
-    return list(
-        _with_titles(list(_with_breaks(_with_numbered_titles(list(with_scenarios(tokens))))))
-    )
+    tokens = _with_numbered_titles(list(with_scenarios(tokens)))
+    tokens = list(_with_titles(list(_with_breaks(tokens))))
+    return _with_ranked_titles(list(_with_untitled_cases(tokens)))
+
+
+def _with_untitled_cases(tokens: Sequence[Token]) -> Iterator[Token]:
+    """A second "Steps" whose list starts again is a new case, from its preconditions on."""
+    held: list[Token] = []
+    has_steps = in_steps = False
+    level = MINOR_HEADING
+    for token, after in zip(tokens, [*tokens[1:], None], strict=False):
+        if isinstance(token, Heading):
+            has_steps, in_steps, level = False, False, min(token.level, MINOR_HEADING)
+        elif isinstance(token, Label) and token.role == "steps" and not token.text:
+            if has_steps and isinstance(after, Item) and after.label == "1":
+                yield Heading("", (held or [token])[0].where, level)
+            in_steps = True
+        elif isinstance(token, Label):
+            in_steps = False
+        has_steps |= in_steps and isinstance(token, Item) and bool(token.label)
+        opens = isinstance(token, Label) and token.role in ("description", "preconditions", "setup")
+        if has_steps and not in_steps and (opens or held):
+            held.append(token)
+        else:
+            yield from (*held, token)
+            held = []
+    yield from held
+
+
+def _with_ranked_titles(tokens: list[Token]) -> list[Token]:
+    """A plain line with a case's id stands above the styled headings of that case's sections."""
+    outer, title = 0, None
+    for position, token in enumerate(tokens):
+        block = token.block if isinstance(token, Label) else token
+        if not isinstance(block, Heading):
+            continue
+        if isinstance(token, Label) and title is not None and outer < block.level < MINOR_HEADING:
+            level = max(block.level - 1, outer + 1)
+            tokens[title] = Heading(tokens[title].text, tokens[title].where, level)
+        is_title = block.level == MINOR_HEADING and split_case_id(block.text)[0]
+        title = position if is_title else None
+        if not isinstance(token, Label) and block.level < MINOR_HEADING:
+            outer = min(outer or block.level, block.level)
+    return tokens
 
 
 def _tokens(blocks: Iterable[Block], notes: Notes, choices: Choices) -> Iterator[Token]:
@@ -97,7 +140,7 @@ def _with_numbered_headings(blocks: Sequence[Block]) -> list[Block]:
         if role == "steps" and not (n + 1 in items and follows(items[n + 1].label, items[n].label))
     ]
     if not depths or len(roles) < 2:
-        return list(blocks)
+        return _with_outer_numbers(blocks)
     deepest = max(depths)
     following = dict(zip(items, [item.label for item in items.values()][1:], strict=False))
     promoted: list[Block] = []
@@ -111,7 +154,32 @@ def _with_numbered_headings(blocks: Sequence[Block]) -> list[Block]:
                 promoted.append(Paragraph(rest, item.where))
         else:
             promoted.append(block)
-    return promoted
+    return _with_outer_numbers(promoted)
+
+
+def _with_outer_numbers(blocks: Sequence[Block]) -> list[Block]:
+    """Beside the heading "4.1.1.6 Test procedure", lines numbered 4, 4.1 and 4.1.1.2 are too."""
+    levels: dict[str, int] = {}
+    for block in blocks:
+        number, title = split_section_number(block.text) if isinstance(block, Heading) else ("", "")
+        if isinstance(block, Heading) and number.count(".") > 1 and section_role(title):
+            parts = number.split(".")
+            for size in range(1, len(parts)):
+                levels[".".join(parts[:size])] = max(1, block.level - len(parts) + size)
+    found = list(blocks)
+    for position, block in enumerate(blocks if levels else ()):
+        if isinstance(block, Item):
+            number, title = block.label if "." in block.label else "", block.text
+        elif isinstance(block, Paragraph) and not block.verbatim:
+            number, title = split_section_number(block.text)
+        else:
+            continue
+        outer = levels.get(number.rpartition(".")[0])
+        is_section = number and section_role(title) and (outer or "." not in number)
+        if (number in levels or is_section) and "\n" not in title and not title.endswith("."):
+            level = levels.get(number) or (outer + 1 if outer else min(levels.values()))
+            found[position] = Heading(f"{number} {title}", block.where, level)
+    return found
 
 
 def _with_numbered_titles(tokens: list[Token]) -> list[Token]:
@@ -119,7 +187,7 @@ def _with_numbered_titles(tokens: list[Token]) -> list[Token]:
     titles: dict[int, Item] = {}
     role = ""
     for position, (token, after) in enumerate(pairwise(tokens)):
-        if isinstance(token, Label | Heading):
+        if isinstance(token, Label | Heading | FullStep):
             role = token.role if isinstance(token, Label) else ""
         elif type(token) is Item and token.label == str(len(titles) + 1) and token.indent >= 0:
             opens = isinstance(after, Break) or (
@@ -217,6 +285,8 @@ def _is_title(line: Paragraph, after: Token | None, unstyled: bool, first: bool)
         or len(text) > _LONGEST_TITLE
         or split_step(text)[0]
     ):
+        return False
+    if text.startswith(IMAGE.partition("{")[0]):
         return False
     if text.startswith("Scenario:") and isinstance(after, FullStep):
         return True

@@ -181,6 +181,12 @@ class _Reader:
         cells = [row.find_all(["td", "th"], recursive=False) for row in lines]
         for caption in table.find_all("caption", recursive=False):
             yield from self.blocks(caption, 0, depth)
+        holders = {
+            id(e) for row in (*cells, table.find_all("caption", recursive=False)) for e in row
+        }
+        for text in table.find_all(string=re.compile(r"\S")):
+            if type(text) is NavigableString and holders.isdisjoint(map(id, text.parents)):
+                yield Aside(str(text), self._where(), "text between the cells of a table", True)
         if sum(map(len, cells)) == 1 or table.find(list(_HEADINGS)[:2]):
             for cell in (cell for row in cells for cell in row):  # It only lays the page out.
                 yield from self.blocks(cell, 0, depth)
@@ -233,11 +239,9 @@ def _label(parent: Tag, number: int) -> str:
 
 
 def _is_title(text: str, inline: list[PageElement]) -> bool:
-    """Whether a line is all in bold, or begins with the id of a case."""
+    """Whether a line is short, and all in bold."""
     if "\n" in text or len(text) > 120 or text[-1] in ".:!" or starts_item(text):
         return False
-    if all(split_case_id(text)):
-        return True
     seen = [each for each in inline if each.get_text().strip()]
     is_bold = all(isinstance(each, Tag) and each.name in ("b", "strong") for each in seen)
     return bool(seen) and is_bold and not starts_structure(text)

@@ -35,6 +35,17 @@ def build(story, *, furniture=True, **options):
     return read_document("a.pdf")
 
 
+def test_numbered_sections_in_plain_type_read_as_they_do_in_word(brief):
+    sections = ["Prerequisite conditions", "Test procedure"]
+    story = [text("4 Test descriptions"), text("4.1 Tank")]
+    for number, title in enumerate(["Filling", "Draining"], 1):
+        first, second = (f"4.1.{number}.{n} {name}" for n, name in enumerate(sections, 1))
+        story += [text(f"4.1.{number} {title}"), text(first), text("Power is on.")]
+        story += [text(f"<b>{second}</b>"), text(f"Open the valve {LONG}. Close it {LONG}.")]
+    step = f"1 Open the valve {LONG}. Close it {LONG}."
+    assert brief(build(story)) == [f"|Filling: {step}", f"|Draining: {step}"]
+
+
 def test_lists_that_wrap_and_run_over_pages():
     # The padding moves "30." to the start of a wrapped line in some of them.
     actions = [f"Open valve {n} {'very ' * (n % 9)}slowly {LONG}" for n in range(1, 61)]

@@ -1,0 +1,30 @@
+"""Where the reader meets a model: documents that the rules cannot read get labels first."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from stepsmith.llm import Message, Model, Request, strip_thinking
+from stepsmith.marks import Reading
+from stepsmith.procedures.labelling.asking import INSTRUCTIONS, in_need, label_all
+
+log = logging.getLogger(__name__)
+
+
+def label_with(
+    model: Model, files: Sequence[Path], reading: Reading, *, fewest: int = 1, always: bool = False
+) -> bool:
+    """Save labels beside each document that needs them. False if the model is too small to ask."""
+
+    def ask(prompts: Sequence[str]) -> list[str]:
+        system = Message("system", INSTRUCTIONS)
+        requests = [Request(messages=(system, Message("user", p)), temperature=0) for p in prompts]
+        replies = model.complete(requests)
+        return [strip_thinking(reply.text) if reply.finish == "stop" else "" for reply in replies]
+
+    works = in_need(files, reading, fewest=fewest, always=always)
+    if works and model.continues:
+        return False
+    for path in label_all(works, ask, reading):
+        log.info("A model labelled the document. Check its labels, and commit them: %s", path)
+    return True

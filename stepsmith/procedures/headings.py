@@ -1,0 +1,210 @@
+"""The tree of a document's headings, each with the sections that belong to it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from stepsmith.procedures.blocks import (
+    MINOR_HEADING,
+    Heading,
+    Item,
+)
+from stepsmith.procedures.labels import (
+    OUTERMOST,
+    Label,
+    Token,
+    follows,
+    names_a_case,
+    split_case_id,
+    split_section_number,
+    split_step,
+)
+from stepsmith.procedures.sections import (
+    split_sections,
+)
+from stepsmith.procedures.tables import TableCase
+
+
+@dataclass
+class Node:
+    """A heading, and what stands under it."""
+
+    heading: Heading
+    id: str = ""
+    title: str = ""
+    content: "list[Token | Node]" = field(default_factory=list)
+    flat: bool = False
+    """Its sections have headings of its own level."""
+    is_text: bool = False
+    """Its list is no list of steps."""
+
+    @property
+    def tokens(self) -> list[Token]:
+        return [entry for entry in self.content if not isinstance(entry, Node)]
+
+    @property
+    def children(self) -> "list[Node]":
+        return [entry for entry in self.content if isinstance(entry, Node)]
+
+    def has(self, role: str) -> bool:
+        return any(isinstance(entry, Label) and entry.role == role for entry in self.content)
+
+    def numbers(self) -> list[str]:
+        """The labels of the numbered steps directly under this heading."""
+        return [item.label for item in self.items() if item.label]
+
+    def items(self) -> list[Item]:
+        """The entries of the lists that stand under no label, or under "Steps"."""
+        sections = (s for s in split_sections(self.tokens) if s.role in ("", "steps"))
+        return [
+            token for section in sections for token in section.tokens if isinstance(token, Item)
+        ]
+
+    def has_steps(self) -> bool:
+        if isinstance(self.heading, TableCase):
+            return True
+        if self.is_text:
+            return False
+        above_table = any(isinstance(child.heading, TableCase) for child in self.children)
+        return (self.has("steps") and not above_table) or bool(self.numbers())
+
+    def descendants(self) -> "Iterator[Node]":
+        yield self
+        for child in self.children:
+            yield from child.descendants()
+
+
+def heading_tree(tokens: Sequence[Token]) -> Node:
+    stack = [Node(Heading("", tokens[0].where if tokens else "", 0))]
+    section_level = 0  # of the heading of the open section or step, if there is one
+    results = sum(isinstance(token, Label) and token.role == "expected" for token in tokens)
+
+    for position, token in enumerate(tokens):
+        heading = token.block if isinstance(token, Label) else token
+        if not isinstance(heading, Heading):
+            stack[-1].content.append(token)
+            continue
+        if isinstance(heading, TableCase):
+            stack[-1].content.append(Node(heading, heading.case.id, heading.case.title))
+            continue
+        number, action = split_step(heading.text)
+        case_id, title = _name(heading.text)
+        top = stack[-1]
+        below = _below(tokens, position, heading.level)
+        is_named = bool(case_id) or (names_a_case(title) and "numbers" in below)
+        may_be_part = not is_named and bool(heading.text) and "steps" not in below
+        if isinstance(token, Label) or number:
+            is_own = isinstance(token, Label) and token.role == "expected" and results > 1
+            while stack[-1].heading.level >= heading.level and not _takes(stack, heading, is_own):
+                stack.pop()
+                section_level = 0
+            stack[-1].flat |= stack[-1].heading.level == heading.level
+            stack[-1].content.append(
+                Item(action, heading.where, OUTERMOST, number) if number else token
+            )
+            section_level = min(section_level or heading.level, heading.level)
+        elif may_be_part and 0 < section_level < heading.level <= MINOR_HEADING:
+            top.content.append(heading)
+        elif (
+            may_be_part
+            and not below
+            and top.flat
+            and top.heading.level == heading.level
+            and (heading.text.endswith(":") or not top.has_steps())
+        ):
+            top.content.append(Label("remark", "", heading))
+        else:
+            while stack[-1].heading.level >= heading.level:
+                stack.pop()
+            node = Node(heading, case_id, title)
+            stack[-1].content.append(node)
+            stack.append(node)
+            section_level = 0
+    return stack[0]
+
+
+def _name(heading: str) -> tuple[str, str]:
+    """The id and the title, without a section's number, which changes as sections are added."""
+    case_id, title = split_case_id(heading)
+    number, rest = split_section_number(title)
+    return (case_id, title) if case_id else ("", rest if number and rest else title)
+
+
+def _below(tokens: Sequence[Token], position: int, level: int) -> set[str]:
+    """What a heading holds: the roles of its sections, "heading" and "numbers"."""
+    found = set()
+    for index in range(position + 1, len(tokens)):
+        token = tokens[index]
+        block = token.block if isinstance(token, Label) else token
+        if isinstance(block, Heading) and block.level <= level:
+            break
+        if isinstance(block, TableCase):
+            found.add("steps")
+        elif isinstance(block, Heading):
+            found.add(token.role if isinstance(token, Label) else "heading")
+        elif isinstance(token, Label) and token.role == "steps" and not token.text:
+            found.add("steps")
+        elif isinstance(token, Item) and token.label:
+            found.add("numbers")
+    return found
+
+
+def _takes(stack: list[Node], section: Heading, is_own: bool) -> bool:
+    """Whether the innermost heading owns a section whose heading is no smaller than itself.
+
+    `is_own` says that the section is of a kind that each case has for itself.
+    """
+    node = stack[-1]
+    if node.heading.level == MINOR_HEADING and len(stack) == 2 and not node.has_steps():
+        return True
+    if node.heading.level != section.level:
+        return False
+    if is_own and node.has_steps() and not node.has("expected"):
+        return True
+    alone = len(stack) == 2 and len(stack[0].children) == 1
+    return node.flat or alone or ((bool(node.id) or len(stack) == 2) and not node.has_steps())
+
+
+def nest_under_title(root: Node) -> None:
+    """A first heading with an id and no steps is the title of the cases level with it."""
+    first, *others = root.children or [root]
+    if not first.id or any(node.has_steps() for node in first.descendants()):
+        return
+    inner = [node for other in others for node in other.descendants()]
+    if any(node.has_steps() for node in inner) and not any(node.id for node in inner):
+        first.content += others
+        root.content = [*root.tokens, first]
+
+
+def join_parts(node: Node) -> None:
+    """Dissolve the headings that only divide the steps of one case."""
+    content: list[Token | Node] = []
+    children = node.children
+    own = node.numbers() if children else []
+    awaits_steps = node.has("steps") and not own
+    last: Node | None = None
+    joined = False
+    for entry in node.content:
+        if not isinstance(entry, Node):
+            content.append(entry)
+            continue
+        join_parts(entry)
+        numbers = entry.numbers()
+        earlier = last.numbers() if last else own
+        if entry.id or entry.has("id") or names_a_case(entry.title) or not numbers:
+            content.append(entry)
+            last = entry if numbers else last
+        elif earlier and any(follows(numbers[0], label) for label in earlier[-1:]):
+            (last.content if last else content).extend([entry.heading, *entry.content])
+            own = own if last else own + numbers
+            joined = True
+        elif awaits_steps or (node.id and not own and not node.has("steps")):
+            content.extend([Label("steps", "", Heading("", entry.heading.where, 1)), entry.heading])
+            content.extend(entry.content)
+        else:
+            content.append(entry)
+            last = entry
+    node.content = content
+    if joined and last and node.title and not last.id and node.children == [last]:
+        # The heading above the parts names the case better than its first part does.
+        place = content.index(last)
+        content[place : place + 1] = [last.heading, *last.content]

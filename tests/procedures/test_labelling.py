@@ -1,0 +1,168 @@
+"""A model labels what the rules cannot read. The scripted replies test plumbing, not quality."""
+
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stepsmith.errors import InputError
+from stepsmith.marks import Reading
+from stepsmith.procedures import read_document
+from stepsmith.procedures.labelling.asking import in_need, label_all
+from stepsmith.procedures.labelling.store import COLUMN, COLUMN_ROLES, ROLES
+from tests.llm.servers import OpenAIServer, chat_completion
+
+PROSE = """\
+Filling
+
+Open the tap and leave it
+for a minute.
+
+Water runs.
+
+Close the tap.
+
+Draining
+
+Pull the plug.
+
+Close the tap.
+"""
+LABELS = "1 title 1\n2 step 1\n3 more 1\n4 expected 1\n5 step 1\n6 title 2\n7-8 step 2"
+CASES = [
+    "|Filling: 1 Open the tap and leave it for a minute. -> Water runs.; 2 Close the tap.",
+    "|Draining: 1 Pull the plug.; 2 Close the tap.",
+]
+
+
+@pytest.fixture
+def labelled(cli, monkeypatch):
+    def run(name, *answers, flags=()):
+        replies = iter(answers)
+        with OpenAIServer(lambda body: next(replies, "Sorry.")) as server:
+            server.use(monkeypatch)
+            return cli("steps", name, "--model", "openai:m", "--json", *flags), server.prompts
+
+    Path("a.txt").write_text(PROSE)
+    return run
+
+
+def test_labels_are_saved_and_need_no_model_afterwards(cli, labelled, brief):
+    assert cli("steps", "a.txt").code == 2
+    outcome, prompts = labelled("a.txt", LABELS)
+    assert (outcome.code, len(prompts), outcome.json["unaccounted"]) == (0, 1, [])
+    assert brief(read_document("a.txt")) == CASES
+    assert labelled("a.txt")[1] == []
+
+
+def test_a_person_corrects_a_label(cli, labelled):
+    labelled("a.txt", LABELS)
+    stored = Path("a.txt.labels")
+    stored.write_text(re.sub(r"step( +2  # Pull)", r"precondition\1", stored.read_text()))
+    assert read_document("a.txt").procedures[1].preconditions == ("Pull the plug.",)
+    stored.write_text(stored.read_text().replace(" title ", " heading "))
+    assert "a.txt.labels, line 8 should be" in cli("steps", "a.txt").err
+
+
+def test_an_edit_keeps_the_labels_of_the_rest(labelled, brief):
+    labelled("a.txt", LABELS)
+    Path("a.txt").write_text(PROSE.replace("Pull the plug.", "Lift the lid.\n\nPull the plug."))
+    document = read_document("a.txt")
+    assert brief(document) == CASES
+    assert [text.text for text in document.procedures[1].unread] == ["Lift the lid."]
+    _, (prompt,) = labelled("a.txt", "1-9 step 2")
+    assert "6 (is title 2) Draining\n7 Lift the lid." in prompt
+    assert brief(read_document("a.txt"))[0] == CASES[0]
+    assert len(read_document("a.txt").procedures[1].steps) == 3
+
+
+def test_a_piece_that_moves_to_another_case_loses_its_label(labelled):
+    labelled("a.txt", LABELS)
+    Path("a.txt").write_text(PROSE.replace("Water runs.\n\n", "") + "\nWater runs.\n")
+    first, second = read_document("a.txt").procedures
+    assert not first.steps[0].expected and second.unread[0].text == "Water runs."
+
+
+def test_a_partial_or_doubtful_answer_leaves_pieces_unaccounted(labelled):
+    answer = "1 title 1\n2 step 1\n3 more 1\n4 expected 1\n4 ignore 1\n5 jump 1\n99 step 1"
+    outcome, _ = labelled("a.txt", answer)
+    texts = [text["text"] for text in outcome.json["unaccounted"]]
+    assert texts == [
+        "Water runs.",
+        "Close the tap.",
+        "Draining",
+        "Pull the plug.",
+        "Close the tap.",
+    ]
+
+
+@pytest.mark.parametrize("answer", ["1. Invent a step", chat_completion(LABELS, finish="abort")])
+def test_a_bad_answer_saves_nothing(labelled, answer, monkeypatch):
+    monkeypatch.setenv("STEPSMITH_RETRIES", "0")
+    assert labelled("a.txt", answer)[0].code != 0
+    assert not Path("a.txt.labels").exists()
+
+
+def test_a_model_cannot_drop_what_must_hold(labelled):
+    Path("a.txt").write_text("Filling\n\nOpen the tap.\n\nThe tank must be full.\n")
+    outcome, _ = labelled("a.txt", "1 title 1\n2 step 1\n3 ignore 1")
+    assert [text["text"] for text in outcome.json["unaccounted"]] == ["The tank must be full."]
+
+
+def test_a_sheet_is_labelled_by_its_header_and_takes_new_rows(labelled, brief):
+    rows = "".join(f"F{n};Hahn {n} öffnen;Läuft;Ops\n" for n in range(60))
+    Path("a.csv").write_text(f"Fall;Tun;Soll;Wer\n{rows}", encoding="utf-8")
+    answer = "1 column:id 0\n2 column:step 0\n3 column:expected 0\n4 column:ignore 0"
+    outcome, (prompt,) = labelled("a.csv", answer)
+    assert "Hahn 3 " in prompt and "Hahn 30" not in prompt and not outcome.json["unaccounted"]
+    Path("a.csv").write_text(f"Fall;Tun;Soll;Wer\n{rows}G1;Leeren;Leer;Ops\n", encoding="utf-8")
+    assert brief(read_document("a.csv"))[-1] == "G1|G1: 1 Leeren -> Leer"
+
+
+def test_a_document_that_the_rules_read_is_labelled_only_on_request(labelled):
+    Path("b.md").write_text("# Fill\n1. The tank is empty\n2. Open the tap\n")
+    assert labelled("b.md")[1] == []
+    outcome, _ = labelled("b.md", "1 title 1\n2 precondition 1\n3 step 1", flags=["--label"])
+    assert outcome.json["procedures"][0]["preconditions"] == ["The tank is empty"]
+
+
+def test_generate_labels_a_refused_document_and_check_needs_no_model(cli, monkeypatch):
+    Path("suite").mkdir()
+    Path("suite/test_tap.py").write_text(
+        "def test_tap():\n    # Step 1: Open the tap\n    tap = ['open']\n"
+        "    # Step 2: Verify that the tap is open\n    assert tap == ['open']\n"
+    )
+    cli("kb", "build", "suite", "--embedder", "none")
+    Path("a.txt").write_text("Filling\n\nOpen the tap\n\nVerify that the tap is open\n")
+    with OpenAIServer(lambda body: "1 title 1\n2-3 step 1") as server:
+        server.use(monkeypatch)
+        outcome = cli("generate", "a.txt", "--out", "out", "--model", "openai:m")
+    assert outcome.code == 0, outcome.out + outcome.err
+    assert cli("check", "out").code == 0
+
+
+ANY_ROLE = st.sampled_from([*ROLES, *(COLUMN + role for role in COLUMN_ROLES), "none"])
+
+
+@given(st.lists(st.tuples(ANY_ROLE, st.integers(0, 2)), min_size=11, max_size=11))
+def test_whatever_the_labels_no_word_is_lost(labels):
+    text = (
+        "# W1x\n\nW2x\nW3x\n\n- W4x\n\n| W5x | W6x |\n|-|-|\n| W7x | W8x |\n| W9x | W10x |\n\nW11x"
+    )
+    Path("a.md").write_text(text)
+    Path("a.md.labels").unlink(missing_ok=True)
+    answer = "\n".join(f"{n} {role} {case}" for n, (role, case) in enumerate(labels, 1))
+    works = in_need([Path("a.md")], Reading(), always=True)
+    if label_all(works, lambda prompts: [answer], Reading()):
+        kept = str(read_document("a.md").to_json())
+        headers = {"W5x", "W6x", "W7x", "W8x", "W9x", "W10x"} if COLUMN in answer else set()
+        assert [w for w in re.findall(r"W\d+x", text) if w not in kept and w not in headers] == []
+
+
+def test_labels_from_a_newer_version_are_refused():
+    Path("a.txt").write_text(PROSE)
+    Path("a.txt.labels").write_text("format 2\n")
+    with pytest.raises(InputError, match="Upgrade"):
+        read_document("a.txt")
