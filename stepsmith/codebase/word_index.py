@@ -1,6 +1,7 @@
 """BM25 over the words inside identifiers, quick enough to build anew for a large program."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -11,6 +12,8 @@ _WORD = re.compile(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])|\d{3,}")
 _ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ions?|e[sd]?|y|(?<!s)s)$")
 # BM25's usual constants: how soon repeating a word stops counting, and how much length costs.
 _SATURATION, _LENGTH_COST = 1.2, 0.75
+# A word that every step of a procedure has must not drown the others.
+_MOST_REPEATS = 3
 _GRAMMAR = frozenset(
     "a an and are as at be been but by can do does for from given has have if in into is it its "
     "of on or our self should so that the their them then there these they this to was we were "
@@ -65,8 +68,8 @@ class WordIndex:
     def scores(self, query: str) -> NDArray[np.float64]:
         """The score of every text, in order; 0 for one that shares no word with the query."""
         scores = np.zeros(self._size)
-        for stem in stems(query):
+        for stem, count in Counter(stems(query)).items():
             if number := self._number_of.get(stem):
                 span = slice(self._starts[number], self._starts[number + 1])
-                scores[self._text_of[span]] += self._weights[span]
+                scores[self._text_of[span]] += self._weights[span] * min(count, _MOST_REPEATS)
         return scores

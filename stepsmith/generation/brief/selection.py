@@ -8,9 +8,10 @@ from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 
-from stepsmith.codebase.definitions import Definition
+from stepsmith.codebase.definitions import Definition, SourceFile
 from stepsmith.codebase.library import Library, Shelf, identifiers
 from stepsmith.codebase.quotation import Quotation, tokens_in
+from stepsmith.codebase.word_index import stems
 from stepsmith.generation.brief.examples import companions, similar_tests, with_context
 from stepsmith.kb.symbols import SourceTree
 
@@ -25,6 +26,8 @@ _MOST_EXAMPLES = 4
 # Longer definitions than these, in tokens, are shown in outline.
 _LONGEST_HELPER, _LONGEST_CONTEXT, _LONGEST_PART = 200, 450, 800
 _HITS_A_QUERY = 6
+# A name that is only in an annotation or a comment says little about what a test needs.
+_CALLED = re.compile(r"(?<=\.)\w+|\b\w+(?=[(.])")
 _CODE_WORD = re.compile(r"\b[A-Za-z]\w*(?:_|[a-z][A-Z])\w*")
 
 
@@ -78,7 +81,7 @@ class Selector:
     ) -> Selection:
         """`room` is the tokens that are left once the procedure itself has been told."""
         library = self.library
-        english = " ".join([title, title, path.stem, *steps])
+        english = " ".join([title, title, path.stem, path.stem, *steps])
         room -= self.shared.tokens
         beside = Quotation(library, [self.shared])
         for file in companions(library, path, [title, *steps]):
@@ -103,14 +106,19 @@ class Selector:
         fixtures = section()
         offered = self._offered(path, examples)
         self._fixtures(fixtures, offered, used, english, limit(_FIXTURES))
-        used.update(identifiers(fixtures.texts.values()))
+        texts = [*tests.texts.values(), *fixtures.texts.values()]
+        called = Counter(name for text in texts for name in dict.fromkeys(_CALLED.findall(text)))
 
         helpers = section()
-        for helper in self._helpers(used, english, steps) if self.shows_api else ():
+        for helper in self._helpers(called, english, steps) if self.shows_api else ():
             helpers.add([helper], limit(_HELPERS), longest=_LONGEST_HELPER)
         program = section()
-        for part in self._program(used, english, steps) if self.shows_api else ():
-            program.add([part], limit(1), longest=_LONGEST_PART)
+        for part in self._program(called, english, steps, path) if self.shows_api else ():
+            # What a small class does lies in its methods, whichever of them the words point to.
+            family = [part.owner or part, *part.file.members(part.owner or part)]
+            is_small = sum(tokens_in(member.text) for member in family) <= _LONGEST_PART
+            if not (is_small and program.add(family, limit(1))):
+                program.add([part], limit(1), longest=_LONGEST_PART)
         sections = {
             "The program under test": program,
             "Helpers": helpers,
@@ -176,10 +184,29 @@ class Selector:
         pointed = [d for d in self._pointed_to("helpers", english, steps) if can_be_used(d)]
         return _in_turn(pointed, called)
 
-    def _program(self, used: Counter[str], english: str, steps: Sequence[str]) -> list[Definition]:
+    def _program(
+        self, used: Counter[str], english: str, steps: Sequence[str], path: Path
+    ) -> list[Definition]:
         spelled = self._named(Counter(_CODE_WORD.findall(english)), "program")
         pointed = self._pointed_to("program", english, steps)
-        return list(dict.fromkeys([*spelled, *pointed, *self._named(used, "program")]))
+        likely = _in_turn(self._mirrored(english, path), pointed)
+        return list(dict.fromkeys([*spelled, *likely, *self._named(used, "program")]))
+
+    def _mirrored(self, english: str, path: Path) -> list[Definition]:
+        """The best parts of the program's file whose path is most like the new test's."""
+        own, name = set(stems(" ".join(path.parts[-3:]))), set(stems(path.stem))
+        hits = [definition for definition, _ in self.library.search("program", english, 300)]
+
+        def likeness(file: SourceFile) -> int:
+            shared = own.intersection(stems(" ".join(file.path.with_suffix("").parts[-3:])))
+            return len(shared) if name.intersection(stems(file.path.stem)) else 0
+
+        best = max(dict.fromkeys(hit.file for hit in hits), key=likeness, default=None)
+        return (
+            [hit for hit in hits if hit.file is best][:_HITS_A_QUERY]
+            if best and likeness(best)
+            else []
+        )
 
     def _named(self, names: Counter[str], shelf: Shelf) -> list[Definition]:
         """The definitions of some names, the most used first. A common name points to nothing."""
