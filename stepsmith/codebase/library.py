@@ -112,6 +112,17 @@ class Library:
     def test_files(self) -> frozenset[SourceFile]:
         return frozenset(test.file for test in self.tests)
 
+    def can_be_imported(self, file: SourceFile) -> bool:
+        """Among the tests there are also scripts and samples, which nothing imports."""
+        is_named = file.role != "tests" or file.path.stem in self._imported
+        return is_named and file not in self.test_files
+
+    @cached_property
+    def _imported(self) -> set[str]:
+        files = (file for file in self.files.values() if file.role != "program")
+        imports = (d.text for file in files for d in file.definitions if d.kind == "import")
+        return {"__init__", *identifiers(imports)}
+
     @cached_property
     def _by_name(self) -> dict[str, list[Definition]]:
         found = defaultdict(list)

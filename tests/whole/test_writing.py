@@ -65,6 +65,7 @@ def test_a_procedure_of_known_steps_needs_no_model(write):
         (git_test([STEPS[2], *STEPS[:2]], [CODES[2], *CODES[:2]]), [2]),
         (git_test(codes=[CODES[0], "pass", CODES[2]]), [1]),
         (git_test(codes=[*CODES[:2], "assert True"]), [2]),
+        (git_test(codes=[*CODES[:2], "assert True  # stepsmith-ignore"]), [2]),
         (git_test(codes=[*CODES[:2], "pass  # Met by: repo"]), [2]),
         (git_test(codes=[CODES[0], "pass  # Met by: magic", CODES[2]]), [1]),
         (git_test(codes=[CODES[0], "repo.invented()", CODES[2]]), [1]),

@@ -178,7 +178,7 @@ class Selector:
 
     def _helpers(self, used: Counter[str], english: str, steps: Sequence[str]) -> list[Definition]:
         def can_be_used(definition: Definition) -> bool:
-            return definition.file not in self.library.test_files and not definition.is_fixture
+            return self.library.can_be_imported(definition.file) and not definition.is_fixture
 
         called = [d for d in self._named(used, "helpers") if can_be_used(d)]
         pointed = [d for d in self._pointed_to("helpers", english, steps) if can_be_used(d)]

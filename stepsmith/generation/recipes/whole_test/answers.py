@@ -10,6 +10,8 @@ _MOST_QUESTIONS = 6
 _LINE = re.compile(
     r"(?m)^[ \t#*>`-]*(ASSUMED|DISAGREES|LOOK[ -]?UP|SEARCH)\**:\**[ \t]*(.*?)[ \t]*$\n?"
 )
+# Only a person may tell the checks to pass over a line.
+_SILENCER = re.compile(r"(?m) *#[^#\n\"']*(?:stepsmith-ignore|(?:type|pyrefly): *ignore).*$")
 _NOTHING = re.compile(r"(?i)(none|nothing|n/a|-)?\.?")
 
 
@@ -35,4 +37,4 @@ def read_answer(reply: Reply) -> Answer:
         if kind not in ("ASSUMED", "DISAGREES")
     ]
     code = without_ledger(extract_code(replace(reply, text=_LINE.sub("", text))))
-    return Answer(code, tuple(assumptions), tuple(questions[:_MOST_QUESTIONS]))
+    return Answer(_SILENCER.sub("", code), tuple(assumptions), tuple(questions[:_MOST_QUESTIONS]))

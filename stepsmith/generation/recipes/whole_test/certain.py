@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 
-from stepsmith.checks.static import file_problems
+from stepsmith.checks import file_problems
 from stepsmith.english.wording import read
 from stepsmith.generation.assembly import compose
 from stepsmith.generation.planning.plan import steps_to_write

@@ -27,7 +27,11 @@ _LOOK_UP_SHARE = 0.5
 _AS_THE_TEAM_WROTE, _SOUND, _IN_DOUBT = 0.9, 0.45, 0.25
 
 
-class CutOffError(UnusableError):
+class NoAnswerError(UnusableError):
+    """The provider gave no whole reply, and has been asked as often as is of use."""
+
+
+class CutOffError(NoAnswerError):
     """The reply was longer than the model may give, so fewer steps have to be asked for."""
 
 
@@ -72,7 +76,7 @@ class Conversation:
                 answer = yield from self._answer()
                 judged = _Judged(Attempt(self.project, self.job, answer.code), answer.assumptions)
             except UnusableError as error:
-                is_final = isinstance(error, CutOffError) or not self._may_repair("checks")
+                is_final = isinstance(error, NoAnswerError) or not self._may_repair("checks")
                 if is_final and best:
                     return self._draft(best)
                 if is_final:
@@ -109,7 +113,7 @@ class Conversation:
             if reply.finish == "length":
                 raise CutOffError("the model's reply was cut off")
             if reply.finish != "stop":
-                raise UnusableError("the model did not answer")
+                raise NoAnswerError("the model did not answer")
             answer = read_answer(reply)
             if not answer.questions or "def " in answer.code:
                 return answer
@@ -195,6 +199,10 @@ class Conversation:
             f"- {'Outside the steps' if place is None else f'Step {place + 1}'}: {fault}"
             for place, faults in judged.faults.items()
             for fault in faults
+        ]
+        doubts = judged.findings.doubts.items()
+        listed += [
+            f"- Step {n + 1}, perhaps: {d}" for n, each in doubts if n is not None for d in each
         ]
         traceback = [f"The traceback:\n{judged.evidence}"] * bool(judged.evidence)
         closing = (

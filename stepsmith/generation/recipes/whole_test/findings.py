@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from stepsmith import pycode
 from stepsmith.checks import Checker
-from stepsmith.checks.static import file_problems
+from stepsmith.checks import file_problems
 from stepsmith.codebase.scope import Scope
 from stepsmith.generation.planning.targets import TestPlan
 from stepsmith.generation.recipes.whole_test.attempts import Attempt
