@@ -9,6 +9,7 @@ from pathlib import Path
 
 from stepsmith import pycode
 from stepsmith.checks.api import api_problems
+from stepsmith.checks.bounds import bound_problems
 from stepsmith.checks.collection import Runner
 from stepsmith.checks.environment import Environment, environment_of
 from stepsmith.checks.failing import Failing, opens_with_a_check
@@ -17,7 +18,6 @@ from stepsmith.checks.names import Names
 from stepsmith.checks.problems import Problem, undefined
 from stepsmith.checks.team_code import TeamCode
 from stepsmith.checks.type_checker import TypeChecker
-from stepsmith.checks.vacuity import reversed_bounds
 from stepsmith.checks.values import Values
 from stepsmith.codebase.dependencies import Dependencies, is_helper
 from stepsmith.codebase.flow import Flow, Flows
@@ -144,7 +144,7 @@ class Checker:
         return [
             *self._values.problems(text, code, _definitions(scope, every_need)),
             *self.failing.problems(tree, flow.run(code), text, verifies),
-            *reversed_bounds(text, tree),
+            *bound_problems(text, tree),
             *hazards(text, code, imports, (pair.code for pair in examples)),
         ]
 

@@ -11,7 +11,14 @@ from functools import cache, cached_property
 
 from stepsmith import pycode
 from stepsmith.checks.problems import Problem
-from stepsmith.checks.vacuity import CATCH_ALL, empty_checks, is_vacuous
+from stepsmith.checks.vacuity import (
+    empty_checks,
+    is_inert,
+    is_library_check,
+    is_vacuous,
+    never_run,
+    swallowing,
+)
 from stepsmith.codebase.flow import Flow
 from stepsmith.codebase.types import Named, Type, Types, decorators_of, own_nodes
 from stepsmith.english import wording
@@ -19,15 +26,8 @@ from stepsmith.kb.symbols import Symbol
 from stepsmith.pycode import Function, callee, last_name
 from stepsmith.records import Pair
 
-# What pytest, unittest and mock provide; their source is not the team's.
-_LIBRARY_CHECKS = ("raises", "warns", "fail")
 _HELPER_DEPTH = 2
 _FEWEST_USES = 3
-# Calls from outside the team's code that are known to check nothing.
-_INERT = re.compile(
-    r"print|len|str|repr|bool|list|dict|set|tuple|sorted|range|any|all|isinstance|hasattr|expect"
-    r"|(time\.)?sleep|(.*\.)?(?i:_?log(ger|ging)?)\.(debug|info)"
-)
 _CHECKING = re.compile(r"(?i)\W*(verify|assert|(check|confirm|ensure) that)\b")
 
 
@@ -45,12 +45,7 @@ def _live(node: ast.AST, conditional: bool = False) -> Iterator[tuple[ast.AST, b
     """The nodes whose failure would be noticed, and whether each is under a condition."""
     yield node, conditional
     for name, value in ast.iter_fields(node):
-        if isinstance(node, ast.Try) and name == "body" and _swallows(node):
-            continue
-        test = node.test if isinstance(node, ast.If) else None
-        if isinstance(test, ast.Constant) and name == ("orelse" if test.value else "body"):
-            continue
-        if isinstance(node, ast.For) and name == "body" and getattr(node.iter, "elts", None) == []:
+        if (name == "body" and swallowing(node) is not None) or value is never_run(node):
             continue
         inner = conditional or isinstance(node, ast.ExceptHandler)
         inner |= isinstance(node, ast.If | ast.Try | ast.For | ast.While) and name == "orelse"
@@ -63,15 +58,6 @@ def _live(node: ast.AST, conditional: bool = False) -> Iterator[tuple[ast.AST, b
                 break
 
 
-def _swallows(node: ast.Try) -> bool:
-    """A handler that catches a failed assertion and does not raise again."""
-    return any(
-        (not handler.type or CATCH_ALL & set(map(callee, ast.walk(handler.type))))
-        and not any(isinstance(child, ast.Raise) for child in ast.walk(handler))
-        for handler in node.handlers
-    )
-
-
 def _discarded_calls(nodes: Sequence[tuple[ast.AST, bool]]) -> Iterator[tuple[ast.Call, bool]]:
     for node, conditional in nodes:
         value = node.value if isinstance(node, ast.Expr) else None
@@ -79,21 +65,6 @@ def _discarded_calls(nodes: Sequence[tuple[ast.AST, bool]]) -> Iterator[tuple[as
         value = value.value if isinstance(value, ast.Await) else value
         if isinstance(value, ast.Call):
             yield value, conditional
-
-
-def _is_library_check(call: ast.Call) -> bool:
-    name, owner = last_name(call), callee(call).partition(".")[0]
-    if isinstance(call.func, ast.Attribute) and callee(call.func.value).startswith("expect"):
-        return True  # A matcher, as in Playwright's `expect(button).to_be_visible()`.
-    if not (owner in ("pytest", "self") and name in _LIBRARY_CHECKS) and not name.startswith(
-        "assert"
-    ):
-        return False
-    compared = [ast.dump(argument) for argument in call.args[:2]]
-    is_tautology = name in ("assertEqual", "assertIs") and len(set(compared)) < len(compared)
-    return not is_tautology and not (
-        name == "assertTrue" and call.args and is_vacuous(call.args[0])
-    )
 
 
 def _fails_plainly(nodes: Sequence[tuple[ast.AST, bool]]) -> bool:
@@ -133,7 +104,7 @@ class Failing:
     def _may_fail(self, call: ast.Call, target: Type | None, depth: int) -> bool:
         """Whether a call might hold a check. One that cannot be followed to its end might."""
         if not (isinstance(target, Named) and isinstance(target.symbol.node, Function)):
-            return not _INERT.fullmatch(callee(call))
+            return not is_inert(call)
         symbol, body = target.symbol, own_nodes(target.symbol.node)
         if not depth or target.symbol.node.decorator_list:
             return True
@@ -156,7 +127,7 @@ class Failing:
                 is_query = _returns_a_value(symbol)
                 if (call in discarded or not is_query) and self.body_fails(symbol, _HELPER_DEPTH):
                     return True
-            elif call in discarded and _is_library_check(call):
+            elif call in discarded and is_library_check(call):
                 return True
             is_idiom = call in discarded and idiom_name(call) in self.idioms
             if is_idiom and not (
@@ -179,7 +150,7 @@ class Failing:
             if idiom_name(call) in self.reporters:
                 return True
             if not (isinstance(target, Named) and target.symbol.kind == "function"):
-                if _is_library_check(call):
+                if is_library_check(call):
                     return True
             elif depth and self.body_fails(target.symbol, depth - 1):
                 return True
@@ -315,7 +286,7 @@ class Failing:
         if isinstance(node, ast.Assert):
             return not is_vacuous(node.test)
         if isinstance(node, ast.Call):
-            return _is_library_check(node)
+            return is_library_check(node)
         return isinstance(node, ast.If) and any(
             isinstance(child, ast.Raise)
             or (isinstance(child, ast.Call) and idiom_name(child) in self.reporters)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from stepsmith import pycode
+from stepsmith.checks.blind import stale_assertions, unheard_assertions
 from stepsmith.checks.checker import Checker
 from stepsmith.checks.collection import skips
 from stepsmith.checks.problems import Problem
@@ -80,6 +81,8 @@ def code_problems(
         found = [problem for problem in checker.names_in(module) if first <= problem.line <= last]
         found += checker.runner(module.path).missing_fixtures(outline, module)
         found += _step_problems(outline, module, checker, claims or {})
+    markers = {marker.line for section in outline.sections for marker in section.markers}
+    found += (*unheard_assertions(outline.node), *stale_assertions(outline.node, markers))
     return _at_their_steps(found, outline, module)
 
 

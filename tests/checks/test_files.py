@@ -1,6 +1,7 @@
 """The checks on a whole file, through the real type checker."""
 
 import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -192,6 +193,39 @@ def test_sound_files_have_no_problems(checker, home, source, old, new):
 def test_what_may_be_sound_is_a_doubt(checker, home, old, new):
     (problem,) = problems_of(FUNCTION.replace(old, new), checker, home)
     assert not problem.blocking
+
+
+@pytest.mark.parametrize(
+    ("around", "blocks"),
+    [
+        ("for _ in []:\n    CHECK", True),
+        ("shelves = []\nfor _ in shelves:\n    CHECK", True),
+        ("if False:\n    CHECK", True),
+        ("try:\n    CHECK\nexcept AssertionError as error:\n    print(error)", True),
+        ("import contextlib\nwith contextlib.suppress(Exception):\n    CHECK", True),
+        ("try:\n    CHECK\nexcept AssertionError:\n    kiln.label = 'bad'", False),
+        ("try:\n    CHECK\nexcept ValueError:\n    pass", None),
+        ("try:\n    CHECK\nexcept Exception:\n    pytest.fail('cold')", None),
+        ("shelves = []\nshelves.append(1)\nfor _ in shelves:\n    CHECK", None),
+    ],
+)
+def test_a_block_around_a_step_may_silence_it(checker, home, around, blocks):
+    head, _, step = FUNCTION.partition('    with step("Verify')
+    around = textwrap.indent(around, "    ").replace("        CHECK", "CHECK")
+    source = head + around.replace("CHECK", textwrap.indent(f'    with step("Verify{step}', "    "))
+    found = [(p.kind, p.blocking) for p in problems_of(source, checker, home)]
+    assert found == [("cannot-fail", blocks)] * (blocks is not None)
+
+
+@pytest.mark.parametrize(
+    ("test", "is_stale"),
+    [("before == 900", True), ("kiln.degrees() > before", False), ("before.real == 900", False)],
+)
+def test_a_value_from_before_the_action_is_a_doubt(checker, home, test, is_stale):
+    source = FUNCTION.replace("kiln.degrees() == 900", test)
+    source = source.replace(HEAT, f"before = kiln.degrees()\n        {HEAT}")
+    found = [(p.kind, p.blocking, p.line) for p in problems_of(source, checker, home)]
+    assert found == [("stale", False, 8)] * is_stale
 
 
 def test_steps_after_an_unresolved_one_are_checked(checker, home):

@@ -183,6 +183,8 @@ def test_sound_code_is_not_flagged(check, text, code):
         ("Verify it", "from playwright.sync_api import expect\nexpect(psu.main)", True),
         ("Verify it", "outside.mock.assert_called_once", True),
         ("Verify it is on", "pass  # Met by: psu", True),
+        ("Verify it", "on = psu.is_on()\nassert on or not on", True),
+        ("Verify it", "got = psu.main.read()\nwanted = got\nassert got == wanted", True),
         ("Verify it is on", "outside.wait_until_on()", False),
         ("Verify it is steady", "assert psu.main.read() == psu.main.read()", False),
         ("Check the supply", "psu.is_on()", False),
@@ -193,6 +195,33 @@ def test_sound_code_is_not_flagged(check, text, code):
 def test_only_what_is_certain_blocks(check, text, code, blocks):
     problems = check(text, code)
     assert problems and any(problem.blocking for problem in problems) is blocks
+
+
+@pytest.mark.parametrize(
+    ("text", "test", "blocks"),
+    [
+        ("Verify that the reading is above 100", "assert volts >= 100", True),
+        ("Verify that the reading is above 100 V.", "self.assertGreaterEqual(volts, 100)", True),
+        ("Verify that the reading stays below -2.5", "assert not -2.5 < volts", True),
+        ("Verify that the reading is at least 100", "assert volts <= 100", True),
+        ("Verify that the reading is exactly 100", "assert volts >= 100", True),
+        ("Verify that the reading is 100", "assert volts >= 100", False),
+        ("Verify that the reading is at least 100", "assert volts > 100", False),
+        ("Verify that readings above 100 are cut", "assert volts <= 100", False),
+        ("Verify that it trips when the reading is above 100", "assert volts >= 100", False),
+        ("Verify that the reading is above 100", "assert 100 < volts < 200", None),
+        ("Verify that the reading is not above 100", "assert volts <= 100", None),
+        ("Verify that the reading does not exceed 100", "assert volts <= 100", None),
+        ("Verify that the reading is greater than or equal to 100", "assert volts >= 100", None),
+        ("Verify that the reading is at or above 100", "assert volts >= 100", None),
+        ("Verify that the reading is 100 V or more", "assert volts >= 100", None),
+        ("Verify that no reading is above 100", "assert volts <= 100", None),
+        ("Verify that the reading is >= 100", "assert volts >= 100", None),
+    ],
+)
+def test_a_bound_is_held_against_the_step(check, text, test, blocks):
+    problems = check(text, f"volts = psu.main.read()\n{test}")
+    assert [p.blocking for p in problems if p.kind == "bound"] == [blocks] * (blocks is not None)
 
 
 def test_types_come_from_earlier_steps(check):
