@@ -2,8 +2,9 @@
 
     python scripts/bench_checks.py KB --python VENV [--tests 200] [--validation] [--show]
 
-Each test is checked in its own file, as a model's reply would be. Each fault is then seeded once,
-at a random place, into every test that has a place for it. It is caught if a new problem blocks.
+Each test is checked in its own file, as it stands. Each fault is then seeded once,
+at a random place, into a sample of the tests, each alone in its file with its imports and set-up.
+A fault is caught if it brings a new problem.
 """
 
 import argparse
@@ -55,7 +56,7 @@ def main() -> None:
         for name, outline in tests_of(module).items():
             # The team's own skips are meant, though no step asks for them.
             found = [p for p in file_problems(module, checker, outline) if p.kind != "skip"]
-            sound.append((module, name, outline, found))
+            sound.append((module, name))
             steps = {s.markers[-1].line for s in outline.sections if s.innermost and s.body}
             blocked = {problem.line for problem in found if problem.blocking}
             counts.update(tests=1, steps=len(steps), blocked_tests=bool(blocked))
@@ -69,7 +70,11 @@ def main() -> None:
     print(f"sound steps doubted: {share(counts['doubted_steps'], counts['steps'])}")
 
     started = cpu_seconds()
-    for module, name, outline, before in chance.sample(sound, min(len(sound), arguments.tests)):
+    for whole, name in chance.sample(sound, min(len(sound), arguments.tests)):
+        module = alone(whole, name)
+        outline = tests_of(module).get(name)
+        before = file_problems(module, checker, outline)
+        counts.update(["checks"])
         for fault in FAULTS:
             if not (edits := list(fault(outline, module))):
                 continue
@@ -108,6 +113,20 @@ def split(kb, texts, measured):
     hidden = {path for path in tests if fifth(path) <= measured}
     training = kb.subset(pair for pair in kb.pairs if Path(pair.root, pair.file) not in hidden)
     return training, [path for path in tests if fifth(path) == measured], hidden
+
+
+def alone(module, name):
+    """The file without its other tests, and without the classes that held only those."""
+    tests = [outline for outline in functions_of(module) if outline.is_test]
+    kept = next(outline for outline in reversed(tests) if outline.name == name)
+    lines = list(module.lines)
+    for other in (outline for outline in tests if outline is not kept):
+        owner = other.owner if other.owner is not kept.owner else None
+        is_unused = owner and module.source.count(owner.name) == 1
+        node = owner if is_unused else other.node
+        first, last = pycode.first_line(node), node.end_lineno
+        lines[first - 1 : last] = [f"{' ' * node.col_offset}pass", *[""] * (last - first)]
+    return parse_module("\n".join(lines), module.path, module.name)
 
 
 def cpu_seconds() -> float:

@@ -4,11 +4,12 @@ import configparser
 import os
 import re
 import sys
+import sysconfig
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
-from stepsmith.kb.symbols.paths import folders_above, is_file, text_or_nothing
+from stepsmith.kb.symbols.paths import folders_above, is_file, python_files, text_or_nothing
 from stepsmith.runner.options import RunOptions
 
 _LIBRARY_FOLDERS = (
@@ -26,6 +27,11 @@ class Environment:
     is_the_projects: bool
     """False where Stepsmith's own stands in, which may lack what the tests import."""
 
+    def package(self, name: str) -> list[Path]:
+        """The folders or files that hold an installed package."""
+        places = (lib / entry for lib in self.libraries for entry in (name, f"{name}.py"))
+        return [place for place in places if place.exists()]
+
     @cached_property
     def plugin_source(self) -> str:
         """The text of the installed pytest plug-ins."""
@@ -38,6 +44,24 @@ class Environment:
                     files.update([place.with_suffix(".py")])
                     files.update(package.rglob("*.py") if package != library else ())
         return "\n".join(map(text_or_nothing, files))
+
+
+@lru_cache(maxsize=256)
+def methods_in(package: Path) -> frozenset[str]:
+    """The name of each function that a package defines."""
+    texts = map(text_or_nothing, python_files(package))
+    return frozenset().union(*(re.findall(r"def (\w+)", text) for text in texts))
+
+
+@cache
+def standard_methods() -> frozenset[str]:
+    """Those of the standard library: what its Python files define, and what its types have."""
+    folder = Path(sysconfig.get_path("stdlib"))
+    names = sys.stdlib_module_names - {"test", "idlelib", "tkinter", "turtledemo", "lib2to3"}
+    places = [folder / entry for name in names for entry in (name, f"{name}.py")]
+    texts = (text_or_nothing(file) for place in places for file in python_files(place))
+    written = frozenset().union(*(re.findall(r"def (\w+)", text) for text in texts))
+    return written.union(*map(dir, (str, bytes, list, dict, set, int, float, re.Match)))
 
 
 def _plugins_in(listing: Path) -> list[str]:

@@ -7,6 +7,7 @@ their code could explain it.
 
 import ast
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -14,11 +15,11 @@ from itertools import islice
 from pathlib import Path
 
 from stepsmith import pycode
-from stepsmith.checks.environment import Environment
+from stepsmith.checks.environment import Environment, methods_in, standard_methods
 from stepsmith.checks.language_server import ServerError
 from stepsmith.checks.problems import Problem, undefined
-from stepsmith.checks.team_code import TeamCode
-from stepsmith.checks.type_checker import Diagnostic, TypeChecker
+from stepsmith.checks.team_code import TeamCode, top_level_imports
+from stepsmith.checks.type_checker import UNTRACED, Diagnostic, TypeChecker, span_of
 from stepsmith.kb.symbols import Module, SourceTree
 
 # How many of the team's files that use a name are checked, to see if they raise the same error.
@@ -38,7 +39,6 @@ _PLACEHOLDERS = {"NoneType", "object", "EllipsisType"}
 @dataclass(frozen=True)
 class _Error:
     diagnostic: Diagnostic
-    node: ast.AST
     name: str
     owner: str
     """The class or module that lacks the name, the function that is called, or "self"."""
@@ -61,23 +61,57 @@ class Names:
     def problems(self, module: Module) -> list[Problem]:
         """Each has the line of its own code."""
         try:
-            return [
+            diagnostics = self._checker.diagnostics(module, self._unfamiliar_methods(module))
+            untraced = [found for found in diagnostics if found.code == UNTRACED]
+            problems = [
                 self._problem(error, module)
-                for error in self._errors(module)
+                for error in _errors(diagnostics, module)
                 if not self._is_customary(error, module.path)
             ]
         except ServerError as error:
             why = f"names, imports and calls were not checked, since {error}"
             return [Problem("undefined", why, blocking=False, line=1)]
+        for found in untraced:
+            *_, node = _nodes_around(found, module.tree)
+            name = pycode.last_name(node)
+            if not any(p.name == name for p in problems) and self._is_nowhere(name, module):
+                why = f"no code in the project, or in a library that it imports, has a `{name}()`"
+                problems.append(Problem("attribute", why, False, found.end[0], name))
+        return problems
 
-    def _errors(self, module: Module) -> list[_Error]:
-        diagnostics = self._checker.diagnostics(module)
-        found = (_read(diagnostic, module) for diagnostic in diagnostics)
-        return [error for error in found if error]
+    def _unfamiliar_methods(self, module: Module) -> list[ast.Attribute]:
+        """The methods that the file calls, and that neither it nor the team's code mentions."""
+        called = [n.func for n in ast.walk(module.tree) if isinstance(n, ast.Call)]
+        own = set(re.findall(r"(?:def |[\"'])(\w+)", module.source)) | set(
+            re.findall(r"(\w+) ?=[^=]", module.source)
+        )
+        return [
+            node
+            for node in called
+            if isinstance(node, ast.Attribute)
+            and node.attr not in own
+            and node.attr not in self._team.members
+            and not _MOCK_ATTRIBUTE.fullmatch(node.attr)
+            and not pycode.dotted_name(node).startswith(("pytest.", "mark."))
+        ]
+
+    def _is_nowhere(self, name: str, module: Module) -> bool:
+        """For a method whose object has no known type. It may yet be made up at run time."""
+        tops = self._team.imported | top_level_imports(module.source)
+        local = {top: self._tree.locate(top, module.path) for top in tops}
+        packages = [p.parent if p.stem == "__init__" else p for p in local.values() if p]
+        for top in (top for top in tops if not local[top] and top not in sys.stdlib_module_names):
+            installed = self._environment.package(top)
+            if not installed and not self._environment.is_the_projects:
+                return False
+            packages += installed
+        return name not in standard_methods() and not any(name in methods_in(p) for p in packages)
 
     def _keys_of(self, path: Path) -> set[tuple[str, str, str]]:
-        module = self._tree.module_at(path)
-        return {error.key for error in self._errors(module)} if module else set()
+        if not (module := self._tree.module_at(path)):
+            return set()
+        diagnostics = self._checker.diagnostics(module)
+        return {error.key for error in _errors(diagnostics, module)}
 
     def _is_customary(self, error: _Error, path: Path) -> bool:
         name = re.escape(error.name)
@@ -144,6 +178,11 @@ class Names:
         return False
 
 
+def _errors(diagnostics: list[Diagnostic], module: Module) -> list[_Error]:
+    read = (_read(found, module) for found in diagnostics if found.code != UNTRACED)
+    return [error for error in read if error]
+
+
 def _owners(message: str) -> list[str]:
     names = ("".join(groups) for groups in _OWNER.findall(message))
     return [name for name in names if name not in _PLACEHOLDERS]
@@ -156,21 +195,21 @@ def _read(found: Diagnostic, module: Module) -> _Error | None:
     if _is_expected(around) or "may be uninitialized" in found.message:
         return None
     if found.kind == "undefined":
-        return _Error(found, node, quoted[0], "")
+        return _Error(found, quoted[0], "")
     if found.kind == "import":
-        return _Error(found, node, quoted[0], quoted[1] if found.code != "missing-import" else "")
+        return _Error(found, quoted[0], quoted[1] if found.code != "missing-import" else "")
     if found.kind == "attribute":
         owners = _owners(found.message)
         if not owners or not isinstance(node, ast.Attribute) or _is_provided(node, module):
             return None
         is_self = pycode.dotted_name(node.value) in ("self", "cls")
-        return _Error(found, node, node.attr, "self" if is_self else owners[0])
+        return _Error(found, node.attr, "self" if is_self else owners[0])
     calls = (outer for outer in reversed([*around, node]) if isinstance(outer, ast.Call))
     call = next((c for c in calls if c is not node or found.kind == "cannot-fail"), node)
     if not isinstance(call, ast.Call) or (found.code == "not-callable" and "None" in quoted[-1]):
         return None
     called = pycode.last_name(call)
-    return _Error(found, call, quoted[0] if found.code == "unexpected-keyword" else called, called)
+    return _Error(found, quoted[0] if found.code == "unexpected-keyword" else called, called)
 
 
 def _nodes_around(found: Diagnostic, tree: ast.AST) -> Iterator[ast.AST]:
@@ -179,16 +218,8 @@ def _nodes_around(found: Diagnostic, tree: ast.AST) -> Iterator[ast.AST]:
     for child in ast.iter_child_nodes(tree):
         for inner in [child] if hasattr(child, "lineno") else ast.iter_child_nodes(child):
             if isinstance(inner, ast.expr | ast.stmt | ast.keyword | ast.excepthandler):
-                start = (inner.lineno, inner.col_offset)
-                if isinstance(inner, ast.stmt):
-                    start = (
-                        pycode.first_line(inner),
-                        0 if inner.lineno != pycode.first_line(inner) else inner.col_offset,
-                    )
-                if start <= found.start and found.end <= (
-                    inner.end_lineno or 0,
-                    inner.end_col_offset or 0,
-                ):
+                start, end = span_of(inner)
+                if start <= found.start and found.end <= end:
                     yield from _nodes_around(found, inner)
                     return
 

@@ -12,8 +12,12 @@ from stepsmith.kb.symbols.paths import absolute, text_or_nothing
 _HAS_LEDGER = re.compile(r"(?m)^# ?stepsmith: ?\{")
 
 
+def top_level_imports(source: str) -> set[str]:
+    return set(re.findall(r"(?m)^(?:from|import) (\w+)", source))
+
+
 class TeamCode:
-    """Nothing is read until a check has a finding to weigh."""
+    """Nothing is read until a check needs it."""
 
     def __init__(self, kb: KnowledgeBase, hidden: Collection[Path]) -> None:
         self._kb = kb
@@ -30,6 +34,16 @@ class TeamCode:
         """The suite, the framework and the program."""
         named = (*self._kb.framework, *self._kb.program)
         return self._read([file for root in named for file in python_files(root)]) | self.tests
+
+    @cached_property
+    def members(self) -> frozenset[str]:
+        """Each name that the sources define as a function, or use after a dot."""
+        pattern = re.compile(r"(?:\.|def )(\w+)")
+        return frozenset().union(*map(pattern.findall, self.sources.values()))
+
+    @cached_property
+    def imported(self) -> frozenset[str]:
+        return frozenset().union(*map(top_level_imports, self.sources.values()))
 
     def _read(self, files: list[Path]) -> dict[Path, str]:
         visible = (file for file in map(absolute, files) if file not in self.hidden)

@@ -29,6 +29,7 @@ _KINDS: dict[str, ProblemKind] = {
     "not-callable": "call",
     "unused-coroutine": "cannot-fail",
 }
+UNTRACED = "untraced"
 # A file is shown under another name, so that it does not replace one that others import.
 _STAND_IN = "_stepsmith_checked.py"
 # An error that is added to each file, to tell a clean file from one that was not checked.
@@ -61,10 +62,15 @@ class TypeChecker:
         self._search_path = list(dict.fromkeys(_bases_of(roots)))
         self._server: LanguageServer | None = None
 
-    def diagnostics(self, module: Module) -> list[Diagnostic]:
-        """Raises ServerError. The next call then starts a new server."""
+    def diagnostics(
+        self, module: Module, suspects: Sequence[ast.Attribute] = ()
+    ) -> list[Diagnostic]:
+        """The errors, and an `UNTRACED` entry for each suspect that has no known definition.
+
+        Raises ServerError. The next call then starts a new server.
+        """
         try:
-            return list(self._diagnostics(module))
+            return [*self._imports_of_hidden(module), *self._diagnostics(module, suspects)]
         except BaseException:
             self.close()
             raise
@@ -74,26 +80,29 @@ class TypeChecker:
             self._server.close()
         self._server = None
 
-    def _diagnostics(self, module: Module) -> Iterator[Diagnostic]:
+    def _diagnostics(
+        self, module: Module, suspects: Sequence[ast.Attribute]
+    ) -> Iterator[Diagnostic]:
         self._extend_search_path(module)
         server = self._server or self._start()
-        yield from self._imports_of_hidden(module)
         typed = typed_text(module, self._tree, lambda path: next(self._names_of(path), ""))
         path = absolute(module.path).with_name(_STAND_IN)
         with server.showing(path, f"{typed.text}{_CANARY}\n"):
             items = server.diagnostics(path)
             if not any(_CANARY in item["message"] for item in items):
                 raise ServerError("pyrefly passed over the file")
+            found = []
             for item in items:
-                start, end = item["range"]["start"], item["range"]["end"]
-                kind, first = _KINDS.get(item.get("code", "")), _place(start, typed, module)
-                if not kind or not first[0]:
-                    continue
+                start, end = (_place(item["range"][n], typed, module) for n in ("start", "end"))
+                if (kind := _KINDS.get(item.get("code", ""))) and start[0] and end[0]:
+                    found.append(Diagnostic(kind, item["code"], item["message"], start, end))
+            for node in suspects:
+                found.append(Diagnostic("attribute", UNTRACED, "", *span_of(node)))
+            for diagnostic in found:
                 # Of a union, one member may lack an attribute that another has.
-                inside = {"line": end["line"], "character": max(0, end["character"] - 1)}
-                if kind != "attribute" or not server.is_defined(path, inside):
-                    last = _place(end, typed, module)
-                    yield Diagnostic(kind, item["code"], item["message"], first, last)
+                last_letter = _position_before(diagnostic.end, typed, module)
+                if diagnostic.kind != "attribute" or not server.is_defined(path, last_letter):
+                    yield diagnostic
 
     def _start(self) -> LanguageServer:
         settings = {
@@ -192,3 +201,18 @@ def _place(position: dict[str, int], typed: TypedText, module: Module) -> tuple[
     line = typed.origins[min(position["line"], len(typed.origins) - 1)]
     before = module.lines[line - 1].encode("utf-16-le")[: 2 * position["character"]]
     return line, len(before.decode("utf-16-le", "ignore").encode())
+
+
+def _position_before(place: tuple[int, int], typed: TypedText, module: Module) -> dict[str, int]:
+    line, column = place
+    units = len(module.lines[line - 1].encode()[:column].decode().encode("utf-16-le")) // 2
+    return {"line": typed.origins.index(line), "character": max(0, units - 1)}
+
+
+def span_of(
+    node: ast.expr | ast.stmt | ast.keyword | ast.excepthandler,
+) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Where a node starts, with its decorators, and where it ends."""
+    line = pycode.first_line(node) if isinstance(node, ast.stmt) else node.lineno
+    start = (line, node.col_offset if line == node.lineno else 0)
+    return start, (node.end_lineno or 0, node.end_col_offset or 0)

@@ -97,10 +97,10 @@ def _copy(name: str, fixture: Function, source: str | None) -> str:
 
 
 def _fixtures_asked_for(outline: Outline) -> list[str]:
-    """Without those that have an annotation, or that its class overrides."""
+    """Without those that a decorator fills, or that its class overrides."""
     if outline.parent or not (outline.is_test or pycode.fixture_name(outline.node)):
         return []
     others = set(supplied_parameters(outline.node, outline.decorators))
     others.update(map(pycode.fixture_name, outline.owner.body if outline.owner else ()))
     others.add(pycode.fixture_name(outline.node))
-    return [n for n, arg in outline.arguments.items() if not arg.annotation and n not in others]
+    return [name for name in outline.arguments if name not in others]

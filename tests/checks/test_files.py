@@ -172,6 +172,7 @@ def test_what_is_certain_blocks(checker, home, source, old, new, kind, line, say
         (CLASS, "", ""),
         (FUNCTION, HEAT, "kiln.heat(kiln.serial)"),
         (FUNCTION, HEAT, "kiln.heat(kiln.label.degrees)"),
+        (FUNCTION, HEAT, "kiln.serial.casefold()"),
         (FUNCTION, HEAT, "kiln.part('').heat(900)"),
         (FUNCTION, HEAT, "kiln.tag = 1\n        kiln.heat(kiln.tag)"),
         (FUNCTION, HEAT, "kiln.heat.assert_not_called()"),
@@ -188,7 +189,11 @@ def test_sound_files_have_no_problems(checker, home, source, old, new):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(HEAT, "door.wipe()"), ("def test", "@pytest.mark.skipif(Kiln().label)\ndef test")],
+    [
+        (HEAT, "door.wipe()"),
+        (HEAT, "kiln.serial.glow_gently()"),
+        ("def test", "@pytest.mark.skipif(Kiln().label)\ndef test"),
+    ],
 )
 def test_what_may_be_sound_is_a_doubt(checker, home, old, new):
     (problem,) = problems_of(FUNCTION.replace(old, new), checker, home)
