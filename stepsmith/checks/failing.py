@@ -43,6 +43,9 @@ def idiom_name(call: ast.Call) -> str:
 
 def _live(node: ast.AST, conditional: bool = False) -> Iterator[tuple[ast.AST, bool]]:
     """The nodes whose failure would be noticed, and whether each is under a condition."""
+    if isinstance(node, ast.expr):
+        yield from ((inner, conditional) for inner in ast.walk(node))
+        return
     yield node, conditional
     for name, value in ast.iter_fields(node):
         if (name == "body" and swallowing(node) is not None) or value is never_run(node):
@@ -119,6 +122,9 @@ class Failing:
         if _fails_plainly(nodes):
             return True
         discarded = {call for call, _ in _discarded_calls(nodes)}
+        # The team's idioms take seconds to learn, so the common case is settled first.
+        if any(is_library_check(call) and not flow.seen.get(call.func) for call in discarded):
+            return True
         for call in (node for node, _ in nodes if isinstance(node, ast.Call)):
             target = flow.seen.get(call.func)
             symbol = target.symbol if isinstance(target, Named) else None
@@ -127,8 +133,6 @@ class Failing:
                 is_query = _returns_a_value(symbol)
                 if (call in discarded or not is_query) and self.body_fails(symbol, _HELPER_DEPTH):
                     return True
-            elif call in discarded and is_library_check(call):
-                return True
             is_idiom = call in discarded and idiom_name(call) in self.idioms
             if is_idiom and not (
                 symbol and (self._returns_verdict(call, symbol) or _only_answers(symbol))
@@ -147,14 +151,12 @@ class Failing:
         local = self.types.locals_of(symbol)
         for call, _ in _discarded_calls(nodes):
             target = self.types.of(call.func, local, symbol.module)
-            if idiom_name(call) in self.reporters:
-                return True
             if not (isinstance(target, Named) and target.symbol.kind == "function"):
                 if is_library_check(call):
                     return True
             elif depth and self.body_fails(target.symbol, depth - 1):
                 return True
-        return False
+        return any(idiom_name(call) in self.reporters for call, _ in _discarded_calls(nodes))
 
     def empty_assertions(self, tree: ast.Module, flow: Flow) -> Iterator[tuple[ast.AST, Problem]]:
         """Assertions on something that is true even when the check behind it fails."""
