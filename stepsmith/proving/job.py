@@ -77,7 +77,7 @@ def prove(
         for file in _test_files(path):
             known = next((each for each in wanted if each.resolve() == file.resolve()), file)
             wanted.setdefault(known, []).append(name)
-    with closing(_Job(root or _root_of([*wanted, *options.program]), options, wanted)) as job:
+    with closing(_Job(root or _root_of(list(wanted), options.program), options, wanted)) as job:
         files = [(path, _read(path), names) for path, names in wanted.items()]
         chosen = [(path, m, _chosen(path, m, names, options), names) for path, m, names in files]
         total = sum(len(subjects) for _, _, subjects, _ in chosen)
@@ -104,7 +104,7 @@ def prove_source(
     options = options or ProofOptions()
     module = parse_module(source, path.resolve(), path.stem)
     names = list(tests) or [""]
-    with closing(_Job(root or _root_of([path, *options.program]), options, [path])) as job:
+    with closing(_Job(root or _root_of([path], options.program), options, [path])) as job:
         subjects = _chosen(path, module, names, options)
         return list(job.prove(path, module, subjects, names, is_unwritten=True))
 
@@ -118,13 +118,18 @@ def _test_files(path: Path) -> list[Path]:
     return files
 
 
-def _root_of(paths: Sequence[Path]) -> Path:
-    """Where nothing marks a project, it is the folder from which the tests were named."""
-    found, here = find_root(paths), Path.cwd().resolve()
-    has_settings = any((found / name).exists() for name in (*store.PYTEST_SETTINGS, ".git"))
-    is_a_home = Path.home().is_relative_to(here)
-    is_near = found.is_relative_to(here) and len(found.parts) - len(here.parts) <= 2
-    return here if is_near and not has_settings and not is_a_home else found
+def _root_of(tests: Sequence[Path], program: Sequence[Path]) -> Path:
+    """The folder to copy. Where nothing marks a project, it is the one that the user stands in."""
+
+    def is_project(folder: Path) -> bool:
+        return any((folder / name).exists() for name in (*store.PYTEST_SETTINGS, ".git"))
+
+    own, both = find_root(tests), find_root([*tests, *program])
+    if is_project(both) or is_project(own):
+        return both if is_project(both) else own
+    here = Path.cwd().resolve()
+    is_near = both.is_relative_to(here) and len(both.parts) - len(here.parts) <= 2
+    return here if is_near and not Path.home().is_relative_to(here) else both
 
 
 def _read(path: Path) -> Module:
@@ -156,7 +161,13 @@ class _Job:
         options.run.interpreter()
         self._root, self._options = root.resolve(), options
         self._project = store.Project(self._root)
-        self._program = [self._relative(path) for path in options.program]
+        self._program = []
+        for path in options.program:
+            if path.resolve().is_relative_to(self._root):
+                self._program.append(self._relative(path))
+            else:
+                cure = "Name a folder that holds it and the tests in --root"
+                log.warning("%s is not inside %s, so it is not mutated. %s.", path, root, cure)
         layout = Layout(source=tuple(self._program), tests=tuple(map(self._relative, tests)))
         self._program_files = layout.source_files(self._root) if self._program else []
         if self._program and not self._program_files:

@@ -179,7 +179,9 @@ class Trials:
             outcome = _outcome(case, run, monotonic() - started)
             self.count += 1
             self.seconds += outcome.seconds
-            if outcome.result == "timeout" and left < limit:
+            # A changed run that had its fair time hangs. Resuming would only meet it again.
+            fair = _SLOWDOWN * self.usual.get(case, limit) + _SLACK_FOR_A_MUTANT
+            if outcome.result == "timeout" and left < min(limit, max(fair, self._budget / 2)):
                 raise OutOfBudgetError
             self._record.runs[key] = asdict(outcome)
             self._record.read = sorted({*self._record.read, *outcome.notes.get("files", ())})
