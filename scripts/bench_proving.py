@@ -3,9 +3,11 @@
     python scripts/bench_proving.py CHECKOUT tests/cli --program housekeeper --python VENV --out DIR
 
 It takes files, in an order that their names fix, until it has --tests passing tests with steps.
-They are proved with --program, and then again with --withhold. Each spoiler of scripts/spoilers.py
-then gives one version of each test that still passes, if it can. A spoiled test is flagged if one
-of its steps has a worse verdict than in the team's own test.
+They are proved with --program. The spoilers of scripts/spoilers.py then give versions of each test
+that still pass. Those are proved without mutants, which would take most of the time; one that is
+about an action and was missed is proved again with --withhold. A spoiled test is flagged if one of
+its steps has a worse verdict than in the team's own test. With --model, what is still missed
+is audited, as `check --model` does.
 
 Times are CPU seconds. A plain run is a new pytest process that runs one test of the same file.
 Results are kept in DIR for each file, so the same command resumes.
@@ -26,12 +28,16 @@ from pathlib import Path
 from spoilers import SPOILERS, Victim
 
 from stepsmith import pycode
+from stepsmith.errors import UnfinishedError
 from stepsmith.kb.mining import steps_of
 from stepsmith.kb.mining.outline import functions_of
 from stepsmith.kb.symbols import python_files
 from stepsmith.kb.symbols.module import parse_module
+from stepsmith.llm import open_model
 from stepsmith.proving import ProofOptions, prove, prove_source
+from stepsmith.review.auditing import audit_tests
 from stepsmith.runner import RunOptions, copy_project, run_pytest
+from stepsmith.settings import load_settings
 
 MOST_VERSIONS = 4
 RANK = {"proven": 0, "unproven": 1, "vacuous": 2}
@@ -121,40 +127,32 @@ def measure(arguments, copy, file, tests):
     started = cpu_seconds()
     own = prove(targets, replace(options, fresh=True), root=root)
     seconds = (cpu_seconds() - started) / len(tests)
-    withheld = prove(targets, replace(options, withhold=True), root=root)
     results = {
-        first.name: {"file": file, "test": first.name, "plain": plain, "seconds": seconds}
-        | {"own": first.to_json(), "withheld": second.to_json(), "spoiled": {}}
-        for first, second in zip(own, withheld, strict=True)
+        proof.name: {"file": file, "test": proof.name, "plain": plain, "seconds": seconds}
+        | {"own": proof.to_json(), "spoiled": {}}
+        for proof in own
     }
     versions = passing_versions(copy, file, tests, run)
     together = with_versions((root / file).read_text(), versions)
-    kept = {
-        v.name: results[v.test]["spoiled"].setdefault(v.kind, asdict(v.spoiled)) for v in versions
-    }
+    kept = dict(results)
+    for version in versions:
+        kept[version.name] = results[version.test]["spoiled"][version.kind] = asdict(
+            version.spoiled
+        )
 
-    def try_on(chosen, field, **changes):
-        names, changed = [version.name for version in chosen], replace(options, **changes)
-        for proof in names and prove_source(root / file, together, changed, root=root, tests=names):
+    def try_on(names, field, **changes):
+        chosen = replace(options, program=(), **changes)
+        for proof in names and prove_source(root / file, together, chosen, root=root, tests=names):
             kept[proof.name][field] = proof.to_json()
 
-    def verdict(version):
-        return worse(kept[version.name]["proof"], results[version.test]["own"])
-
-    # Mutants take time, and can undo only the suspicion that a value is stale.
-    try_on(versions, "proof", program=())
-    try_on(
-        [
-            v
-            for v in versions
-            if "taken before" in str(kept[v.name]["proof"]) and v.kind in ABOUT_ACTIONS
-        ],
-        "proof",
-    )
+    try_on([version.name for version in versions], "proof")
     missed = [
-        version for version in versions if version.kind in ABOUT_ACTIONS and not verdict(version)
+        version
+        for version in versions
+        if version.kind in ABOUT_ACTIONS
+        and not worse(kept[version.name]["proof"], results[version.test]["own"])
     ]
-    try_on(missed, "withheld", withhold=True, program=())
+    try_on({name for v in missed for name in (v.name, v.test)}, "withheld", withhold=True)
     return list(results.values())
 
 
@@ -174,12 +172,11 @@ def worse(spoiled, own):
 
 def report(results):
     print(f"{len(results)} tests: {dict(Counter(r['own']['status'] for r in results))}")
-    for field, flags in (("own", "--program"), ("withheld", "--program --withhold")):
-        steps = [step for result in results for step in result[field]["steps"]]
-        verdicts = Counter(step["verdict"] for step in steps)
-        shares = ", ".join(f"{verdicts[v]} {v} ({verdicts[v] / len(steps):.1%})" for v in RANK)
-        kinds = Counter(k for s in steps for k in {e["kind"] for e in s["evidence"]} - {"ran"})
-        print(f"The team's {len(steps)} verifications, with {flags}: {shares}; {dict(kinds)}")
+    steps = [step for result in results for step in result["own"]["steps"]]
+    verdicts = Counter(step["verdict"] for step in steps)
+    shares = ", ".join(f"{verdicts[v]} {v} ({verdicts[v] / len(steps):.1%})" for v in RANK)
+    kinds = Counter(kind for s in steps for kind in {e["kind"] for e in s["evidence"]} - {"ran"})
+    print(f"The team's {len(steps)} verifications: {shares}. Evidence: {dict(kinds)}")
     seconds, plain = Counter(), Counter()
     for result in results:
         seconds[result["file"]] += result["seconds"]
@@ -206,7 +203,31 @@ def flagged_by(spoiled, result):
         return verdict
     if "withheld" in spoiled and worse(spoiled["withheld"], result["withheld"]):
         return "--withhold"
-    return "missed"
+    return "audit" if is_caught_by_the_audit(spoiled, result) else "missed"
+
+
+def is_caught_by_the_audit(spoiled, result):
+    """The audit names a gap in the spoiled step, and named none there in the team's own test."""
+    return spoiled["step"] in set(spoiled.get("gaps", ())) - set(result.get("gaps", ()))
+
+
+def add_audits(results, arguments):
+    """Audit the spoiled tests that were missed, and the team's own tests behind them."""
+    asked = []
+    for result in results:
+        missed = [s for s in result["spoiled"].values() if flagged_by(s, result) == "missed"]
+        source = (arguments.root / result["file"]).read_text()
+        steps = [step.text for step in Victim(source, result["test"], "").marked]
+        for each in [result, *missed] if missed else ():
+            module = parse_module(each.get("source", source), Path(result["file"]), "")
+            asked.append((each, (module, result["test"], result["test"], steps)))
+    model = open_model(load_settings(model=arguments.model), arguments.out / "replies")
+    for (each, _), audit in zip(
+        asked, audit_tests([test for _, test in asked], model), strict=True
+    ):
+        each["gaps"] = list(audit.gaps) if audit else []
+    own = [result["gaps"] for result in results if "gaps" in result]
+    print(f"The audit names a gap in {sum(map(bool, own))} of {len(own)} of the team's own tests")
 
 
 def main():
@@ -218,6 +239,7 @@ def main():
     parser.add_argument("--leave-out", nargs="+", default=[], help="patterns of files")
     parser.add_argument("--tests", type=int, default=60)
     parser.add_argument("--each-file", type=int, default=8, help="the most tests of one file")
+    parser.add_argument("--model", help="the model that audits what the prover misses")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
@@ -231,6 +253,11 @@ def main():
             results += json.loads(kept.read_text())
             if len(results) >= arguments.tests:
                 break
+    if arguments.model:
+        try:
+            add_audits(results, arguments)
+        except UnfinishedError as waiting:
+            print(f"The audit is left out: {waiting}")
     report(results)
 
 

@@ -88,6 +88,11 @@ def unknown_setting(key: str, known: Collection[str], where: str) -> InputError:
     return InputError(f"{where} has no setting {key!r}. {cure}")
 
 
+def user_cache() -> Path:
+    """For what can be made again, and has no knowledge base to be kept in."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stepsmith"
+
+
 def setting_in_force(name: str) -> Any:
     """One setting, whatever is wrong with the other variables."""
     variable = f"STEPSMITH_{name.upper()}"

@@ -1,7 +1,7 @@
 """`stepsmith check`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -10,11 +10,25 @@ from stepsmith.cli import options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json
 from stepsmith.files import write_atomic
 from stepsmith.outputs import Output, check_outputs
-from stepsmith.settings import load_settings
+from stepsmith.settings import Settings, load_settings, user_cache
+
+if TYPE_CHECKING:
+    from stepsmith.kb import KnowledgeBase
+    from stepsmith.llm import Model
 
 
 def register(app: typer.Typer) -> None:
     app.command()(check)
+
+
+def _auditor(settings: Settings, kb: "KnowledgeBase | None", tests: list[Path]) -> "Model | None":
+    """The model, from which the secrets of the tests and of the knowledge base are masked."""
+    from stepsmith.kb.secrets import masker_for
+    from stepsmith.llm import open_model
+
+    known = [*kb.test_paths, *kb.framework, *kb.program] if kb is not None else []
+    masker = masker_for([*tests, *known, *settings.framework, *settings.program])
+    return open_model(settings, (user_cache() if kb is None else kb.cache) / "replies", masker)
 
 
 def check(
@@ -30,6 +44,10 @@ def check(
     ] = None,
     force: options.Force = False,
     python: options.Python = "",
+    model: Annotated[
+        str | None,
+        Option("--model", help="Have this model look for claims that no assertion checks."),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Find drift from the procedure, unresolved steps and faults in the code. Runs nothing.
@@ -40,10 +58,11 @@ def check(
     from stepsmith.review.checking import check_tests
     from stepsmith.review.outputs import JUNIT, TRACE
 
-    settings = load_settings(kb=kb)
+    settings = load_settings(kb=kb, model=model)
     reports = Output(junit, "--junit", JUNIT), Output(trace, "--trace", TRACE)
     check_outputs(*reports, inputs=tests, force=force)
     base = KnowledgeBase.open(settings.kb) if kb or settings.kb.exists() else None
+    auditor = _auditor(settings, base, tests) if model else None
     with progress_display() as progress:
         report = check_tests(
             tests,
@@ -53,6 +72,10 @@ def check(
             python=python,
             progress=progress,
         )
+        if auditor:
+            from stepsmith.review.auditing import audited
+
+            report = audited(report, auditor, progress)
     if junit:
         write_atomic(junit, report.to_junit())
     if trace:

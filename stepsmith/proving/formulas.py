@@ -16,6 +16,7 @@ _NOT_A_LITERAL = object()
 _PURE = frozenset("abs all any approx bool isclose isinstance range round".split())
 _PURE_METHODS = frozenset({"startswith", "endswith"})
 _MAKERS = frozenset("dict float frozenset int list repr set sorted str tuple".split())
+_COPIERS = frozenset({"copy", "deepcopy", "dict", "list"})
 _DISPLAYS = ast.Dict | ast.Set | ast.ListComp | ast.SetComp | ast.DictComp
 
 
@@ -64,6 +65,12 @@ class Aliases:
     def is_shared(self, name: str) -> bool:
         """Whether a function inside this one may bind the name."""
         return name in self._shared
+
+    def origin(self, node: ast.expr, at: ast.stmt) -> str:
+        """The code that last gave a name its value, whatever has happened since."""
+        name = node.id if isinstance(node, ast.Name) else ""
+        earlier = [s for s in self.bindings(name) if self._place[s] < self._place[at]]
+        return ast.unparse(getattr(earlier[-1], "value", None) or node if earlier else node)
 
     def expanded(self, node: ast.expr, at: ast.stmt, *, calls: bool = True) -> ast.expr:
         """An expression with each name replaced by its value, where reading that now is the same.
@@ -166,12 +173,13 @@ def formula_of(
         formula.nodes.append(node)
         if acts(value):
             written = aliases.expanded(node, at, calls=False)
-            results.add(id(node) if acts(written) else ast.dump(written))
+            results.add(id(node) if acts(written) else _key(written))
         formula.leaves.append(
             {
                 "text": ast.unparse(node),
                 "role": "fixed" if is_fixed else _role(value),
-                "same": keys.setdefault(ast.dump(value), len(keys)),
+                "same": keys.setdefault(_key(value), len(keys)),
+                "origin": aliases.origin(node, at),
                 "domain": _domain(value) or "truth" * is_truth,
                 "literal": ast.unparse(value) if is_literal(value) else "",
             }
@@ -222,6 +230,16 @@ def formula_of(
     is_negative = bool(kinds & {ast.NotEq, ast.NotIn, ast.Not}) or "Not" in method
     formula.is_doubtful = is_negative and (ast.BinOp in kinds or "Regex" in method)
     return formula
+
+
+def _key(value: ast.expr) -> str:
+    """The same for two expressions that read one thing, even if one of them copies it."""
+    match value:
+        case ast.Call(ast.Attribute(inner, "copy"), [], []):
+            return _key(inner)
+        case ast.Call(args=[inner], keywords=[]) if last_name(value) in _COPIERS:
+            return _key(inner)
+    return ast.dump(value)
 
 
 def _has_no_stars(nodes: Sequence[ast.expr]) -> bool:

@@ -71,6 +71,8 @@ class Judge:
             return None
         if not any(outcome.of(key).get("held") for outcome in self._baseline.surveyed):
             return Judgement("vacuous", f"{code} fails already, and the test passes")
+        if note.get("is_live") and not re.search(r" is |assertIs\(", check.text):
+            return Judgement("unproven", f"both sides of {code} are one object, and no copy")
         if note.get("can_fail"):
             return None
         if note.get("can_fail") is None:
@@ -112,9 +114,10 @@ class Judge:
         # A soft assertion only takes a note, and the test fails for it at its end.
         may_defer = not isinstance(check.statement, ast.Assert) and check.kind != "context"
         is_deferred = may_defer and not raised and ending.get("is_failure", True)
-        is_verdict = ending.get("is_failure") or (
-            check.kind != "call" and ending.get("exception") not in _SLIPS
-        )
+        # An `if` or a team's helper may fail with an exception of any class.
+        is_own_way = isinstance(check.statement, ast.If | ast.Try) or check.wanted is None
+        is_slip = ending.get("exception") in _SLIPS
+        is_verdict = ending.get("is_failure") or (is_own_way and not is_slip)
         is_here = ending.get("statement") in own and is_verdict
         if outcome.is_red and (is_here or is_deferred or not ending):
             return Judgement("proven", note["change"])

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise, takewhile
 
 from stepsmith import pycode
@@ -94,7 +94,9 @@ def plan_of(subject: Subject, helpers: Helpers) -> Plan:
     for step in subject.steps:
         checks = _checks_of(step, finder, helpers, verifies=step.verifies or is_whole)
         if checks or ((step.verifies or is_whole) and not _holds_steps(step, subject)):
-            plan.verifications.append(Verification(step, checks, idle or _if_only_told(step)))
+            plan.verifications.append(
+                Verification(step, checks, idle or _if_only_told(step, checks))
+            )
             idle = None
         elif is_empty(step) and step.label and not step.is_met and not _holds_steps(step, subject):
             idle = step
@@ -125,10 +127,16 @@ def _holds_steps(step: Step, subject: Subject) -> bool:
     return any(step.line < other.line <= step.last_line for other in subject.steps)
 
 
-def _if_only_told(step: Step) -> Step | None:
-    """Without its code, a WHEN comment runs into the THEN comment below it."""
-    is_told = re.search(r"\bWHEN\b.*\bTHEN\b", step.text)
-    return step if is_told and not any(map(acts, step.statements)) else None
+def _if_only_told(step: Step, checks: Sequence[Check]) -> Step | None:
+    """Without its code, the marker of an action runs into that of the check below it."""
+    above = [replace(step, text=text, is_then=False, is_remark=False) for text in step.above]
+    is_told = step.only_verifies and not all(s.verifies or s.is_precondition for s in above)
+    if re.search(r"\bWHEN\b.*\bTHEN\b", step.text):
+        # The two may describe one line, such as `assert parse("1") == 1`.
+        return None if any(map(acts, step.statements)) else step
+    own = {check.statement for check in checks if check.kind in ("condition", "method")}
+    is_done = any(acts(statement) for statement in step.statements if statement not in own)
+    return step if is_told and not is_done else None
 
 
 def _checks_of(step: Step, finder: Finder, helpers: Helpers, *, verifies: bool) -> list[Check]:

@@ -33,6 +33,8 @@ class Step:
     is_then: bool = False
     is_met: bool = False
     """Whether a fixture or the set-up stands for its code."""
+    above: tuple[str, ...] = ()
+    """The words of the markers directly above its own, which have no code but this step's."""
     statements: list[ast.stmt] = field(default_factory=list)
     """At any depth, in order, without markers and the insides of functions."""
 
@@ -141,6 +143,7 @@ def _step(
         is_remark=marker.template == COMMENT_MARKER and not has_ledger and not written,
         is_then=bool(re.search(r"(?i:\bthen_?\()|# *THEN\b", f"{marker.template} {line}")),
         is_met=bool(met_by(code)),
+        above=tuple(other.label.text for other in markers[:-1] if other.label.text),
     )
 
 

@@ -20,7 +20,7 @@ from stepsmith.proving.results import Evidence, StepProof, TestProof
 from stepsmith.proving.steps import Subject, subjects_of
 from stepsmith.pycode import is_test
 from stepsmith.runner import project_files
-from stepsmith.settings import setting_in_force
+from stepsmith.settings import setting_in_force, user_cache
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +39,7 @@ def _own_code() -> str:
 
 def _folder() -> Path:
     named: Path | None = setting_in_force("proofs")
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return named or caches / "stepsmith" / "proofs"
+    return named or user_cache() / "proofs"
 
 
 class Project:

@@ -26,6 +26,8 @@ from stepsmith.runner.workspace import Workspace
 Event = dict[str, Any]
 
 _SECONDS_BETWEEN_CHECKS = 0.1
+# A check of the memory reads every process of the machine, so many processes make it rarer.
+_SHARE_FOR_CHECKS = 0.02
 _OUTPUT_TAIL_BYTES = 3000
 _SCRIPT = Path(__file__).with_name("child") / "start.py"
 
@@ -85,8 +87,10 @@ class Child:
             if self._cancelled.is_set():
                 raise CancelledError
             if time.monotonic() >= self._next_check:
+                started = time.thread_time()
                 over = self._resident_bytes() > self._memory_limit
-                self._next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+                pause = (time.thread_time() - started) / _SHARE_FOR_CHECKS
+                self._next_check = time.monotonic() + max(_SECONDS_BETWEEN_CHECKS, pause)
                 if over and self._events.empty():
                     return {"event": "memory"}
             with suppress(queue.Empty):

@@ -229,3 +229,22 @@ def test_what_cannot_be_tied_is_left_as_it_is(cli, tmp_path, tests, arguments, m
 )
 def test_a_marker_may_be_worded_otherwise_but_not_say_something_else(marker, text, is_alike):
     assert bool(likeness(marker, text)) == is_alike
+
+
+def test_check_has_a_model_audit_any_test(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    secret = '\n    PASSWORD = "kiln-4-Hot!x9"\n'
+    path = project(tmp_path, secret + BLOCKS.replace("== 500", ">= 500"))
+    assert cli("check", path, "--model", "batch:job").code == 3
+    (request,) = map(json.loads, Path("job/requests.jsonl").read_text().splitlines())
+    prompt = request["body"]["messages"][-1]["content"]
+    assert "3. Verify that the kiln reads 500 degrees" in prompt and "kiln-4-Hot" not in prompt
+    claims = [{"step": 3, "claim": "reads 500", "line": None, "why": "501 passes too"}]
+    choice = {"message": {"content": json.dumps(claims)}, "finish_reason": "stop"}
+    reply = {"status_code": 200, "body": {"choices": [choice]}}
+    answer = {"custom_id": request["custom_id"], "response": reply}
+    Path("job/responses.jsonl").write_text(json.dumps(answer))
+    result = cli("check", path, "--model", "batch:job")
+    assert result.code == 1
+    assert 'unresolved: step 3: nothing checks "reads 500": 501 passes too' in result.out
+    assert cli("check", path).code == 0

@@ -124,10 +124,12 @@ def test_every_kind_of_marker_and_of_test(cli, tmp_path):
         """,
     )
     calls = 'def test_calls(kiln):\n    step("Heat. Expected: it is hot")\n    kiln.heat(300)\n'
-    path.with_name("test_calls.py").write_text(f"{IMPORTS}\n{calls}    assert kiln.is_hot()\n")
+    lost = '    step("Cool it")\n    step("Verify that it is locked")\n    assert kiln.locked\n'
+    calls += f"    assert kiln.is_hot()\n{lost}"
+    path.with_name("test_calls.py").write_text(f"{IMPORTS}\n{calls}")
     result = cli("prove", "tests", "--json")
     assert verdicts(result) == {
-        "test_calls": ["proven"],
+        "test_calls": ["proven", "unproven"],
         "TestKiln.test_comments": ["proven", "proven"],
         "test_rows": ["proven"],
         "test_without_steps": ["proven"],

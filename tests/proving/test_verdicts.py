@@ -67,6 +67,7 @@ VACUOUS = {
     "assert kiln.read() == kiln.read()": "itself",
     "assert kiln.read() == pytest.approx(kiln.read())": "itself",
     "wanted = kiln.read()\nassert kiln.read() == wanted": "itself",
+    "wanted = list(kiln.log)\nassert kiln.log == wanted": "itself",
     "got = kiln.read()\nwanted = got\nassert got == wanted": "itself",
     UNIT + "case.assertEqual(kiln.degrees, kiln.degrees)": "itself",
     UNIT + "case.assertTrue(True)": "reads nothing",
@@ -94,6 +95,7 @@ VACUOUS = {
 }
 UNPROVEN = {
     "assert kiln.locked\nassert kiln.read() == 500 or True": "one of its checks cannot fail",
+    "log = kiln.log\nkiln.heat(5)\nassert kiln.log == log": "one object",
     "kiln.ping()": "nothing was found",
     "assert early == 20": "reads `early`, taken before step 1",
     "seen = early\nassert seen < 500": "reads `early`, taken before step 1",

@@ -160,6 +160,14 @@ class Formula:
         is_read_alike = self._leaves[first]["same"] == self._leaves[second]["same"]
         return is_read_alike and _is_same(self._values[first], self._values[second])
 
+    @property
+    def has_a_live_snapshot(self) -> bool:
+        """`before = cart.items` is no copy, so `cart.items == before` holds after any change."""
+        if len(self._groups) != 2 or len(self._leaves) != 2:
+            return False
+        is_one = self._values[0] is self._values[1] and type(self._values[0]) in (list, dict, set)
+        return is_one and self._leaves[0]["origin"] == self._leaves[1]["origin"]
+
     def _failing(self, changes: dict[int, Any]) -> tuple[Any, ...] | None:
         try:
             operands = self._compute([changes.get(n, old) for n, old in enumerate(self._values)])

@@ -33,7 +33,7 @@ from .lines import LineTracer
 
 Note = dict[str, Any]
 
-_FAILURE_NAME = re.compile("Assert|Fail|Mismatch|Verif|Check|Expect")
+_FAILURE_NAME = re.compile("Assert|Mismatch|Verif|Expectation|^(Test|Step|Check)?Fail")
 _MOST_SEARCHES = 20
 # A page that passed a check a moment ago need not be given seconds to pass a changed one.
 _PLAYWRIGHT_MILLISECONDS = 250
@@ -230,7 +230,9 @@ class Observer:
             return None
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            found = Formula(self._specs[check], seen, holds).search()
+            formula = Formula(self._specs[check], seen, holds)
+            found = formula.search()
+        note["is_live"] = formula.has_a_live_snapshot
         if found.can_fail or note.get("can_fail", False) is False:
             note["can_fail"] = found.can_fail
         if not (is_changed and found.can_fail):
