@@ -43,7 +43,7 @@ _LEDGER_WIDTH = 88 - len(_PREFIX)
 _DIGITS = string.digits + string.ascii_letters
 _LINE_PRINT = 3
 _STATUSES = {status[0]: status for status in ("reused", "adapted", "generated", "unresolved")}
-_ENTRY = re.compile(r"(\w+)(?:\.(\w+))?(?:~(\w+))?:([ragu])(\d+)(c?)(\+?):(\w*)(?:\.(\w+))?")
+_ENTRY = re.compile(r"(\w+)(?:\.(\w+))?(?:~(\w+))?:([ragu])(\d+)(c?)(\+\w*|):(\w*)(?:\.(\w+))?")
 # What is written beside a statement that fails: a line, or a heading and the lines under it.
 _NOTE = (
     r"# (?:Problem|Conflict|Written for): .*\n?"
@@ -117,6 +117,28 @@ def without_notes(code: str) -> str:
     return re.sub(rf"(?m)^(?:{_NOTE})", "", code).strip("\n")
 
 
+@dataclass(frozen=True)
+class Notes:
+    """What stands in comments under a statement that fails."""
+
+    problems: tuple[str, ...]
+    draft: str
+    needs: str
+    """The imports and decorators that the draft needs, a line each."""
+    written_for: str
+    """In a conflict, the English that the person's code was written for."""
+
+
+def notes_in(code: str) -> Notes:
+    def block(heading: str) -> str:
+        match = re.search(rf"(?m)^# {heading}:\n((?:#(?: {{5}}.*)?$\n?)*)", code)
+        return re.sub(r"(?m)^# {0,5}", "", match[1]).rstrip() if match else ""
+
+    problems = tuple(re.findall(r"(?m)^# Problem: (.*)", code))
+    written_for = next(iter(re.findall(r"(?m)^# Written for: (.*)", code)), "")
+    return Notes(problems, block("Best draft"), block("It needs"), written_for)
+
+
 def _fingerprint(text: str, length: int) -> str:
     number = int.from_bytes(hashlib.sha256(text.encode("utf-8", "replace")).digest()[:16])
     return "".join(_DIGITS[number // 62**place % 62] for place in range(length))
@@ -147,6 +169,11 @@ def line_prints(code: str) -> tuple[str, ...]:
         if line.strip():
             prints.append(_fingerprint(line, _LINE_PRINT))
     return tuple(prints)
+
+
+def code_print(code: str) -> str:
+    """One fingerprint for all the lines of some code."""
+    return _fingerprint("".join(line_prints(code)), 4)
 
 
 def comments_print(code: str) -> str:
@@ -201,6 +228,8 @@ class Entry:
     cleanup: bool = False
     accepted: bool = False
     """Whether `kb learn` has taken it."""
+    learned: str = ""
+    """A fingerprint of the code that `kb learn` took. Older ledgers lack it."""
     lines: tuple[str, ...] = ()
     comments: str = ""
 
@@ -216,7 +245,7 @@ class Entry:
 
     def render(self) -> str:
         state = f"{self.status[0]}{round(100 * self.confidence)}"
-        state += "c" * self.cleanup + "+" * self.accepted
+        state += "c" * self.cleanup + f"+{self.learned}" * self.accepted
         text = ".".join(filter(None, [self.text, self.context]))
         text += f"~{self.worded}" if self.worded else ""
         return f"{text}:{state}:{''.join(self.lines)}{f'.{self.comments}' * bool(self.comments)}"
@@ -372,6 +401,7 @@ def _entry(written: str) -> Entry:
         confidence=min(100, int(percent)) / 100,
         cleanup=bool(cleanup),
         accepted=bool(accepted),
+        learned=accepted[1:],
         lines=_prints(lines),
         comments=comments,
     )

@@ -19,6 +19,7 @@ _COMMAND_MODULES = (
     "steps",
     "settle",
     "generate",
+    "accept",
     "brief",
     "check",
     "prove",

@@ -91,7 +91,8 @@ def check(
     else:
         for test, finding in (*findings, *doubts):
             show(test.describe(finding))
-    checked = f"{counted(len(report.tests), 'test')} in {counted(report.files, 'file')}"
+    count = sum(bool(test.name or not test.case) for test in report.tests)
+    checked = f"{counted(count, 'test')} in {counted(report.files, 'file')}"
     outcome = counted(len(findings), "problem") if findings else "no problems"
     if doubts:
         outcome += f", and {counted(len(doubts), 'doubt')} for you to judge"

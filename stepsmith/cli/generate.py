@@ -163,7 +163,9 @@ def _headline(test: "GeneratedTest") -> str:
 def _state(step: "GeneratedStep") -> str:
     if step.conflict:
         return "in conflict"
-    return "kept" if step.kept and step.status != "unresolved" else step.status
+    if step.needs_a_person:
+        return "edited since it was learned" if step.state == "unlearned" else step.state
+    return "kept" if step.kept else step.status
 
 
 def _summarise(result: "Generation", write: Callable[[str], None]) -> None:
@@ -187,16 +189,18 @@ def _summarise(result: "Generation", write: Callable[[str], None]) -> None:
         say("Confidences only order the steps: they are not calibrated for this run.")
     todo = [*result.failures]
     for test in result.tests:
-        todo += [f"{test.path}: {note}" for note in (*test.conflicts, *test.notes)]
+        todo += [f"{test.path}: {note}" for note in (*test.conflicts, *test.faults, *test.notes)]
         todo += [f"{test.path}: assumed: {assumption}" for assumption in test.assumptions]
         todo += [
             f"{test.path}:{step.line or 1}: step {step.step.label}, {_state(step)}: "
             f"{' '.join((step.step.action or step.step.expected).split())}\n    "
             + "\n    ".join(step.problems[:3] or ["a model wrote it; read it before you trust it"])
-            for step in sorted(test.steps, key=lambda step: step.status != "unresolved")
+            for step in sorted(test.steps, key=lambda step: not step.needs_a_person)
             if step.problems or (step.status == "generated" and not step.kept)
         ]
     todo = list(dict.fromkeys(todo))
+    if waiting := result.waiting:
+        write(f"{waiting:,} {'needs' if waiting == 1 else 'need'} you.")
     write("For a person:" if todo else "Nothing is left for a person but the review.")
     for item in todo[:_MOST_LISTED]:
         write(f"  {item}")

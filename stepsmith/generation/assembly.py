@@ -17,7 +17,7 @@ from stepsmith.kb.symbols.paths import absolute
 from stepsmith.marks import read_ledgers
 from stepsmith.review.joining import joined
 from stepsmith.review.merging import Merger
-from stepsmith.review.reporting import new_steps, other_conflicts, revised_steps
+from stepsmith.review.reporting import new_steps, revised_steps
 from stepsmith.review.revision import Outcome
 
 Drafts = Sequence[tuple[TestPlan, TestDraft]]
@@ -119,7 +119,7 @@ class _File:
     def result(
         self, plan: TestPlan, draft: TestDraft, module: Module, found: FoundTest
     ) -> GeneratedTest:
-        project, existing = self.project, self.target.existing
+        existing = self.target.existing
         result = GeneratedTest(
             procedure=plan.procedure,
             path=self.target.path,
@@ -131,13 +131,11 @@ class _File:
             change="updated" if self.target.into is not None else "created",
         )
         if existing and (revision := plan.revision):
-            checker = project.checker if project.options.checks else None
-            steps = revised_steps(revision, self.outcomes[plan.name], found, module, checker)
+            steps = revised_steps(self.outcomes[plan.name], found)
             result = replace(
                 result,
                 change="unchanged" if module.source == existing.module.source else "updated",
                 removed=tuple(step.text for _, step in revision.comparison.removed),
-                conflicts=tuple(other_conflicts(found)),
             )
         else:
             steps = new_steps(self.written[plan.name], found)

@@ -29,6 +29,7 @@ from stepsmith.procedures import documents_in
 from stepsmith.records import Progress, no_progress, texts_of
 from stepsmith.review.existing import content_of
 from stepsmith.review.outputs import PAGE
+from stepsmith.review.reporting import as_checked
 from stepsmith.runner import RunOptions
 from stepsmith.settings import Settings, load_settings
 
@@ -209,7 +210,11 @@ class Job:
             self.failures.append(str(error) if is_named else f"{target.path}: {error}")
 
     def _finish(self, file: Composed) -> list[GeneratedTest]:
-        project, path, tests = self.project, file.target.path, file.tests
+        project, path = self.project, file.target.path
+        tests = [
+            as_checked(test, found, file.module, project.checker, static=project.options.checks)
+            for test, found in zip(file.tests, file.found, strict=True)
+        ]
         if trial := project.trial:
             tests = [trial.run(path, file.source, test).applied_to(test) for test in tests]
         if trial and project.options.prove:
@@ -243,7 +248,9 @@ def _proved(test: GeneratedTest, file: Composed, trial: Trial, kb: KnowledgeBase
         trial.vacuous_steps(file.target.path, file.source, test, kb) if test.run == "passed" else {}
     )
     steps = [
-        replace(step, problems=(*step.problems, vacuous[place])) if place in vacuous else step
+        replace(step, problems=(*step.problems, vacuous[place]), trouble="broken")
+        if place in vacuous
+        else step
         for place, step in enumerate(test.steps)
     ]
     return replace(test, steps=tuple(steps), run="vacuous" if vacuous else test.run)

@@ -8,6 +8,18 @@ from stepsmith.generation.planning.outline import Status
 from stepsmith.llm import Usage
 from stepsmith.records import Pair, Procedure, Step
 
+Trouble = Literal["conflict", "unresolved", "unchecked", "broken", "failed", "drifted", "unlearned"]
+"""Why a step needs a person. docs/review.md says what each means."""
+
+
+@dataclass(frozen=True)
+class SetUp:
+    """Something that runs before a test's first step: a fixture, a `setUp`, or its opening."""
+
+    name: str
+    code: str
+    """Empty for a fixture whose source is not in the project."""
+
 
 @dataclass(frozen=True)
 class TiedClaim:
@@ -38,6 +50,23 @@ class GeneratedStep:
     conflict: bool = False
     """It was edited and has changed: `code` is the person's, and `proposal` the new draft."""
     proposal: str = ""
+    proposal_problems: tuple[str, ...] = ()
+    written_for: str = ""
+    """In a conflict, the English that the person's code was written for."""
+    has_own_code: bool = False
+    """Whether a person wrote `code`, and left the statement that fails above it."""
+    trouble: Trouble | None = None
+
+    @property
+    def state(self) -> str:
+        """One word for the reviewer."""
+        if self.trouble or self.status == "unresolved":
+            return self.trouble or "unresolved"
+        return "accepted" if self.accepted else "edited" if self.edited else self.status
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self.trouble is not None or self.status == "unresolved"
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -46,6 +75,7 @@ class GeneratedStep:
             "expected": self.step.expected,
             "code": self.code,
             "status": self.status,
+            "state": self.state,
             "confidence": self.confidence,
             "problems": list(self.problems),
             "claims": [asdict(claim) for claim in self.claims],
@@ -79,8 +109,24 @@ class GeneratedTest:
     """The steps that left the procedure."""
     conflicts: tuple[str, ...] = ()
     """Those outside its steps: in the parameter rows, or in a step that left the procedure."""
+    leftovers: tuple[GeneratedStep, ...] = ()
+    """The same conflicts, each as a step with the code that it guards."""
+    faults: tuple[str, ...] = ()
+    """What else `check` finds outside its steps."""
+    setup: tuple[SetUp, ...] = ()
     run: str = ""
     """With `--run`, how it ended: passed, failed, unresolved, or another outcome of pytest's."""
+
+    @property
+    def failed_outside_steps(self) -> bool:
+        is_at_a_step = any(step.trouble == "failed" for step in self.steps)
+        return self.run not in ("", "passed", "unresolved", "vacuous") and not is_at_a_step
+
+    @property
+    def waiting(self) -> int:
+        """How many things about it need a person."""
+        steps = sum(step.needs_a_person for step in self.steps)
+        return steps + len(self.conflicts) + len(self.faults) + self.failed_outside_steps
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -92,6 +138,7 @@ class GeneratedTest:
             "change": self.change,
             "removed": list(self.removed),
             "conflicts": list(self.conflicts),
+            "faults": list(self.faults),
             "notes": list(self.notes),
             "assumptions": list(self.assumptions),
             **({"run": self.run} if self.run else {}),
@@ -128,10 +175,13 @@ class Generation:
     """All that a dry run gives."""
 
     @property
+    def waiting(self) -> int:
+        """How many things need a person."""
+        return len(self.failures) + sum(test.waiting for test in self.tests)
+
+    @property
     def needs_a_person(self) -> bool:
-        steps = (step for test in self.tests for step in test.steps)
-        troubled = any(test.conflicts or test.run not in ("", "passed") for test in self.tests)
-        return bool(self.failures) or troubled or any(step.status == "unresolved" for step in steps)
+        return bool(self.waiting) or any(test.run == "unresolved" for test in self.tests)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -43,9 +43,9 @@ class Finding:
     def applied_to(self, test: GeneratedTest) -> GeneratedTest:
         steps, notes = list(test.steps), test.notes
         if self.step is not None and self.message:
-            steps[self.step] = replace(
-                steps[self.step], problems=(*steps[self.step].problems, self.message)
-            )
+            step = steps[self.step]
+            problems = (*step.problems, self.message)
+            steps[self.step] = replace(step, problems=problems, trouble="failed")
         elif self.message:
             notes = (*notes, self.message)
         return replace(test, steps=tuple(steps), notes=notes, run=self.outcome)

@@ -23,6 +23,7 @@ from stepsmith.kb.symbols.module import saved_like
 from stepsmith.marks import (
     Entry,
     Ledger,
+    code_print,
     is_unresolved,
     line_prints,
     read_ledgers,
@@ -266,8 +267,9 @@ class _Review:
 
     def _accepted(self, ledger: Ledger, test: FoundTest | None) -> Ledger:
         steps = test.of_entry if test else {}
+        prints = {n: code_print(step.code) for n, step in steps.items() if self._is_settled(step)}
         entries = (
-            replace(entry, accepted=self._is_settled(steps.get(place)))
+            replace(entry, accepted=place in prints, learned=prints.get(place, ""))
             for place, entry in enumerate(ledger.entries)
         )
         return replace(ledger, entries=tuple(entries))

@@ -2,15 +2,14 @@
 
 import ast
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from stepsmith import pycode
-from stepsmith.checks import Checker, Problem
-from stepsmith.checks.static import Claim, code_problems, running_problems, shared_problems
+from stepsmith.checks import Checker
+from stepsmith.checks.static import shared_problems
 from stepsmith.errors import InputError
 from stepsmith.files import check_exists
 from stepsmith.kb import KnowledgeBase
@@ -23,12 +22,22 @@ from stepsmith.kb.sources import shown
 from stepsmith.kb.symbols import Module, python_files, read_module
 from stepsmith.kb.symbols.module import parse_module
 from stepsmith.kb.symbols.paths import absolute, text_or_nothing
-from stepsmith.marks import CONFLICT, Ledger, Reading, notice_of, read_ledgers, step_text
+from stepsmith.marks import Ledger, Reading, read_ledgers, step_text
 from stepsmith.procedures import Document, read_document
 from stepsmith.proving import StoredProofs
 from stepsmith.records import Procedure, Progress, no_progress
 from stepsmith.review.drift import Comparison, compare, procedure_of
 from stepsmith.review.findings import CheckedTest, CheckReport, Finding, TracedStep
+from stepsmith.review.inspection import (
+    Inspection,
+    as_findings,
+    failing_statements,
+    inspect,
+    own_findings,
+    running_findings,
+    static_findings,
+)
+from stepsmith.review.untested import LedgerSearch, untested_case
 
 
 def check_tests(
@@ -51,7 +60,7 @@ def check_tests(
     for done, path in enumerate(files):
         progress("Checking tests", done, len(files))
         tests += reader.check(path)
-    return CheckReport(tuple(with_verdicts(tests, reader.markers)), len(files))
+    return CheckReport((*with_verdicts(tests, reader.markers), *reader.untested()), len(files))
 
 
 def with_verdicts(tests: Sequence[CheckedTest], markers: Sequence[str]) -> Iterator[CheckedTest]:
@@ -95,6 +104,8 @@ class FileChecker:
         self.checker = checker
         self.markers = tuple(dict.fromkeys([*checker.kb.markers, *markers]))
         self._documents: dict[tuple[Path, Reading], Document | InputError] = {}
+        self._tested: dict[tuple[Path, Reading], Path] = {}
+        self._ledgers: list[tuple[Path, Ledger]] = []
         self._styles: dict[Path, Style] = {}
 
     def check(self, path: Path, source: str | None = None) -> list[CheckedTest]:
@@ -130,10 +141,13 @@ class FileChecker:
                     path=path, name=ledger.test, case=ledger.case, findings=(finding,)
                 )
         for outline in by_hand.values():
-            findings = [*_notices(outline), *self._static(outline, module, {})]
+            findings = [
+                *failing_statements(outline),
+                *static_findings(outline, module, self.checker),
+            ]
             yield _as_marked(CheckedTest(path=path, name=outline.name), outline, findings)
         if checked and (shared := shared_problems(module, self.checker, checked)):
-            yield _with_findings(CheckedTest(path=path, name=""), _as_findings(shared))
+            yield _with_findings(CheckedTest(path=path, name=""), as_findings(shared))
 
     def _outlines(self, module: Module, *, is_generated: bool) -> dict[ast.AST, Outline]:
         """The tests of a file, and its other functions that have steps."""
@@ -160,20 +174,33 @@ class FileChecker:
         checked = CheckedTest(
             path=path, name=outline.name, case=ledger.case, procedure=shown(document)
         )
-        findings = [*_notices(outline), *_empty_steps(test)]
-        # A person may mark a test as skipped, or as known to fail, on purpose.
-        findings += _as_findings(
-            replace(p, blocking=False) if p.kind == "skip" and "mark." in p.name else p
-            for p in running_problems(outline, module, self.checker)
-        )
         try:
             comparison = compare(test, self._procedure(document, ledger))
         except InputError as error:
-            findings.append(Finding(kind="drift", line=outline.node.lineno, message=str(error)))
-            return _as_marked(checked, outline, [*findings, *self._static(outline, module, {})])
-        findings += self._static(outline, module, claims_of(comparison))
-        findings += self._unaccounted(document, ledger, outline.node.lineno)
-        return _as_compared(checked, comparison, findings)
+            lost = Finding(kind="drift", line=outline.node.lineno, message=str(error))
+            own = own_findings(test, module, self.checker.kb)
+            static = static_findings(outline, module, self.checker)
+            return _as_marked(
+                checked,
+                outline,
+                [*own, lost, *static, *running_findings(outline, module, self.checker)],
+            )
+        self._tested.setdefault((document, ledger.reading), path)
+        self._ledgers.append((document, ledger))
+        found = inspect(comparison, module, self.checker)
+        unaccounted = self._unaccounted(document, ledger, outline.node.lineno)
+        return _as_compared(
+            checked, comparison, replace(found, others=[*found.others, *unaccounted])
+        )
+
+    def untested(self) -> Iterator[CheckedTest]:
+        """The cases that have no test, in the documents of the tests that were checked."""
+        ledgers = LedgerSearch(self._ledgers, self._tested.values(), self.checker.kb.test_paths)
+        for (document, reading), path in self._tested.items():
+            read = self._documents[document, reading]
+            assert not isinstance(read, InputError)
+            for procedure in ledgers.without_a_test(document, read.procedures):
+                yield untested_case(procedure, path, shown(document))
 
     def _procedure(self, document: Path, ledger: Ledger) -> Procedure:
         reading = ledger.reading
@@ -201,48 +228,6 @@ class FileChecker:
         messages = (f"{shown(document)}: {complaint}" for complaint in read.complaints())
         return [Finding(kind="unresolved", line=line, message=message) for message in messages]
 
-    def _static(self, outline: Outline, module: Module, claims: dict[int, Claim]) -> list[Finding]:
-        return _as_findings(code_problems(outline, module, self.checker, claims))
-
-
-def _as_findings(problems: Iterable[Problem]) -> list[Finding]:
-    return [
-        Finding(
-            kind="code" if p.blocking else "doubt", line=p.line, message=p.message, cause=p.kind
-        )
-        for p in problems
-    ]
-
-
-def claims_of(comparison: Comparison) -> dict[int, Claim]:
-    return {
-        # The numbers in "Repeat steps 2 to 4" are not values for the code.
-        match.placed.marker.line: Claim(
-            match.step.expected or "Repeat" if match.wanted.context else match.placed.text,
-            bool(match.step.expected.strip()),
-        )
-        for match in comparison.matches
-        if match.placed and not match.changed
-    }
-
-
-def _notices(outline: Outline) -> Iterator[Finding]:
-    for node in ast.walk(outline.node):
-        if isinstance(node, ast.Raise) and (notice := notice_of(node)):
-            text = " ".join(notice.partition(": ")[2].split())
-            if notice.startswith(CONFLICT):
-                why = f"edited here and changed in the procedure: {text}"
-                yield Finding(kind="conflict", line=node.lineno, message=why)
-            else:
-                yield Finding(kind="unresolved", line=node.lineno, message=text or "it has no code")
-
-
-def _empty_steps(test: FoundTest) -> Iterator[Finding]:
-    for step in test.of_entry.values():
-        is_waived = re.search("#.*stepsmith-ignore", f"{step.header}\n{step.code}")
-        if (not step.body or step.section.is_empty) and not (is_waived or step.needs_no_code):
-            yield Finding(kind="unresolved", line=step.line, message="the step has no code")
-
 
 def _as_marked(test: CheckedTest, outline: Outline, findings: list[Finding]) -> CheckedTest:
     """Without a procedure, the steps are as the markers give them."""
@@ -256,34 +241,20 @@ def _as_marked(test: CheckedTest, outline: Outline, findings: list[Finding]) -> 
     return _with_findings(replace(test, steps=tuple(steps)), findings)
 
 
-def _as_compared(test: CheckedTest, comparison: Comparison, findings: list[Finding]) -> CheckedTest:
-    own: dict[int, list[Finding]] = {id(match): [] for match in comparison.matches}
-    spans = [(m.placed.line, m.placed.last_line, m) for m in comparison.matches if m.placed]
-    top = comparison.test.outline.node.lineno
-    located = [
-        (match, Finding(kind="drift", line=placed.line if placed else top, message=why))
-        for match, placed, why in comparison.differences()
-    ]
-    for finding in findings:
-        holders = (match for first, last, match in spans if first <= finding.line <= last)
-        located.append((next(holders, None), finding))
-    labelled = []
-    for match, finding in located:
-        if match and match.step.problem and finding.kind == "unresolved":
-            finding = replace(finding, message=f"{finding.message} ({match.step.problem})")
-        labelled.append(replace(finding, step=match.step.label) if match else finding)
-        own.get(id(match), []).append(finding)
+def _as_compared(test: CheckedTest, comparison: Comparison, found: Inspection) -> CheckedTest:
     steps = [
         TracedStep(
             label=match.step.label,
             text=" ".join(step_text(match.step).split()),
             line=match.placed.line if match.placed else None,
-            status=_status(own[id(match)]),
+            status=_status(own),
         )
-        for match in comparison.matches
+        for match, own in zip(comparison.matches, found.of_steps, strict=True)
     ]
     requirements = comparison.procedure.requirements
-    return _with_findings(replace(test, requirements=requirements, steps=tuple(steps)), labelled)
+    return _with_findings(
+        replace(test, requirements=requirements, steps=tuple(steps)), found.everything
+    )
 
 
 def _status(findings: Sequence[Finding]) -> str:

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from stepsmith.files import spreadsheet_cell
 
-Kind = Literal["unreadable", "drift", "unresolved", "conflict", "code", "doubt"]
+Kind = Literal["unreadable", "drift", "unresolved", "conflict", "code", "unlearned", "doubt"]
 
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _TRACE_COLUMNS = (
@@ -53,7 +53,7 @@ class TracedStep:
 class CheckedTest:
     path: Path
     name: str
-    """Empty where the findings are about the file as a whole."""
+    """Empty where the findings are about the file as a whole, or about a case with no test."""
     case: str = ""
     procedure: str = ""
     """The document that it was generated from."""
@@ -102,7 +102,11 @@ class CheckReport:
             file = test.path.as_posix()
             module = file.removesuffix(".py").strip("./").replace("/", ".")
             case = ElementTree.SubElement(
-                suite, "testcase", classname=module, name=test.name or test.path.name, file=file
+                suite,
+                "testcase",
+                classname=module,
+                name=test.name or test.case or test.path.name,
+                file=file,
             )
             if test.findings:
                 first = test.findings[0]

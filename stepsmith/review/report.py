@@ -8,24 +8,28 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cache
 from importlib import resources
 from pathlib import Path
+from typing import get_args
 from urllib.parse import quote
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup, escape
 
 from stepsmith.english import wording
-from stepsmith.generation.results import GeneratedStep, GeneratedTest, Generation
+from stepsmith.generation.results import GeneratedStep, GeneratedTest, Generation, Trouble
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.sources import shown
-from stepsmith.marks import step_text
+from stepsmith.marks import met_by, step_text
+from stepsmith.proving import StepProof, StoredProofs, TestProof
 from stepsmith.records import Pair
 from stepsmith.review.origins import Origins
 
 # In the order of review.
-STATES = ("conflict", "unresolved", "generated", "adapted", "reused", "edited", "accepted")
+_TROUBLES: tuple[str, ...] = get_args(Trouble)
+STATES = (*_TROUBLES, "generated", "adapted", "reused", "edited", "accepted")
 _DOUBTFUL_BELOW = 0.5
 _MOST_EXAMPLES = 3
 _TOKEN = re.compile(
@@ -49,24 +53,40 @@ class Card:
     """All the steps that say the same and got the same code. The least sure one stands for them."""
 
     step: GeneratedStep
-    state: str
+    proof: StepProof | None
     places: list[Place] = field(default_factory=list)
     examples: Sequence[Pair] = ()
+
+    @property
+    def state(self) -> str:
+        return self.step.state
 
     @property
     def is_reviewed(self) -> bool:
         return self.state in ("edited", "accepted")
 
     @property
+    def can_be_taught(self) -> bool:
+        """Whether `generate` redrafts it once one of its twins is learned."""
+        is_draft = self.state in ("unresolved", "generated", "adapted", "reused")
+        return is_draft and self.is_doubtful and not self.step.edited
+
+    @property
+    def is_vacuous(self) -> bool:
+        return self.proof is not None and self.proof.has_vacuous_check
+
+    @property
     def is_doubtful(self) -> bool:
         is_unsure = self.step.confidence < _DOUBTFUL_BELOW and not self.is_reviewed
-        return self.state in STATES[:3] or bool(self.step.problems) or is_unsure
+        is_flagged = self.step.needs_a_person or self.is_vacuous or bool(self.step.problems)
+        return is_flagged or is_unsure or self.state == "generated"
 
     @property
     def urgency(self) -> int:
-        if self.state in STATES[:2]:
-            return STATES.index(self.state)
-        return 2 if self.step.problems else 3 if self.is_doubtful else 4 + self.is_reviewed
+        """Its place among the kinds of card, from the most urgent on."""
+        kinds = [self.state == trouble for trouble in _TROUBLES]
+        kinds += [self.is_vacuous, bool(self.step.problems), self.is_doubtful, not self.is_reviewed]
+        return [*kinds, True].index(True)
 
 
 @dataclass
@@ -84,19 +104,25 @@ class Group:
         return len({place.test for card in self.cards for place in card.places})
 
 
-def state_of(step: GeneratedStep) -> str:
-    if step.conflict or step.status == "unresolved":
-        return "conflict" if step.conflict else "unresolved"
-    return "accepted" if step.accepted else "edited" if step.edited else step.status
+def _proofs(tests: Sequence[GeneratedTest], kb: KnowledgeBase) -> list[TestProof | None]:
+    """What `prove` found for each test, where that still holds."""
+    of_file = cache(StoredProofs(kb.markers).of)
+    return [
+        next((p for n, p in of_file(t.path).items() if n.rpartition(".")[2] == t.name), None)
+        for t in tests
+    ]
 
 
-def _cards(tests: Sequence[GeneratedTest]) -> list[Card]:
+def _cards(tests: Sequence[GeneratedTest], proofs: Sequence[TestProof | None]) -> list[Card]:
     cards: dict[object, Card] = {}
-    for number, test in enumerate(tests):
-        for position, step in enumerate(test.steps):
-            state = state_of(step)
-            key = (step_text(step.step), step.code, state, step.problems, step.proposal)
-            card = cards.setdefault(key, Card(step, state))
+    for number, (test, proved) in enumerate(zip(tests, proofs, strict=True)):
+        by_line = {proof.line: proof for proof in proved.steps} if proved else {}
+        for position, step in enumerate((*test.steps, *test.leftovers)):
+            proof = by_line.get(step.line or 0)
+            verdict = proof and (proof.verdict, proof.reason, proof.evidence)
+            said = (step_text(step.step), step.code, step.state, step.problems, step.claims)
+            key = (said, verdict, step.proposal, step.written_for, step.has_own_code)
+            card = cards.setdefault(key, Card(step, proof))
             card.places.append(Place(number, position, step.step.label, step.line))
             card.step = min(card.step, step, key=lambda each: each.confidence)
             card.examples = card.examples or step.examples[:_MOST_EXAMPLES]
@@ -106,8 +132,7 @@ def _cards(tests: Sequence[GeneratedTest]) -> list[Card]:
 def _groups(cards: Sequence[Card]) -> list[Group]:
     groups: dict[object, Group] = {}
     for card in cards:
-        can_be_taught = card.is_doubtful and card.state != "conflict" and not card.is_reviewed
-        words = wording.read(step_text(card.step.step)).keys if can_be_taught else ()
+        words = wording.read(step_text(card.step.step)).keys if card.can_be_taught else ()
         groups.setdefault(words or id(card), Group([])).cards.append(card)
 
     def order(group: Group) -> tuple[int, int]:
@@ -136,7 +161,8 @@ def _asset(name: str) -> str:
 
 def render_report(result: Generation, kb: KnowledgeBase, page: Path) -> str:
     """`page` is where it will be saved, since it links to the files around it."""
-    cards = _cards(result.tests)
+    proofs = _proofs(result.tests, kb)
+    cards = _cards(result.tests, proofs)
     # The ledger does not say where a kept step came from; the nearest pairs are the next best.
     kept = [card for card in cards if card.step.kept and not card.examples]
     texts = [step_text(card.step.step) or " " for card in kept]
@@ -155,13 +181,31 @@ def render_report(result: Generation, kb: KnowledgeBase, page: Path) -> str:
 
     script = _asset("page.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    mask = cache(kb.masker.mask)
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        # Every text is masked on its way into the page, before it is escaped.
+        finalize=lambda value: mask(value) if type(value) is str else value,
     )
-    environment.filters |= {"highlighted": _highlighted, "link": link, "shown": shown, "id": id}
-    tallies = [Counter(map(state_of, test.steps)) for test in result.tests]
+    environment.filters |= {
+        "highlighted": lambda code: _highlighted(mask(code)),
+        "link": link,
+        "shown": shown,
+        "id": id,
+        "met_by": met_by,
+    }
+    tallies = [Counter(s.state for s in (*test.steps, *test.leftovers)) for test in result.tests]
+    verdicts = (card.proof.verdict for card in cards if card.proof for _ in card.places)
+    set_up = dict.fromkeys(each.code for test in result.tests for each in test.setup)
     return environment.from_string(_asset("page.html")).render(
         result=result,
+        written=datetime.now().astimezone().replace(microsecond=0),
+        proofs=proofs,
+        verdicts=Counter(verdicts),
+        set_up={code: number for number, code in enumerate(set_up)},
         groups=_groups(cards),
         states=STATES,
         tallies=tallies,

@@ -1,22 +1,25 @@
 """What `generate` says of a test, once the text of its file is settled."""
 
-import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from stepsmith import pycode
-from stepsmith.checks import Checker, Problem
-from stepsmith.checks.static import code_problems
+from stepsmith.checks import Checker
+from stepsmith.checks.static import shared_problems
 from stepsmith.generation.planning.outline import Draft
-from stepsmith.generation.results import GeneratedStep
+from stepsmith.generation.results import GeneratedStep, GeneratedTest, Trouble
 from stepsmith.generation.writing.function import Drafted
-from stepsmith.kb.mining.generated import FoundTest
+from stepsmith.kb.mining.generated import FoundTest, Placed
 from stepsmith.kb.symbols import Module
-from stepsmith.marks import CONFLICT, notice_of, notices
+from stepsmith.marks import line_prints, notes_in, without_notices
 from stepsmith.records import Step
-from stepsmith.review.checking import claims_of
 from stepsmith.review.drift import compare
-from stepsmith.review.revision import Outcome, Revision
+from stepsmith.review.findings import Finding, Kind
+from stepsmith.review.inspection import as_findings, inspect
+from stepsmith.review.revision import Outcome
+from stepsmith.review.set_up import set_up_of
+
+# Of a step's findings, the first kind that is listed here names its state.
+_TROUBLES: dict[Kind, Trouble] = {"code": "broken", "drift": "drifted", "unlearned": "unlearned"}
 
 
 def _step(step: Step, draft: Draft, test: FoundTest | None, place: int) -> GeneratedStep:
@@ -37,49 +40,94 @@ def new_steps(drafted: Drafted, test: FoundTest | None) -> Iterator[GeneratedSte
         yield _step(step, draft, test, place)
 
 
-def revised_steps(
-    revision: Revision,
-    outcomes: Sequence[Outcome],
-    test: FoundTest,
-    module: Module,
-    checker: Checker | None,
-) -> Iterator[GeneratedStep]:
-    """Kept code is checked again where a person, or a changed step, may have broken it."""
-    is_edited = any(outcome.standing.edited for outcome in outcomes)
-    lacks_names = any(n not in module.bindings for n in pycode.names_in([test.outline.node]).free)
-    is_touched = is_edited or lacks_names or any(outcome.fresh for outcome in outcomes)
-    found: dict[int, list[Problem]] = {}
-    if checker and (is_touched or revision.comparison.removed or revision.comparison.reordered):
-        claims = claims_of(compare(test, revision.comparison.procedure))
-        for problem in code_problems(test.outline, module, checker, claims):
-            found.setdefault(problem.line, []).append(problem)
-    was_bound = pycode.names_in(revision.comparison.test.outline.node.body).bound
+def revised_steps(outcomes: Sequence[Outcome], test: FoundTest) -> Iterator[GeneratedStep]:
     for place, outcome in enumerate(outcomes):
-        placed, edited = test.of_entry.get(place), outcome.standing.edited
-        step = _step(outcome.match.step, outcome.draft, test, place)
-        problems = found.get(placed.marker.line, []) if placed else []
-        undefined = (problem for problem in problems if problem.kind == "undefined")
-        lost = [problem for problem in undefined if problem.name in was_bound or not edited]
-        in_conflict = any(n.startswith(CONFLICT) for n in notices(placed.code if placed else ""))
         yield replace(
-            step,
-            status="unresolved" if lost else step.status,
-            problems=tuple(
-                dict.fromkeys([*step.problems, *map(str, problems if edited else lost)])
-            ),
-            kept=placed is not None and not outcome.fresh,
-            edited=edited,
+            _step(outcome.match.step, outcome.draft, test, place),
+            kept=place in test.of_entry and not outcome.fresh,
+            edited=outcome.standing.edited,
             accepted=outcome.entry.accepted,
-            conflict=in_conflict,
             proposal=outcome.proposal,
         )
 
 
-def other_conflicts(test: FoundTest) -> Iterator[str]:
-    """The statements that fail outside the procedure's steps, such as in a step that left it."""
-    steps = test.of_entry.values()
-    for node in ast.walk(test.outline.node):
-        if isinstance(node, ast.Raise) and (notice := notice_of(node)).startswith(CONFLICT):
-            what = " ".join(notice.partition(": ")[2].split())
-            if not any(step.line <= node.lineno <= step.last_line for step in steps):
-                yield f"line {node.lineno}: edited here, and changed in the procedure: {what}"
+def as_checked(
+    result: GeneratedTest, test: FoundTest, module: Module, checker: Checker, *, static: bool
+) -> GeneratedTest:
+    """The result with what `check` will find in the file, so that the two never disagree."""
+    comparison = compare(test, result.procedure)
+    # Code that was drafted just now has been through the static checks already.
+    static = static and any(step.kept for step in result.steps)
+    found = inspect(comparison, module, checker, static=static)
+    shared = as_findings(shared_problems(module, checker, [test.outline]) if static else ())
+    steps = zip(result.steps, comparison.matches, found.of_steps, strict=True)
+    clashes = [finding for finding in found.others if finding.kind == "conflict"]
+    others = [finding for finding in (*found.others, *shared) if finding not in clashes]
+    return replace(
+        result,
+        steps=tuple(_checked_step(step, match.placed, own) for step, match, own in steps),
+        conflicts=tuple(map(_said, clashes)),
+        leftovers=tuple(_leftover(finding, test) for finding in clashes),
+        faults=tuple(_said(finding) for finding in others if finding.kind != "doubt"),
+        notes=(*result.notes, *(_said(finding) for finding in others if finding.kind == "doubt")),
+        setup=set_up_of(test, module, checker.tree),
+    )
+
+
+def _said(finding: Finding) -> str:
+    return f"line {finding.line}: {finding.message}"
+
+
+def _checked_step(
+    step: GeneratedStep, placed: Placed | None, findings: Sequence[Finding]
+) -> GeneratedStep:
+    kinds = {finding.kind for finding in findings}
+    if placed is None or placed.lacks_code:
+        return replace(step, trouble="unchecked", status="unresolved", accepted=False)
+    if kinds & {"conflict", "unresolved"}:
+        return _failing(step, placed.code, is_conflict="conflict" in kinds)
+    trouble = next((_TROUBLES[kind] for kind in _TROUBLES if kind in kinds), None)
+    # Code that reads a name which is gone cannot run, whoever wrote it.
+    is_lost = any(f.kind == "code" and f.cause == "undefined" for f in findings)
+    return replace(
+        step,
+        trouble=trouble,
+        status="unresolved" if is_lost and not step.edited else step.status,
+        problems=tuple(dict.fromkeys([*step.problems, *(f.message for f in findings)])),
+        edited=step.edited or "unlearned" in kinds,
+        accepted=step.accepted and "unlearned" not in kinds,
+    )
+
+
+def _failing(step: GeneratedStep, code: str, *, is_conflict: bool) -> GeneratedStep:
+    """A step that holds the statement that fails, with what the notes under that say."""
+    notes = notes_in(code)
+    has_own_code = bool(line_prints(without_notices(code)))
+    step = replace(step, status="unresolved", accepted=False, has_own_code=has_own_code)
+    if not is_conflict:
+        return replace(step, trouble="unresolved")
+    return replace(
+        step,
+        trouble="conflict",
+        conflict=True,
+        proposal=notes.draft,
+        proposal_problems=notes.problems,
+        written_for=notes.written_for,
+    )
+
+
+def _leftover(clash: Finding, test: FoundTest) -> GeneratedStep:
+    """A conflict in a step that left the procedure, or in the parameter rows."""
+    holders = (step for step in test.steps if step.line <= clash.line <= step.last_line)
+    placed = next(holders, None)
+    problem = "it was edited here, and has left the procedure" if placed else clash.message
+    return GeneratedStep(
+        step=Step(label="", action=placed.text if placed else "The parameter rows"),
+        code=without_notices(placed.code) if placed else "",
+        status="unresolved",
+        confidence=0.0,
+        problems=(problem,),
+        line=placed.line if placed else clash.line,
+        conflict=True,
+        trouble="conflict",
+    )

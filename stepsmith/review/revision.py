@@ -9,7 +9,7 @@ from stepsmith import pycode
 from stepsmith.errors import InputError
 from stepsmith.generation.planning.outline import Draft, Status
 from stepsmith.generation.planning.plan import Plan
-from stepsmith.generation.writing.body import body_of, comment
+from stepsmith.generation.writing.body import body_of, comment, problem_notes
 from stepsmith.generation.writing.ledger import entry_of, repeated_by
 from stepsmith.kb.mining.generated import Placed
 from stepsmith.marks import (
@@ -18,6 +18,7 @@ from stepsmith.marks import (
     Entry,
     comments_print,
     line_prints,
+    notes_in,
     notices,
     step_text,
     text_print,
@@ -48,8 +49,7 @@ class Standing:
     @property
     def written_for(self) -> str:
         """In a conflict, the English that the person's code was written for."""
-        match = re.search(r"(?m)^# Written for: (.*)", self.code)
-        return match[1] if match and self.in_conflict else ""
+        return notes_in(self.code).written_for if self.in_conflict else ""
 
     @property
     def in_conflict(self) -> bool:
@@ -140,12 +140,11 @@ class Revision:
         if match.placed is None:
             return Draft(code="", status="unresolved", problems=(_MISSING,))
         if notices(standing.code):
-            noted = re.findall(r"(?m)^# Problem: (.*)", standing.code)
+            noted = notes_in(standing.code).problems
             problems = [_CONFLICT] if standing.in_conflict else noted or ["it still has no code"]
-            code = without_notices(standing.code) or _noted_draft(standing.code)
+            code = without_notices(standing.code) or notes_in(standing.code).draft
             return Draft(code=code, status="unresolved", problems=tuple(problems))
-        is_empty = not match.placed.body or match.placed.section.is_empty
-        if is_empty and not match.placed.needs_no_code:
+        if match.placed.lacks_code:
             return Draft(code="", status="unresolved", problems=("the step has no code",))
         reworded = () if match.is_titled or match.changed else ("its marker was reworded by hand",)
         if standing.edited or match.entry is None:
@@ -191,8 +190,10 @@ class Revision:
     def is_fresh(self, place: int, draft: Draft) -> bool:
         fate = self.fates[place]
         if fate == "retry":
-            is_same = line_prints(draft.code) == line_prints(self.standings[place].code)
-            return draft.status != "unresolved" and not is_same
+            present = self.standings[place].code
+            if draft.status == "unresolved":
+                return bool(notices(present)) and _is_new_attempt(draft, present)
+            return line_prints(draft.code) != line_prints(present)
         return fate == "draft" or place in self.learned
 
     def outcomes(self, drafts: Sequence[Draft]) -> list[Outcome]:
@@ -219,7 +220,9 @@ class Revision:
                 # The person's edit is in the notes themselves.
                 own = "".join(f"\n{line}" for line in re.findall(r"(?m)^#.*", standing.code))
             was = standing.written_for or match.placed.text
-            notice = conflict_notice(step_text(match.step), _CHANGED, was, draft.code)
+            notice = conflict_notice(
+                step_text(match.step), _CHANGED, was, draft.code, draft.problems
+            )
             clash = replace(draft, code=own, status="unresolved", problems=(_CONFLICT,))
             return replace(new, draft=clash, body=f"{notice}\n{own}".rstrip(), proposal=draft.code)
         if fate == "conflict":
@@ -232,10 +235,10 @@ class Revision:
             restored = Draft(code=own, status="reused", confidence=1.0)
             return replace(new, draft=restored, entry=entry, body=own)
         kept = self.kept(place)
-        # The file keeps its notes, and the report has the latest attempt.
-        is_still_open = fate == "retry" and kept.status == draft.status == "unresolved"
-        proposal = _noted_draft(standing.code) if standing.in_conflict else ""
-        return replace(new, draft=draft if is_still_open else kept, entry=entry, proposal=proposal)
+        if fate == "retry" and line_prints(draft.code) == line_prints(kept.code):
+            kept = replace(kept, examples=draft.examples)
+        proposal = notes_in(standing.code).draft if standing.in_conflict else ""
+        return replace(new, draft=kept, entry=entry, proposal=proposal)
 
     @property
     def staying(self) -> list[str]:
@@ -245,18 +248,25 @@ class Revision:
         ]
 
 
-def conflict_notice(text: str, advice: str, was: str = "", proposal: str = "") -> str:
+def conflict_notice(
+    text: str, advice: str, was: str = "", proposal: str = "", problems: Sequence[str] = ()
+) -> str:
     lines = [unresolved_statement(text, conflict=True), comment(f"Conflict: {advice}")]
     if was:
         lines.append(comment(f"Written for: {' '.join(was.split())}"))
+    lines += problem_notes(problems)
     if proposal:
         lines.append(comment(f"Best draft:\n{pycode.indent(proposal)}"))
     return "\n".join(lines)
 
 
-def _noted_draft(code: str) -> str:
-    match = re.search(r"(?m)^# Best draft:\n((?:#(?: {5}.*)?$\n?)*)", code)
-    return re.sub(r"(?m)^# {0,5}", "", match[1]).rstrip() if match else ""
+def _is_new_attempt(draft: Draft, present: str) -> bool:
+    """Whether an unresolved draft is to replace the notes. Having no code never replaces some."""
+    noted = notes_in(present)
+    if noted.draft and not draft.code:
+        return False
+    written = notes_in("\n".join(problem_notes(draft.problems))).problems
+    return written != noted.problems or line_prints(draft.code) != line_prints(noted.draft)
 
 
 def _is_reverted(match: Match, standing: Standing) -> bool:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.review.browser import browser, visit  # noqa: F401
 from tests.review.suites import STYLES, Project, write_suite
 
 

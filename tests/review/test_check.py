@@ -1,9 +1,11 @@
 import csv
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from stepsmith.generation.job import generate
 from stepsmith.review.checking import check_tests
 
 OPEN, PUMP, READ = 'Open the valve "a"', "Pump 7 litres", "Read the gauge"
@@ -133,3 +135,28 @@ def test_a_return_between_steps_is_found(project):
     project.generate(OPEN, PUMP)
     project.edit('    with step("Pump', '    return\n    with step("Pump')
     assert [kind for kind, _ in project.problems()] == ["code"]
+
+
+def test_a_case_with_no_test_is_found_wherever_the_other_tests_are(own, cli):
+    own.generate("Pump 7 litres")
+    other = {"id": "TC-2", "title": "More", "steps": [{"action": "Read the gauge"}]}
+    own.describe("Pump 7 litres", others=[other | {"requirements": ["R-9"]}])
+    outcome = cli("check", own.path, "--trace", "trace.csv")
+    assert outcome.code == 1
+    assert 'the case "TC-2" of tests/case.json has no test' in outcome.out
+    assert "Checked 1 test in 1 file: 1 problem." in outcome.out
+    assert "R-9,TC-2,1,,," in Path("trace.csv").read_text()
+
+    places = {"TC-1": own.path, "TC-2": "elsewhere/test_more.py"}
+    generate(own.document, kb=own.kb, model="none", places=places)
+    assert cli("check", own.path).code == 0
+
+
+def test_an_edit_after_learning_is_found_with_a_ledger_that_has_no_fingerprint_of_it(own, cli):
+    own.generate("Pump 7 litres")
+    own.edit("pump(7)", "pump(litres=7)")
+    assert cli("kb", "learn", own.path).code == 0
+    own.path.write_text(re.sub(r"\+\w{4}:", "+:", own.text))
+    assert cli("check", own.path).code == 0
+    own.edit("pump(litres=7)", "pump(litres=7)\nbench.drain()")
+    assert "unlearned: step 1" in cli("check", own.path).out

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 from stepsmith import pycode
 from stepsmith.codebase.sites import literal
@@ -10,6 +11,8 @@ from stepsmith.generation.planning.outline import Draft
 from stepsmith.generation.writing.frame import Frame
 from stepsmith.marks import COMMENT_MARKER, step_text, unresolved_statement
 from stepsmith.records import Step
+
+_MOST_PROBLEMS = 3
 
 
 def comment(text: str) -> str:
@@ -40,12 +43,17 @@ def marked(template: str, number: int, text: str, code: str) -> str:
     return f"{marker}\n{pycode.indent(code) if template.endswith(':') else code}"
 
 
+def problem_notes(problems: Sequence[str]) -> list[str]:
+    lines = (" ".join(map(str.strip, problem.strip().splitlines())) for problem in problems)
+    return [comment(f"Problem: {line}") for line in islice(lines, _MOST_PROBLEMS)]
+
+
 def body_of(step: Step, draft: Draft, later: Sequence[Draft]) -> str:
     """A step's code, or for an unresolved one a statement that fails, with the draft beside it."""
     if draft.status != "unresolved":
         return draft.code
     lines = [unresolved_statement(step_text(step))]
-    lines += [comment(f"Problem: {' '.join(problem.split())}") for problem in draft.problems[:2]]
+    lines += problem_notes(draft.problems)
     if draft.code:
         lines.append(comment(f"Best draft:\n{pycode.indent(draft.code)}"))
     named = pycode.names(draft.code).free

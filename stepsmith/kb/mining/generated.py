@@ -56,6 +56,12 @@ class Placed:
         is_given = re.match(r"(?i)#\W*(?:given|precondition)\b", self.header)
         return bool(met_by(self.code) or (is_given and not self.body))
 
+    @property
+    def lacks_code(self) -> bool:
+        """Whether it is empty, with neither a set-up that meets it nor a person's waiver."""
+        is_waived = re.search("#.*stepsmith-ignore", f"{self.header}\n{self.code}")
+        return (not self.body or self.section.is_empty) and not (is_waived or self.needs_no_code)
+
     def holds(self, other: "Placed") -> bool:
         return self.line < other.line <= self.last_line
 

@@ -6,6 +6,12 @@ const [queue, procedure, filter] = ["#queue", "#procedure", "#filter"].map((id) 
 const tests = all("#tests a");
 const cards = all(".card");
 const placesOf = new Map(cards.map((card) => [card, card.dataset.places.split(" ").map(readPlace)]));
+// The places of each card that the filter lets through.
+const matching = new Map(placesOf);
+const homes = tests.map(({ textContent, dataset }) => ({
+  text: folded(`${textContent} ${dataset.file}`),
+  names: [dataset.case, dataset.file, dataset.file.split(/[\\/]/).pop(), dataset.name].map(folded),
+}));
 const searchable = new WeakMap();
 let openTest = -1;
 let current = null;
@@ -27,20 +33,37 @@ function fileLink({ test, line }) {
   return element("a", { className: "file", href: link }, line ? `${file}:${line}` : file);
 }
 
+function placeLinks(place) {
+  const { hash, dataset } = tests[place.test];
+  const name = place.label ? `${dataset.case}, step ${place.label}` : dataset.case;
+  return [element("a", { href: hash }, name), " ", fileLink(place)];
+}
+
+// A card stands for several places. Its links and its command are those of one of them.
+function pointAt(card, place) {
+  one(".where", card).replaceChildren(...placeLinks(place));
+  const { file, name } = tests[place.test].dataset;
+  one(".accept", card)?.replaceChildren(`stepsmith accept ${file}::${name} --step ${place.label}`);
+}
+
 function showProcedure(test) {
   const steps = [];
   for (const [card, places] of placesOf) {
     for (const place of places.filter((each) => each.test === test)) {
       const copy = card.cloneNode(true);
       copy.original = card;
-      copy.hidden = false;
       one(".places", copy)?.remove();
+      pointAt(copy, place);
       one(".where", copy).replaceChildren(fileLink(place));
-      one(".verdict", copy).prepend(element("b", { className: "label" }, `Step ${place.label}`));
+      const label = place.label ? `Step ${place.label}` : "Not in the procedure";
+      one(".verdict", copy).prepend(element("b", { className: "label" }, label));
       steps[place.position] = copy;
     }
   }
   procedure.replaceChildren(one(`#about-${test}`).content.cloneNode(true), ...steps);
+  for (const caption of all("[data-setup]", procedure)) {
+    caption.after(one(`#setup-${caption.dataset.setup}`).content.cloneNode(true));
+  }
 }
 
 function route() {
@@ -52,56 +75,86 @@ function route() {
   if (openTest >= 0) showProcedure(openTest);
   const chosen = tests[openTest] ?? one("#everything");
   all("nav a").forEach((link) => link.setAttribute("aria-current", link === chosen));
-  chosen.scrollIntoView({ block: "nearest" });
   applyFilter();
+  chosen.scrollIntoView({ block: "nearest" });
   scrollTo(0, 0);
   current = null;
   select(openTest < 0 ? lastInQueue : visibleCards().find((card) => card.original === from));
 }
 
+function folded(text) {
+  return text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+}
+
 function textOf(card) {
   if (!searchable.has(card)) {
-    const own = all("h3, .said, .problem, .code > pre", card).map((part) => part.textContent);
-    const numbers = new Set((placesOf.get(card) ?? [{ test: openTest }]).map((place) => place.test));
-    const homes = [...numbers].map((test) => `${tests[test].textContent} ${tests[test].dataset.file}`);
-    searchable.set(card, [...own, ...homes].join("\n").toLowerCase());
+    const parts = all("h3, .said, .problem, .code > pre, .claims td", card);
+    searchable.set(card, folded(parts.map((part) => part.textContent).join("\n")));
   }
   return searchable.get(card);
 }
 
+// Gives a test of whether a word matches a card in one procedure. The whole name of a case or a
+// file means that one alone, so that "TC-1" does not bring in TC-10.
+function matcher(word) {
+  const named = homes.map((home) => home.names.includes(word));
+  if (named.includes(true) && !/^\d+$/.test(word)) return (card, test) => named[test];
+  return (card, test) => textOf(card).includes(word) || homes[test].text.includes(word);
+}
+
+function showPlaces(card, places) {
+  const before = matching.get(card);
+  matching.set(card, places);
+  card.hidden = !places.length;
+  const fold = one(".places", card);
+  const isSame = places.length === before.length && places.every((place, n) => place === before[n]);
+  if (!fold || card.hidden || isSame) return;
+  pointAt(card, places[0]);
+  const more = places.length - 1;
+  const summary = `The same in ${more.toLocaleString("en")} more place${more === 1 ? "" : "s"}`;
+  fold.replaceChildren(element("summary", {}, summary));
+  Object.assign(fold, { hidden: !more, open: false });
+}
+
 function applyFilter() {
-  const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const matchers = folded(filter.value).split(/\s+/).filter(Boolean).map(matcher);
   const states = all('#states [aria-pressed="true"]').map((button) => button.dataset.state);
-  const inView = openTest < 0 ? cards : all(".card", procedure);
-  const matchingTests = new Set();
-  let [shown, total] = [0, 0];
-  for (const card of inView) {
-    const places = placesOf.get(card) ?? [{ test: openTest }];
+  history.replaceState({ text: filter.value, states }, "");
+  for (const [card, places] of placesOf) {
     const hasState = !states.length || states.some((state) => card.classList.contains(state));
-    card.hidden = !(hasState && words.every((word) => textOf(card).includes(word)));
-    total += places.length;
-    if (!card.hidden) {
-      shown += places.length;
-      places.forEach((place) => matchingTests.add(place.test));
-    }
+    const matches = ({ test }) => hasState && matchers.every((match) => match(card, test));
+    showPlaces(card, places.filter(matches));
   }
-  if (openTest < 0) {
-    tests.forEach((link, test) => (link.hidden = !matchingTests.has(test)));
-    for (const group of all(".group, .variants")) group.hidden = !one(".card:not([hidden])", group);
-    // A match must not stay folded away under a card that the filter hides.
-    for (const variants of all(".variants")) variants.open = one(".card", variants.parentNode).hidden;
+  const inView = ({ test }) => openTest < 0 || test === openTest;
+  const found = [...matching.values()].flat();
+  const matchingTests = new Set(found.map((place) => place.test));
+  tests.forEach((link, test) => (link.hidden = !matchingTests.has(test)));
+  for (const copy of all(".card", procedure)) copy.hidden = !matching.get(copy.original).some(inView);
+  for (const group of all(".group, .variants")) group.hidden = !one(".card:not([hidden])", group);
+  // A match must not stay folded away under a card that the filter hides.
+  for (const variants of all(".variants")) {
+    variants.open = one(".card", variants.parentNode).hidden || variants.contains(current);
   }
+  const shown = found.filter(inView).length;
+  const total = [...placesOf.values()].flat().filter(inView).length;
   one("#count").value = shown < total ? `${shown.toLocaleString("en")} of ${total.toLocaleString("en")} steps` : "";
   one("#nothing").hidden = shown > 0;
 }
 
+function press(states) {
+  for (const button of all("#states button")) {
+    button.setAttribute("aria-pressed", states.includes(button.dataset.state));
+  }
+}
+
 function visibleCards() {
-  const inView = openTest < 0 ? cards : all(".card", procedure);
-  return inView.filter((card) => !card.hidden && card.parentNode.open !== false);
+  return (openTest < 0 ? cards : all(".card", procedure)).filter((card) => !card.hidden);
 }
 
 function select(card) {
   if (!card) return;
+  const fold = card.closest(".variants");
+  if (fold) fold.open = true;
   card.focus({ preventScroll: true });
   card.scrollIntoView({ block: "nearest" });
   current = card;
@@ -127,7 +180,7 @@ function toggle(...folds) {
 function clear() {
   filter.value = "";
   filter.blur();
-  all("#states button").forEach((button) => button.setAttribute("aria-pressed", false));
+  press([]);
   applyFilter();
 }
 
@@ -140,7 +193,7 @@ const keys = {
   p: () => turn(-1),
   e: () => current && toggle(one(".examples", current)),
   t: () => current && toggle(one(".places", current), current.closest(".group")?.querySelector(".variants")),
-  o: () => placesOf.has(current) && (location.hash = tests[placesOf.get(current)[0].test].hash),
+  o: () => matching.get(current)?.length && (location.hash = tests[matching.get(current)[0].test].hash),
   a: () => (location.hash = ""),
   "/": () => filter.focus(),
   Escape: clear,
@@ -165,13 +218,9 @@ addEventListener("toggle", ({ target }) => {
     for (const example of all("[data-example]", target)) {
       example.after(one(`#example-${example.dataset.example}`).content.cloneNode(true));
     }
-  } else if (target.matches(".places") && !one("div", target)) {
-    const rows = placesOf.get(target.closest(".card")).slice(1).map((place) => {
-      const { hash, dataset } = tests[place.test];
-      const step = element("a", { href: hash }, `${dataset.case}, step ${place.label}`);
-      return element("p", {}, step, " ", fileLink(place));
-    });
-    target.append(element("div", {}, ...rows));
+  } else if (target.matches(".places[open]") && !one("div", target)) {
+    const rows = matching.get(target.closest(".card")).slice(1);
+    target.append(element("div", {}, ...rows.map((place) => element("p", {}, ...placeLinks(place)))));
   }
 }, true);
 
@@ -184,4 +233,7 @@ for (const button of all("#states button")) {
     applyFilter();
   });
 }
+// On coming back from a file, the filter is as it was left.
+filter.value = history.state?.text ?? "";
+press(history.state?.states ?? []);
 route();

@@ -16,8 +16,8 @@ from stepsmith.kb.mining.generated import FoundTest
 from stepsmith.kb.mining.module_needs import acts_unnamed
 from stepsmith.kb.symbols import Module
 from stepsmith.marks import is_precondition, met_by
-from stepsmith.review.checking import claims_of
 from stepsmith.review.drift import compare
+from stepsmith.review.inspection import claims_of
 
 # A repair of one of these has to change an assertion.
 _ABOUT_ASSERTIONS = ("cannot-fail", "bound", "stale", "syntax")
