@@ -261,12 +261,13 @@ def conflict_notice(
 
 
 def _is_new_attempt(draft: Draft, present: str) -> bool:
-    """Whether an unresolved draft is to replace the notes. Having no code never replaces some."""
+    """Whether an unresolved draft is to replace the notes. The same code keeps its reason."""
     noted = notes_in(present)
-    if noted.draft and not draft.code:
-        return False
-    written = notes_in("\n".join(problem_notes(draft.problems))).problems
-    return written != noted.problems or line_prints(draft.code) != line_prints(noted.draft)
+    if draft.code:
+        written = notes_in(comment(f"Best draft:\n{pycode.indent(draft.code)}")).draft
+        return line_prints(written) != line_prints(noted.draft)
+    reasons = notes_in("\n".join(problem_notes(draft.problems))).problems
+    return not noted.draft and reasons != noted.problems
 
 
 def _is_reverted(match: Match, standing: Standing) -> bool:
