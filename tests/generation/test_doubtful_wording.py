@@ -93,3 +93,11 @@ def test_words_that_the_team_gives_different_code_are_unresolved(project, codes,
     (step,) = project.generate(["Prepare the bench"])
     assert (step["status"], step["confidence"] > 0) == (status, True)
     assert ("different code" in str(step["problems"])) == (status == "unresolved")
+
+
+def test_the_very_words_outrank_a_step_in_which_one_of_them_is_read_as_a_value(project):
+    pairs = 'Drop the cache,bench.flush()\n"Drop ""orders""","bench.drop_table(""orders"")"\n'
+    project.write("pairs.csv", f"step,code\n{pairs}")
+    project.build("pairs.csv")
+    (step,) = project.generate(["Drop the cache"])
+    assert (step["status"], step["code"]) == ("reused", "bench.flush()")

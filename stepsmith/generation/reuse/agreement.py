@@ -44,6 +44,10 @@ def _rival(
     """Other code for the same words, if too many of the team's steps have such code."""
     # Where the step's values have no place in some code, those values tell the two apart.
     same = [c for c in ranked if c is chosen or (c.means_the_same and not c.carried.doubts)]
+    # "Delete the clone" fits 'Delete "a.txt"' only if "clone" is read as a value.
+    words = wording.read(chosen.pair.step).bag
+    if not chosen.carried.carried:
+        same = [c for c in same if not c.carried.carried or wording.read(c.pair.step).bag == words]
     near = set(map(id, alike))
     rivals = [c for c in same if id(c) not in near]
     if calibrated or _is_outvoted(rivals, same):
