@@ -13,7 +13,7 @@ from stepsmith.checks.bounds import bound_problems
 from stepsmith.checks.collection import Runner
 from stepsmith.checks.environment import Environment, environment_of
 from stepsmith.checks.failing import Failing, opens_with_a_check
-from stepsmith.checks.hazards import hazards
+from stepsmith.checks.hazards import hazards, placeholders
 from stepsmith.checks.names import Names
 from stepsmith.checks.problems import Problem, undefined
 from stepsmith.checks.team_code import TeamCode
@@ -145,6 +145,7 @@ class Checker:
             *self._values.problems(text, code, _definitions(scope, every_need)),
             *self.failing.problems(tree, flow.run(code), text, verifies),
             *bound_problems(text, tree),
+            *placeholders(text, [code, *(need.code for need in needs)]),
             *hazards(text, code, imports, (pair.code for pair in examples)),
         ]
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from stepsmith import pycode
 from stepsmith.checks.problems import Problem
 from stepsmith.english.wording import pieces
+from stepsmith.masking import PLACEHOLDER
 from stepsmith.pycode import callee
 
 # What is called, and the words by which a step may ask for such a thing.
@@ -75,3 +76,13 @@ def hazards(
                     blocking=ends or bool(_FAR_REACHING.fullmatch(call)),
                     name=name,
                 )
+
+
+def placeholders(text: str, codes: Iterable[str]) -> Iterator[Problem]:
+    """A wrong password is refused too, so a test of a refusal would pass with a placeholder."""
+    if any(found not in text for code in codes for found in PLACEHOLDER.findall(code)):
+        yield Problem(
+            "hazard",
+            "the code holds a placeholder where a secret should be; use the constant that holds "
+            "it, or run `stepsmith kb sync` if its test has changed",
+        )

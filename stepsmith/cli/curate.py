@@ -90,6 +90,7 @@ def stats(
         result = counts(known.pairs) | api_use(known, progress)
     result["whole_tests"] = count_tests(known.test_files())
     result["conflicts"] = conflicts(known.pairs)
+    result = known.masker.mask_data(result)
     if as_json:
         show_json(result)
     else:

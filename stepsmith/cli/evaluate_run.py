@@ -103,14 +103,15 @@ def evaluate(
     ):
         experiment.check(author)
         folder = out or report.default_folder(experiment, report.settings_of(experiment, author))
-        report.save_procedures(folder, experiment.tasks)
+        masker = experiment.suite.kb.masker
+        report.save_procedures(folder, experiment.tasks, masker)
         places = {"folder": str(folder), "copy": str(experiment.suite.copy)}
         if dry_run:
             result = {"n": len(experiment.tasks), **experiment.estimate(author)}
         else:
             measurement = experiment.measure(author)
             result = report.summary(experiment, measurement)
-            report.save(folder, measurement, result)
+            report.save(folder, measurement, result, masker)
     if as_json:
         show_json(result | places)
     else:

@@ -18,7 +18,8 @@ _INSTRUCTIONS = (
     "Helps to write tests in this team's own framework. Read the procedure with read_procedure. "
     "For each step, see how the team did the like with search_examples, and find real names and "
     "signatures with look_up_api. Check each step with check_step, and the finished file with "
-    "check_test. No tool runs code or changes a test."
+    "check_test. No tool runs code or changes a test. Text such as <secret-1> stands for a "
+    "secret: use the constant or fixture that holds it."
 )
 
 
@@ -55,20 +56,24 @@ def mcp(
     lock = threading.Lock()
     for tool in tools.offered:
         hints = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-        server.add_tool(_served(tool, lock), annotations=hints)
+        server.add_tool(_served(tool, tools.masked, lock), annotations=hints)
     server.run()
 
 
-def _served(tool: Callable[..., dict[str, Any]], lock: threading.Lock) -> Callable[..., Any]:
+def _served(
+    tool: Callable[..., dict[str, Any]], masked: Callable[[Any], Any], lock: threading.Lock
+) -> Callable[..., Any]:
     from mcp.server.mcpserver.exceptions import ToolError
 
     @functools.wraps(tool)
     def call(**arguments: Any) -> Any:
         try:
             with lock:
-                text = json.dumps(tool(**arguments), ensure_ascii=False)
+                text = json.dumps(masked(tool(**arguments)), ensure_ascii=False)
         except StepsmithError as error:
-            raise ToolError(str(error).encode(errors="backslashreplace").decode()) from None
+            with lock:
+                message = masked(str(error))
+            raise ToolError(message.encode(errors="backslashreplace").decode()) from None
         # The protocol is UTF-8, which cannot hold half a surrogate pair.
         return json.loads(text.encode(errors="replace"))
 

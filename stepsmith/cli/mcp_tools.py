@@ -13,9 +13,10 @@ from stepsmith.english.wording import PARAMETER
 from stepsmith.errors import InputError
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.symbols import Symbol, python_files
+from stepsmith.masking import Masker
 from stepsmith.procedures import read_document
 from stepsmith.procedures.handoff import COLUMNS
-from stepsmith.records import Need
+from stepsmith.records import Need, Procedure
 from stepsmith.retrieval import LexicalIndex
 from stepsmith.review.checking import FileChecker
 from stepsmith.review.findings import CheckReport
@@ -33,6 +34,7 @@ class Tools:
         self._settings = settings
         self._roots = [path.resolve() for path in (Path.cwd(), settings.kb.parent, *roots)]
         self._known: tuple[object, Checker] | None = None
+        self._stated: list[Procedure] = []
 
     @property
     def offered(self) -> list[Callable[..., dict[str, Any]]]:
@@ -53,7 +55,9 @@ class Tools:
         columns, as in "action=Description". `unvalidated` keeps such entries of a handoff.
         """
         file = self._allowed(path)
-        record = read_document(file, columns=columns or (), unvalidated=unvalidated).to_json()
+        document = read_document(file, columns=columns or (), unvalidated=unvalidated)
+        self._stated += document.procedures
+        record = document.to_json()
         rows = [row for procedure in record["procedures"] for row in procedure["parameters"]]
         if handed_over := [row for row in rows if row.keys() == set(COLUMNS)]:
             for row in handed_over:
@@ -147,6 +151,15 @@ class Tools:
         if not tests:
             raise InputError(f"{path} holds no test. To check a few lines, use check_step.")
         return CheckReport(tuple(tests), 1).to_json()
+
+    def masked(self, answer: Any) -> Any:
+        """An answer without secrets. Every tool's passes through here on its way to the agent."""
+        try:
+            masker = self._checker().kb.masker.stating_nothing()
+        except InputError:  # A procedure can be read with no knowledge base.
+            masker = Masker()
+        masker.keep(self._stated)
+        return masker.mask_data(answer)
 
     def _allowed(self, path: str) -> Path:
         try:

@@ -109,6 +109,7 @@ def prove(
     """
     from stepsmith import proving
     from stepsmith.kb import KnowledgeBase
+    from stepsmith.kb.secrets import masker_for
     from stepsmith.runner import RunOptions
 
     settings = load_settings(kb=kb, program=program)
@@ -129,6 +130,8 @@ def prove(
     )
     with progress_display() as progress:
         proofs = proving.prove(tests, chosen, root=root, progress=progress)
+    masker = base.masker if base is not None else masker_for([*tests, *chosen.program])
+    proofs = masker.mask_data(proofs)
     verdicts = Counter[str](step.verdict for proof in proofs for step in proof.steps)
     passed = not any(proof.needs_a_person for proof in proofs)
     if as_json:

@@ -90,6 +90,7 @@ def strengthen(
     try:
         with progress_display() as progress:
             found = report(job.strengthen(order, settings, progress))
+            found = job.masker_of(order, settings).mask_data(found)
     except KeyboardInterrupt:
         raise UnfinishedError(
             "interrupted, and no test was added. The same command reuses the model's replies."

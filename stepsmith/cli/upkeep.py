@@ -35,6 +35,7 @@ def learn(
     known = KnowledgeBase.open(settings.kb, embedder=settings.embedder)
     with progress_display() as progress:
         lesson = learning.learn(known, tests, check=partial(faults_in, known), progress=progress)
+    lesson = known.masker.mask_data(lesson)
     change, kept = lesson.change, lesson.acceptance
     for file, reason in change.skipped:
         say(f"warning: skipped {file}: {reason}")

@@ -266,7 +266,7 @@ def run_cell(cell: Cell, bench: Bench) -> Run:
         "seconds_per_step": seconds / sum(draft is not None for row in drafted for draft in row),
         "usage": {name: total - before[name] for name, total in asdict(usage).items()},
     }
-    return Run(predictions, header)
+    return Run([known.masker.mask_data(each) for each in predictions], header)
 
 
 def _settings(cell: Cell, drafter: Drafter, bench: Bench) -> Json:

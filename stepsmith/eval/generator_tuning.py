@@ -58,7 +58,7 @@ def tune_generator(
         chosen = replace(settings, kb=kb.path, recipe="full", model=spec)
         return Cell(settings=chosen, limit=_MOST_MEASURED, seed=seed)
 
-    examples = list(exercises(bench.drafter(cell("none"))))
+    examples = [kb.masker.mask_data(each) for each in exercises(bench.drafter(cell("none")))]
     if not examples:
         raise InputError("there are too few tests to tune on. Add more with `stepsmith kb add`.")
     from stepsmith.llm.local.tuning import tune

@@ -20,7 +20,7 @@ from stepsmith.files import digest
 from stepsmith.hub import OutOfReachError
 from stepsmith.kb import KnowledgeBase, store
 from stepsmith.kb.symbols.paths import folders_above, is_file
-from stepsmith.llm import Model
+from stepsmith.llm import MaskedModel, Model
 from stepsmith.llm.cache import CachedModel, ReplyStore
 from stepsmith.llm.spec import folder_for, open_provider
 from stepsmith.retrieval import CachedEmbedder, open_embedder
@@ -113,7 +113,8 @@ class _WorkersBench(Bench):
     def model(self, cell: Cell) -> Model | None:
         order = self._order
         if order.model not in self._models:
-            self._models[order.model] = self._open_model(order)
+            model = self._open_model(order)
+            self._models[order.model] = model and MaskedModel(model, self.kb(cell).masker)
         return self._models[order.model]
 
     def _open_model(self, order: _Order) -> Model | None:

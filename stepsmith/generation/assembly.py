@@ -8,6 +8,7 @@ from stepsmith.generation.project import Project
 from stepsmith.generation.recipes.protocol import TestDraft
 from stepsmith.generation.results import GeneratedTest
 from stepsmith.generation.writing.assumptions import assumptions_of, with_assumptions
+from stepsmith.generation.writing.constants import check_restored, with_secrets_imported
 from stepsmith.generation.writing.formatting import formatted
 from stepsmith.generation.writing.function import Drafted
 from stepsmith.generation.writing.module import write_module
@@ -48,6 +49,12 @@ def compose(project: Project, target: Target, drafts: Drafts) -> Composed:
             module, found = file.read()
             file.source = with_assumptions(module, found[plan.name].outline.node, draft.assumptions)
     module, found = file.read()
+    before = target.existing.module.source if target.existing else ""
+    check_restored(module, before + repr([plan.procedure for plan, _ in drafts]))
+    source = with_secrets_imported(module, before, project.kb, project.checker.tree)
+    if source != module.source:
+        file.source = source
+        module, found = file.read()
     tests = [file.result(plan, draft, module, found[plan.name]) for plan, draft in drafts]
     return Composed(target, module, tests, [found[plan.name] for plan, _ in drafts])
 

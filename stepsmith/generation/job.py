@@ -122,8 +122,8 @@ def generate(
         try:
             write_atomic(page, render_report(result, kb, page))
         except InputError as error:
-            return replace(result, failures=(*result.failures, str(error)))
-    return result
+            result = replace(result, failures=(*result.failures, str(error)))
+    return kb.masker.mask_data(result)
 
 
 class Job:

@@ -52,7 +52,7 @@ class Secrets:
     """The secrets of the sources that a manifest names."""
 
     def __init__(self, manifest: Manifest) -> None:
-        self.named = _named_by(manifest)
+        self.named = named_by(manifest)
         self.masker = masker_for(self.named)
         # Which passwords a procedure states must not change what is stored or read back.
         self._finder = self.masker.stating_nothing()
@@ -149,12 +149,12 @@ class Secrets:
 
 def secrets_of(contents: Contents) -> Secrets:
     """The sources are searched once in a command, unless it changes which they are."""
-    if contents.secrets is None or contents.secrets.named != _named_by(contents.manifest):
+    if contents.secrets is None or contents.secrets.named != named_by(contents.manifest):
         contents.secrets = Secrets(contents.manifest)
     return contents.secrets
 
 
-def _named_by(manifest: Manifest) -> list[Path]:
+def named_by(manifest: Manifest) -> list[Path]:
     return [*(source.path for source in manifest.sources), *manifest.framework, *manifest.program]
 
 

@@ -9,8 +9,8 @@ from stepsmith.masking import Masked, Masker
 from stepsmith.records import Progress, no_progress
 
 _EXPLANATION = (
-    "\n\nText such as {} stands for a secret value. Where you need that value, use the constant "
-    "or fixture that holds it. If there is none, copy the placeholder exactly."
+    "\n\nText such as {} stands for a secret value, which is withheld. In code, use the constant "
+    "or fixture that holds it. Otherwise copy the placeholder exactly."
 )
 
 

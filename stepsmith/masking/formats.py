@@ -13,6 +13,7 @@ _KEY_CHARACTERS = (string.ascii_letters + string.digits + "+/_-").encode()
 _RUNS = bytes(ord("x") if byte in _KEY_CHARACTERS else ord(" ") for byte in range(256))
 _SHORTEST_KEY = b"x" * 20
 _REST_OF_KEY = re.compile(r"[\w+/-]*(?:\.[\w-]{16,})*=*", re.ASCII)
+_MIXED = re.compile(r"\d(?:[A-Za-z]+\d|\d{5}|[A-Za-z]{12})|[A-Z](?:[A-Z]{19}|(?:[a-z]{1,2}[A-Z]{1,2}){4})")
 _PRIVATE_KEY = re.compile(
     r"PRIVATE KEY(?: BLOCK)?-----((?:[\w\s+/=\\\"':,]|-(?!-))*)", flags=re.ASCII
 )
@@ -48,9 +49,8 @@ def in_addresses(text: str) -> Iterator[Span]:
 
 def _is_mixed(run: str) -> bool:
     """False for the long names that code is full of."""
-    if re.search(r"[A-Z]{20}|(?:[a-z]{1,2}[A-Z]{1,2}){5}", run):
-        return True
-    return bool(re.search(r"\d[A-Za-z]+\d|\d{6}|[A-Za-z]\d+[A-Za-z]{12}", run))
+    is_snake_case = run.islower() and run.replace("_", "").isalpha()
+    return not is_snake_case and bool(_MIXED.search(run))
 
 
 @lru_cache(maxsize=4096)

@@ -4,7 +4,7 @@ import os
 import re
 import threading
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import accumulate, count
 from typing import Any, TypeVar, cast
@@ -13,7 +13,7 @@ from stepsmith.masking.calls import Signatures, by_position, signatures_in
 from stepsmith.masking.formats import by_format, in_addresses
 from stepsmith.masking.literals import Span, literal_around, opening_of
 from stepsmith.masking.names import by_name
-from stepsmith.masking.values import Sign, could_be_secret, is_distinctive, sign_of
+from stepsmith.masking.values import Sign, could_be_secret, is_distinctive, looks_random, sign_of
 from stepsmith.records import Procedure
 
 # The first form is numbered within one request or report. The second stands in a knowledge base.
@@ -97,7 +97,7 @@ class Masker:
     def stating_nothing(self) -> "Masker":
         """A masker for the same sources, which `keep` on this one does not affect."""
         other = Masker()
-        other._known = self._known
+        other._known, other._local = self._known, self._local
         return other
 
     def mask(self, text: str) -> str:
@@ -146,7 +146,9 @@ class Masker:
             if not any(_occurrences(self._stated, text[start:end]))
         ]
         spans = [*by_format(text), *named]
-        for value in {*(text[start:end] for start, end in spans), *known.distinctive, *also}:
+        values = {*(text[start:end] for start, end in spans), *known.distinctive, *also}
+        spans += _shortened(text, list(filter(is_distinctive, values)))
+        for value in values:
             places = _occurrences(text, value)
             spans += (s for s in places if is_distinctive(value) or _is_whole_literal(text, s))
         spans += (
@@ -178,14 +180,18 @@ def _fields_of(record: Any) -> dict[str, Any]:
 
 
 def texts_in(data: object) -> Iterator[str]:
-    """Each text but the keys of dataclasses and JSON-like data."""
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, dict | list | tuple):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from texts_in(item)
-    elif is_dataclass(data) and not isinstance(data, type):
-        yield from texts_in(_fields_of(data))
+    """Each text but the keys of dataclasses and JSON-like data, in order."""
+    waiting, seen = [data], set()
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict | list | tuple):
+            waiting += reversed(item.values() if isinstance(item, dict) else item)
+        # One example may be cited by thousands of steps.
+        elif is_dataclass(item) and not isinstance(item, type) and id(item) not in seen:
+            seen.add(id(item))
+            waiting.append(_fields_of(item))
 
 
 def _named(text: str, signatures: Signatures) -> Iterator[Span]:
@@ -214,8 +220,19 @@ def _occurrences(text: str, value: str) -> Iterator[Span]:
         before, after = text[max(start - 2, 0) : start], text[end : end + 1]
         is_joined = re.search(r"(?<!\\)\w$", before) or re.match(r"\w", after)
         # No other word holds a long random value by chance.
-        if not is_joined or (len(value) >= 12 and not value.replace("_", "").isalpha()):
+        if not is_joined or (len(value) >= 8 and looks_random(value)):
             yield start, end
+
+
+def _shortened(text: str, values: Collection[str]) -> Iterator[Span]:
+    """The two ends of a long secret, which pytest prints with dots in place of its middle."""
+    for dots in re.finditer(r"\.\.\.(?=[^\s'\"])|\.\.\.(?<=\S...)", text) if values else ():
+        before = re.search(r"[^\s'\"]{5,}$", text[max(dots.start() - 200, 0) : dots.start()])
+        if before and any(value.startswith(before[0]) for value in values):
+            yield dots.start() - len(before[0]), dots.start()
+        after = re.match(r"[^\s'\"]{5,}", text[dots.end() : dots.end() + 200])
+        if after and any(value.endswith(after[0]) for value in values):
+            yield dots.end(), dots.end() + len(after[0])
 
 
 def _is_whole_literal(text: str, span: Span) -> bool:

@@ -16,6 +16,7 @@ from stepsmith.masking.values import HINTS, Sign, could_be_secret, looks_random,
 
 _Candidate = tuple[Span, Sign]
 
+_MAY_HOLD_LITERAL = re.compile(r"""["']|[(\[{\\:]$""")
 _NAME_END = re.compile(r"\w*(?:-\w+)*")
 _QUOTE = r"""(?=[rRbBuUfF]{0,2}["'])"""
 _BINDS = r"""["']?\]?[ \t]*(?::[ \t]*[\w.\[\] |]+=|[=!:]?=|:)[ \t]*"""
@@ -75,6 +76,10 @@ def _bound_to(text: str, start: int, end: int) -> Iterator[_Candidate]:
     sign = sign_of(name)
     first, last = line_around(text, start)
     before = text[first:start]
+    if not _MAY_HOLD_LITERAL.search(text, first, last):
+        if bare := _BARE.match(text, end):
+            yield from _bare(bare, name, is_quoted=False, is_comment="#" in before)
+        return
 
     def literal(found: re.Match[str] | None, sign: Sign) -> list[_Candidate]:
         return [(span, sign) for span in content_at(text, found.end())] if found else []

@@ -33,6 +33,7 @@ _TEMPLATE = re.compile(
 _ADDRESS = re.compile(r"\w+://|[.~]*/[\w.-]+/|[a-z_]+(\.[a-z_]+)+$|/?\w*[?&]\w+=|-----")
 _ERROR_CODE = re.compile(r"(?:[A-Z]+_)+(?:TOKEN|PASSWORD|SECRET|KEY)(?:_[A-Z]+)*")
 _SENTENCE = re.compile(r"[A-Z][a-z]*( [a-z']+[,.!]?)+")
+_NOT_IN_WORDS = re.compile(r"[\d!$%^*+]")
 _SHORTEST = 4
 _SHORTEST_RANDOM = 6
 
@@ -91,7 +92,7 @@ def looks_random(value: str) -> bool:
     """Whether a value mixes letters with digits or symbols, as words and plain names do not."""
     return (
         len(value) >= _SHORTEST_RANDOM
-        and bool(re.search(r"[^\W\d_]", value) and re.search(r"[\d!$%^*+]", value))
+        and bool(_NOT_IN_WORDS.search(value) and re.search(r"[^\W\d_]", value))
         and not re.search(r"\s", value)
         and not re.fullmatch(r"[a-z]+(_[a-z]+)*_\d|[a-z]+\d(_[a-z]+)+", value)
     )

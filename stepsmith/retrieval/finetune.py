@@ -9,12 +9,14 @@ from typing import Any
 from stepsmith import pycode
 from stepsmith.errors import InputError, import_extra, write_error
 from stepsmith.files import FORMAT, check_format, digest, read_text, write_atomic
+from stepsmith.masking import Masker
 from stepsmith.records import Pair, Progress, no_progress
 from stepsmith.retrieval.models import SentenceTransformerModel
 from stepsmith.scratch import tuning_folder
 
 EPOCHS = 1
 FEWEST_PAIRS = 8
+_MASKER = Masker()
 _RECORD = "stepsmith.json"
 _BATCH = 32
 _LEARNING_RATE = 5e-5
@@ -125,7 +127,8 @@ def has_seen(name: str, pairs: Iterable[Pair]) -> bool:
 
 
 def _print_of(pair: Pair) -> str:
-    return digest(pair.file, pair.test, pair.step, pair.code)[:12]
+    # These hashes are committed, and must give no way to test a guess at a password.
+    return digest(pair.file, pair.test, *_MASKER.mask_data((pair.step, pair.code)))[:12]
 
 
 def _record(name: str) -> dict[str, Any]:

@@ -60,7 +60,8 @@ def check_tests(
     for done, path in enumerate(files):
         progress("Checking tests", done, len(files))
         tests += reader.check(path)
-    return CheckReport((*with_verdicts(tests, reader.markers), *reader.untested()), len(files))
+    report = CheckReport((*with_verdicts(tests, reader.markers), *reader.untested()), len(files))
+    return checker.kb.masker.mask_data(report)
 
 
 def with_verdicts(tests: Sequence[CheckedTest], markers: Sequence[str]) -> Iterator[CheckedTest]:

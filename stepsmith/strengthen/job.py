@@ -10,7 +10,9 @@ from pathlib import Path
 from stepsmith.errors import InputError, import_extra
 from stepsmith.files import digest, ignored_folder, write_atomic
 from stepsmith.kb import store
+from stepsmith.kb.secrets import masker_for, named_by
 from stepsmith.llm import Model, Usage, open_model
+from stepsmith.masking import Masker
 from stepsmith.records import Progress, no_progress
 from stepsmith.settings import Settings
 from stepsmith.strengthen import routing
@@ -47,7 +49,8 @@ def strengthen(order: Order, settings: Settings, progress: Progress = no_progres
             import_extra(tool, "strengthen")
     if order.routing not in routing.MODES:
         raise InputError(f"--routing is {order.routing!r}; use {', '.join(routing.MODES)}.")
-    if (model := open_model(settings, settings.kb / store.CACHE / "replies")) is None:
+    masker = masker_of(order, settings)
+    if (model := open_model(settings, settings.kb / store.CACHE / "replies", masker)) is None:
         raise InputError("strengthen needs a model to write tests. Name one with --model.")
     history_path = order.history or settings.kb / "history" / "strengthen.jsonl"
     history = read_history(history_path, model.spec)
@@ -82,6 +85,14 @@ def strengthen(order: Order, settings: Settings, progress: Progress = no_progres
         usage=model.usage,
         written=not order.dry_run,
     )
+
+
+def masker_of(order: Order, settings: Settings) -> Masker:
+    """It knows the project's secrets, and those of the pairs that are shown for their style."""
+    paths = [order.source.absolute(), order.tests.absolute()]
+    if (settings.kb / store.MANIFEST).exists():
+        paths += named_by(store.read_manifest(settings.kb.resolve()))
+    return masker_for(paths)
 
 
 def prompter_for(subject: Subject, model: Model, settings: Settings, seed: int) -> Prompter:

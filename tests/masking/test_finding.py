@@ -115,3 +115,15 @@ def test_a_password_that_the_procedure_states_stays_but_a_real_key_does_not():
 def test_a_value_comes_back_whatever_the_quotes_around_it(written):
     masked = Masker().mask_together(['PASSWORD = "it\'s{4-me"'])
     assert eval(masked.restore(written)) == "it's{4-me"
+
+
+def test_the_ends_of_a_secret_that_pytest_shortened_are_masked():
+    masker = Masker(lambda: [f'KEY = "{SERVICE_KEY}"'])
+    line = f"assert '{SERVICE_KEY[:12]}...{SERVICE_KEY[-13:]}' == 'others...'"
+    assert masker.mask(line) == "assert '<secret-1>...<secret-2>' == 'others...'"
+
+
+def test_what_only_this_machine_has_is_masked_in_a_failure(monkeypatch):
+    monkeypatch.setenv("LAB_PASSWORD", "From-env-77")
+    masker = Masker(local=lambda: [f"HOST=lab\nDB_PASSWORD={VALUE}\n"])
+    assert masker.mask(f"refused From-env-77, {VALUE}") == "refused <secret-1>, <secret-2>"

@@ -54,7 +54,7 @@ def run_grid(experiment: Experiment, cells: Sequence[Cell], folder: Path) -> Jso
     rows = []
     for number, ((varied, _), measurement) in enumerate(zip(cells, measurements, strict=True), 1):
         summary, place = report.summary(experiment, measurement), f"cells/{number:02}"
-        report.save(folder / place, measurement, summary)
+        report.save(folder / place, measurement, summary, experiment.suite.kb.masker)
         difference = _difference(measurement, measurements[0]) if number > 1 else None
         rows.append({"varied": varied, "folder": place, "difference": difference, **summary})
     result = {"format": FORMAT, "rows": rows}

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from stepsmith.eval.runs import Json
 from stepsmith.eval.statistics import Units, intervals, wilson_interval
 from stepsmith.files import FORMAT, digest, write_atomic
 from stepsmith.kb.symbols.paths import text_or_nothing
+from stepsmith.masking import Masker
 from stepsmith.outputs import Kind
 
 RESULTS = "results.json"
@@ -47,6 +49,10 @@ def default_folder(experiment: Experiment, *what: object) -> Path:
 
 
 def summary(experiment: Experiment, measurement: Measurement) -> Json:
+    return experiment.suite.kb.masker.mask_data(_summary(experiment, measurement))
+
+
+def _summary(experiment: Experiment, measurement: Measurement) -> Json:
     attempts = measurement.attempts
     passed = [attempt.result.passed for attempt in attempts]
     outcomes = {
@@ -159,8 +165,11 @@ def _holds_a_measurement(folder: Path) -> bool:
 MEASUREMENT = Kind("the folder of a measurement", _holds_a_measurement, is_folder=True)
 
 
-def save_procedures(folder: Path, tasks: Sequence[Task]) -> None:
+def save_procedures(folder: Path, tasks: Sequence[Task], masker: Masker) -> None:
     """All that anyone who writes the tests is told."""
+    masker = masker.stating_nothing()
+    masker.keep(task.procedure for task in tasks)
+    tasks = [replace(task, procedure=masker.mask_data(task.procedure)) for task in tasks]
     parts = [_HEADING]
     for task in tasks:
         procedure = task.procedure
@@ -179,9 +188,9 @@ def _remove(folder: Path, *patterns: str) -> None:
         path.unlink()
 
 
-def save(folder: Path, measurement: Measurement, result: Json) -> None:
+def save(folder: Path, measurement: Measurement, result: Json, masker: Masker) -> None:
     _remove(folder, *_SAVED)
-    save_procedures(folder, [attempt.task for attempt in measurement.attempts])
+    save_procedures(folder, [attempt.task for attempt in measurement.attempts], masker)
     for first in measurement.attempts:
         for name, attempt in (("written", first), ("repaired", first.repaired)):
             if attempt and attempt.written.source:
@@ -191,6 +200,6 @@ def save(folder: Path, measurement: Measurement, result: Json) -> None:
         text = f"{text_of(request)}\n\n===== The reply =====\n\n{reply.text}\n"
         about = [a.task.id for a in measurement.attempts if a.task.id.lower() in text.lower()]
         name = "-".join(["exchange", f"{number:03}", *about[:1]])
-        write_atomic(folder / "exchanges" / f"{name}.txt", text)
+        write_atomic(folder / "exchanges" / f"{name}.txt", masker.mask(text))
     write_atomic(folder / "results.txt", "\n".join(lines_of(result)) + "\n")
     write_atomic(folder / RESULTS, json.dumps(result, indent=2) + "\n")
