@@ -130,7 +130,8 @@ def prove(
     )
     with progress_display() as progress:
         proofs = proving.prove(tests, chosen, root=root, progress=progress)
-    masker = base.masker if base is not None else masker_for([*tests, *chosen.program])
+    named = [*(Path(test.partition("::")[0]) for test in tests), *chosen.program]
+    masker = base.masker if base is not None else masker_for(named)
     proofs = masker.mask_data(proofs)
     verdicts = Counter[str](step.verdict for proof in proofs for step in proof.steps)
     passed = not any(proof.needs_a_person for proof in proofs)

@@ -176,15 +176,30 @@ def _manifest(folder: Path, mended: list[str]) -> Manifest:
 
 
 def _versions_in_git(folder: Path) -> list[Manifest]:
-    """The common ancestor, ours and theirs. Git has them until the conflict is staged."""
+    """The common ancestor, ours and theirs, whether the conflict is open, staged or committed."""
 
-    def version(stage: int) -> Manifest:
-        command = ["git", "-C", str(folder), "cat-file", "blob", f":{stage}:./{store.MANIFEST}"]
+    def git(*arguments: str) -> bytes:
+        command = ["git", "-C", str(folder), *arguments]
         done = subprocess.run(command, env=tool_environment(), capture_output=True, check=True)
-        return _parsed(folder, done.stdout)
+        return done.stdout
 
-    with suppress(OSError, subprocess.CalledProcessError, InputError):
-        return [version(stage) for stage in (1, 2, 3)]
+    def with_base(*branches: str) -> list[str]:
+        return [git("merge-base", *branches).decode().strip(), *branches]
+
+    def last_merge() -> list[str]:
+        parents = git("log", "-1", "--format=%P", "--", store.MANIFEST).decode().split()
+        return with_base(*parents[:2])
+
+    def open_conflict() -> list[str]:
+        return [":1", ":2", ":3"]
+
+    def open_merge() -> list[str]:
+        return with_base("HEAD", "MERGE_HEAD")
+
+    for versions in (open_conflict, open_merge, last_merge):
+        with suppress(OSError, subprocess.CalledProcessError, InputError):
+            texts = (git("cat-file", "blob", f"{v}:./{store.MANIFEST}") for v in versions())
+            return [_parsed(folder, text) for text in texts]
     return []
 
 

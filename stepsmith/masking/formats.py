@@ -13,7 +13,9 @@ _KEY_CHARACTERS = (string.ascii_letters + string.digits + "+/_-").encode()
 _RUNS = bytes(ord("x") if byte in _KEY_CHARACTERS else ord(" ") for byte in range(256))
 _SHORTEST_KEY = b"x" * 20
 _REST_OF_KEY = re.compile(r"[\w+/-]*(?:\.[\w-]{16,})*=*", re.ASCII)
-_MIXED = re.compile(r"\d(?:[A-Za-z]+\d|\d{5}|[A-Za-z]{12})|[A-Z](?:[A-Z]{19}|(?:[a-z]{1,2}[A-Z]{1,2}){4})")
+_MIXED = re.compile(
+    r"\d(?:[A-Za-z]+\d|\d{5}|[A-Za-z]{12})|[A-Z](?:[A-Z]{19}|(?:[a-z]{1,2}[A-Z]{1,2}){4})"
+)
 _PRIVATE_KEY = re.compile(
     r"PRIVATE KEY(?: BLOCK)?-----((?:[\w\s+/=\\\"':,]|-(?!-))*)", flags=re.ASCII
 )

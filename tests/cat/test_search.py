@@ -261,3 +261,10 @@ def test_the_plain_output_names_what_is_uncovered(project, cli):
     result = cli("cat", project.configure(3).folder / "cat.toml")
     assert "2 tests for 2 of 3 categories (function-labelled).\nUncovered: k2." in result.out
     assert "loading" not in result.out
+
+
+def test_a_secret_in_a_seed_reaches_the_target_and_no_model(project):
+    project.configure(categories=2, seeds=["k0 with password=Gate-51-north"]).run()
+    asked = "".join(project.server.prompts)
+    assert "<secret-1>" in asked and "Gate-51-north" not in asked
+    assert "k0 with password=Gate-51-north" in project.sent

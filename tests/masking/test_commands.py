@@ -1,6 +1,8 @@
 """Made-up secrets, planted in a suite, reach no request, no stored file and no report."""
 
+import asyncio
 import json
+import os
 import random
 import re
 import shutil
@@ -10,10 +12,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from mcp import Client, StdioServerParameters
 
-from stepsmith.cli.mcp_tools import Tools
 from stepsmith.kb.secrets import Secrets
-from stepsmith.settings import load_settings
 from tests.llm.servers import OpenAIServer
 from tests.resilience.bench import edit, git, steps, write_procedures
 
@@ -158,19 +159,17 @@ def test_no_planted_secret_leaves_its_source(seed, cli, monkeypatch):
         cli("check", "tests", "--junit", "out/junit.xml", "--trace", "out/trace.csv", "--json"),
         cli("kb", "learn", "tests/new"),
         cli("kb", "sync"),
+        cli("brief", "new.json"),
         cli("kb", "export"),
         cli("kb", "stats", "--json"),
         cli("kb", "search", "Note the password and enter", "-k", "20"),
         cli("kb", "prune", "--method", "random", "--size", "5", "--out", "out/small"),
     ]
     assert [o.err for o in outcomes if o.code == 2] == []
-    tools = Tools(load_settings(), ())
-    answers = [tools.search_examples("Enter, note or present", 20), tools.look_up_api("vault key")]
     places = {
         "requests": json.dumps(server.requests),
         "files": stored(".stepsmith", "out"),
         "output": "".join(o.out + o.err for o in outcomes),
-        "agent": json.dumps(tools.masked(answers)),
     }
     for place, text in places.items():
         assert "<secret" in text, place
@@ -212,6 +211,21 @@ def test_a_model_repairs_a_test_from_a_failure_without_seeing_the_secret(secrets
     sent = json.dumps(server.requests)
     assert "Its run: passed" in done.out and "has no attribute" in sent
     assert not any(value in sent + done.out + stored(".stepsmith") for value in secrets.values())
+
+
+def test_an_agent_is_told_no_secret(secrets):
+    async def ask():
+        server = StdioServerParameters(
+            command=sys.executable, args=["-m", "stepsmith", "mcp"], env=dict(os.environ)
+        )
+        async with Client(server, read_timeout_seconds=120) as client:
+            return [
+                await client.call_tool("search_examples", {"step": "Enter or present the token"}),
+                await client.call_tool("look_up_api", {"query": "connect to the service key"}),
+            ]
+
+    for answer in map(repr, asyncio.run(ask())):
+        assert "<secret-" in answer and not any(value in answer for value in secrets.values())
 
 
 def test_a_password_that_the_procedure_states_is_sent(secrets, cli):

@@ -46,9 +46,11 @@ def test_both_add(merge, cli):
     assert all(f'"{name}"' in Path(".stepsmith/kb.json").read_text() for name in ("ua", "ub"))
 
 
-def test_one_removes_a_source_beside_the_one_that_the_other_adds(merge, cli):
+@pytest.mark.parametrize("then", [["status"], ["add", "."], ["commit", "-am", "With the conflict"]])
+def test_one_removes_a_source_beside_the_one_that_the_other_adds(merge, cli, then):
     adding(cli, "ua")()
     assert merge(lambda: cli("kb", "remove", "ua"), adding(cli, "ub"))
+    git(*then)
     assert settled(cli) == sorted([*CODE, "Import ua", "Import ub", "Mine ub"])
 
 

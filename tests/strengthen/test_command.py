@@ -311,3 +311,12 @@ def test_a_test_cannot_harm_a_file_outside_the_project(strengthen, tmp_path_fact
     assert precious.read_text() == "years of work"
     broken = dict.fromkeys(["test_write", "test_tree", "test_swallowed"], "broken")
     assert verdicts(outcome.json["modules"][0]) == broken | {"test_own_files": "kept"}
+
+
+def test_a_secret_in_the_source_reaches_no_prompt_and_the_test_still_works(strengthen):
+    source = 'def opens(password):\n    return password == "Gate-51-north"\n'
+    write_project(Path(), {"src/shop/gate.py": source})
+    reply = 'def test_it():\n    assert opens("<secret-1>") is True\n'
+    done = strengthen({"opens": reply}, "--json", source="src/shop/gate.py")
+    assert "Gate-51-north" not in "".join(done.prompts) + done.out
+    assert "Gate-51-north" in Path("tests/test_gate_strengthened.py").read_text()
