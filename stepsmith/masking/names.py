@@ -38,7 +38,7 @@ _BARE = re.compile(
     r"""(=|: ?| = | (?:is )?)(?:\\["']|`)?(?:(?:Bearer|Basic|[Tt]oken) )?"""
     r"""([^\s"'`\\&;,()<>{}\[\]]+)"""
 )
-_VARIABLE = re.compile(r"[-*]*(?:(?:[a-z_][a-z\d_]*|[A-Z_][A-Z\d_]*|(?:[A-Z]?[a-z]+)+)\b\.?)+:?")
+_VARIABLE = re.compile(r"[-*]*(?:(?:[a-z_][a-z\d_]*|[A-Z_][A-Z\d_]*|[A-Za-z]+)\b\.?)+:?")
 _ANNOTATION = re.compile(r": [\w.]+(?:[,)]| [=|])|: [\w.]*(?:Token|Key|Secret|Str)\n")
 _SCHEME = re.compile("(?:Bearer|Basic|[Tt]oken) ")
 _SSHPASS = re.compile(r"""sshpass +-p *\\?["']?([^\s"'\\]+)""")

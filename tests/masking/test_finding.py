@@ -1,6 +1,8 @@
 import ast
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from stepsmith.masking import Masker
 from stepsmith.records import Procedure, Step
@@ -127,3 +129,17 @@ def test_what_only_this_machine_has_is_masked_in_a_failure(monkeypatch):
     monkeypatch.setenv("LAB_PASSWORD", "From-env-77")
     masker = Masker(local=lambda: [f"HOST=lab\nDB_PASSWORD={VALUE}\n"])
     assert masker.mask(f"refused From-env-77, {VALUE}") == "refused <secret-1>, <secret-2>"
+
+
+PIECES = [*BINDINGS, *"\"'([{}]),#=\\\n", '"""', "password", "login(", "a" * 60, "1!", "é", "..."]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12))
+def test_any_text_keeps_its_lines_and_is_the_same_with_its_values_back(pieces):
+    text = "".join(pieces).replace("@", VALUE)
+    masked = Masker(lambda: [FRAMEWORK, text]).mask_together([text])
+    (result,) = masked.texts
+    assert result.count("\n") == text.count("\n")
+    for placeholder, value in masked.values.items():
+        result = result.replace(placeholder, value)
+    assert result == text
