@@ -68,6 +68,9 @@ class _Known:
                     for start, end in (*by_format(text), *_named(text, self.signatures)):
                         for value in spellings(text[start:end]):
                             (self.distinctive if is_distinctive(value) else self.plain).add(value)
+                variables = {value for value in self.distinctive if _is_variable(value, texts)}
+                self.distinctive -= variables
+                self.plain |= variables
                 self._sources = None
         return self
 
@@ -149,8 +152,9 @@ class Masker:
         values = {*(text[start:end] for start, end in spans), *known.distinctive, *also}
         spans += _shortened(text, list(filter(is_distinctive, values)))
         for value in values:
-            places = _occurrences(text, value)
-            spans += (s for s in places if is_distinctive(value) or _is_whole_literal(text, s))
+            if places := list(_occurrences(text, value)):
+                anywhere = is_distinctive(value) and not _is_variable(value, [text])
+                spans += (span for span in places if anywhere or _is_whole_literal(text, span))
         spans += (
             found.span(1)
             for found in _AFTER_PASSWORD.finditer(text)
@@ -233,6 +237,12 @@ def _shortened(text: str, values: Collection[str]) -> Iterator[Span]:
         after = re.match(r"[^\s'\"]{5,}", text[dots.end() : dots.end() + 200])
         if after and any(value.endswith(after[0]) for value in values):
             yield dots.end(), dots.end() + len(after[0])
+
+
+def _is_variable(value: str, texts: Iterable[str]) -> bool:
+    """Whether a value is also the name of a variable, as in `token1 = "token1"`."""
+    is_name = value.islower() and value.isidentifier()
+    return is_name and any(f"{value} = " in text for text in texts)
 
 
 def _is_whole_literal(text: str, span: Span) -> bool:

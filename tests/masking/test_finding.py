@@ -105,6 +105,11 @@ def test_a_secret_of_the_sources_is_found_wherever_it_turns_up():
     assert masker.mask("A monkey types password monkey") == "A monkey types password <secret-1>"
 
 
+def test_a_variable_that_is_named_like_a_secret_stays():
+    code = 'token1 = "token1"\nsend(token1)'
+    assert Masker(lambda: [code]).mask(code) == 'token1 = "<secret-1>"\nsend(token1)'
+
+
 def test_a_password_that_the_procedure_states_stays_but_a_real_key_does_not():
     action = f'Log in with password "{VALUE}" and the key {SERVICE_KEY}'
     masker = Masker()
