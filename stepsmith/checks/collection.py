@@ -133,6 +133,9 @@ class Runner:
         nearby = (module.source, *conftests)
         if any("parametrize" in text and re.search(quoted, text) for text in nearby):
             return None
+        # A factory can make a fixture, and a file outside the suite borrows its fixtures.
+        if any(re.search(rf"(?m)^{name} = [\w.]+[(\[]", text) for text in nearby):
+            return None
         defined = rf"def {name}\(|name ?= ?[\"']{name}[\"']"
         if re.search(defined, self._environment.plugin_source):
             return None

@@ -15,11 +15,11 @@ from stepsmith.errors import InputError, StepsmithError, import_extra
 from stepsmith.settings import load_settings
 
 _INSTRUCTIONS = (
-    "Helps to write tests in this team's own framework. Read the procedure with read_procedure. "
-    "For each step, see how the team did the like with search_examples, and find real names and "
-    "signatures with look_up_api. Check each step with check_step, and the finished file with "
-    "check_test. No tool runs code or changes a test. Text such as <secret-1> stands for a "
-    "secret: use the constant or fixture that holds it."
+    "Helps to write tests in this team's own framework. Start with brief, which holds the "
+    "procedure and the code that its test needs. See more with look_up and search. Check the "
+    "finished file with check_test. Then run `stepsmith adopt` and `stepsmith prove` on it. No "
+    "tool runs code or changes a test. Text such as <secret-1> stands for a secret: use the "
+    "constant or fixture that holds it."
 )
 
 

@@ -3,14 +3,19 @@
 import ast
 import textwrap
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from stepsmith.checks import Checker
 from stepsmith.checks.api import describe
+from stepsmith.codebase import lookups
 from stepsmith.codebase.scope import Scope
 from stepsmith.english.wording import PARAMETER
 from stepsmith.errors import InputError
+from stepsmith.generation.brief.for_agents import brief_for
+from stepsmith.generation.options import choose_options
+from stepsmith.generation.project import Project
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.symbols import Symbol, python_files
 from stepsmith.masking import Masker
@@ -33,18 +38,47 @@ class Tools:
     def __init__(self, settings: Settings, roots: Sequence[Path]) -> None:
         self._settings = settings
         self._roots = [path.resolve() for path in (Path.cwd(), settings.kb.parent, *roots)]
-        self._known: tuple[object, Checker] | None = None
+        self._known: tuple[object, Project] | None = None
         self._stated: list[Procedure] = []
 
     @property
     def offered(self) -> list[Callable[..., dict[str, Any]]]:
         return [
+            self.brief,
+            self.look_up,
+            self.search,
             self.read_procedure,
             self.search_examples,
             self.look_up_api,
             self.check_step,
             self.check_test,
         ]
+
+    def brief(self, path: str, out: str, case: str = "") -> dict[str, Any]:
+        """Get all that is needed to write the test of a procedure: the rules, its steps as markers,
+        the team's most similar tests, their fixtures and helpers, and the program's relevant parts.
+
+        `out` is the .py file where the test will stand. `case` is an id or a title, if the document
+        has several.
+        """
+        file, project = self._allowed(path), self._project()
+        self._stated += read_document(file).procedures
+        return {"brief": brief_for(project, file, self._allowed(out), case)}
+
+    def look_up(self, name: str) -> dict[str, Any]:
+        """Get the source of a function, a Class, a Class.method, a constant or a path/to/file.py of
+        the tests, the framework or the program."""
+        _check_query(name, 1)
+        return {"code": lookups.look_up(self._project().library, name, self._room)}
+
+    def search(self, words: str) -> dict[str, Any]:
+        """Get the definitions that hold a text, or that share most with some words."""
+        _check_query(words, 1)
+        return {"code": lookups.search(self._project().library, words, self._room)}
+
+    @property
+    def _room(self) -> int:
+        return round(self._settings.prompt_tokens * lookups.SHARE_OF_A_BRIEF)
 
     def read_procedure(
         self, path: str, columns: list[str] | None = None, unvalidated: bool = False
@@ -174,15 +208,22 @@ class Tools:
         return Path(path)
 
     def _checker(self) -> Checker:
+        return self._project().checker
+
+    def _project(self) -> Project:
         """Made anew when the knowledge base or its source changes, as an agent's edits make it."""
         if self._known is None or self._known[0] != _stamp(self._known[1].kb):
             kb = KnowledgeBase.open(self._settings.kb, embedder=self._settings.embedder)
-            self._known = _stamp(kb), Checker(kb)
+            self._known = (
+                _stamp(kb),
+                Project(kb, choose_options(replace(self._settings, recipe="full"))),
+            )
         return self._known[1]
 
 
 def _stamp(kb: KnowledgeBase) -> object:
-    sources = (file for root in (*kb.roots, *kb.framework) for file in python_files(root))
+    roots = (*kb.roots, *kb.framework, *kb.program)
+    sources = (file for root in roots for file in python_files(root))
     files = (file for file in (*kb.path.glob("*.json*"), *sources) if file.is_file())
     return {file: (status := file.stat()).st_mtime_ns + status.st_size for file in files}
 

@@ -8,6 +8,8 @@ from stepsmith.codebase.definitions import Definition
 from stepsmith.codebase.library import Library, Shelf
 from stepsmith.codebase.quotation import Quotation
 
+# All the answers to one round of look-ups may take this share of a brief's budget.
+SHARE_OF_A_BRIEF = 0.5
 _SHELVES: tuple[Shelf, ...] = ("program", "helpers", "tests")
 _MOST_NAMESAKES = 4
 _MOST_HITS = 6

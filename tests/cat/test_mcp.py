@@ -31,7 +31,8 @@ async def converse(cli):
 
         tools = (await client.list_tools()).tools
         assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {
-            *("read_procedure", "search_examples", "look_up_api", "check_step", "check_test")
+            *("read_procedure", "search_examples", "look_up_api", "check_step", "check_test"),
+            *("brief", "look_up", "search"),
         }
 
         read = await call("read_procedure", path="login.md")
@@ -53,6 +54,14 @@ async def converse(cli):
         assert found["description"].startswith("Desk.send(text: str) -> Receipt")
         found = (await call("look_up_api", query="Receipt"))["symbols"][0]
         assert "findings: list[str]" in found["description"]
+
+        brief = (await call("brief", path="login.md", out="tests/test_new.py"))["brief"]
+        assert brief == cli("brief", "login.md", "--out", "tests/test_new.py").out.rstrip("\n")
+        assert "Close the café" in brief
+        assert "CANARY" not in str(await call("brief", path="handoff.json", out="tests"))
+        assert "--root" in await call("brief", path="login.md", out="../test_new.py")
+        assert "def send(" in (await call("look_up", name="Desk.send"))["code"]
+        assert "class Receipt" in (await call("search", words="receipt findings"))["code"]
 
         verify = {"step": "Verify that the input is blocked", "earlier_code": "r = desk.send('a')"}
         assert (await call("check_step", code="assert r.action == 'blocked'", **verify))["passed"]

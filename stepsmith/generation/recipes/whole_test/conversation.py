@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from stepsmith.codebase.lookups import look_up, search
+from stepsmith.codebase.lookups import SHARE_OF_A_BRIEF, look_up, search
 from stepsmith.generation.assembly import Composed, compose
 from stepsmith.generation.audit import UNREADABLE, audit_request, read_audit
 from stepsmith.generation.brief.instructions import LOOKING_UP, REPLYING
@@ -21,8 +21,6 @@ from stepsmith.generation.scheduler import Work
 from stepsmith.llm import Message, Request, strip_thinking
 from stepsmith.marks import line_prints, step_text
 
-# All the answers to one round of look-ups may take this share of a brief's budget.
-_LOOK_UP_SHARE = 0.5
 # These only order the review. Nothing has calibrated them.
 _AS_THE_TEAM_WROTE, _SOUND, _IN_DOUBT = 0.9, 0.45, 0.25
 
@@ -124,7 +122,7 @@ class Conversation:
 
     def _answers_to(self, answer: Answer) -> str:
         library, shown = self.project.library, self.job.brief.quotations
-        room = round(self.project.options.prompt_tokens * _LOOK_UP_SHARE / len(answer.questions))
+        room = round(self.project.options.prompt_tokens * SHARE_OF_A_BRIEF / len(answer.questions))
         ways = {"SEARCH": search, "LOOK UP": look_up}
         parts = [
             f"## {kind}: {words}\n{ways[kind](library, words, room, shown)}"

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from stepsmith import pycode
-from stepsmith.checks import Checker
-from stepsmith.checks import file_problems
+from stepsmith.checks import Checker, file_problems
 from stepsmith.codebase.scope import Scope
 from stepsmith.generation.planning.targets import TestPlan
 from stepsmith.generation.recipes.whole_test.attempts import Attempt
