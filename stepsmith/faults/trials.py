@@ -39,7 +39,7 @@ class Verdict:
     ran: tuple[str, ...] = ()
     killed_by: tuple[str, ...] = ()
     timed_out: tuple[str, ...] = ()
-    """Stopped at the limit of time or memory."""
+    """Stopped at the limit of time or memory, or before it harmed a file outside the copy."""
     invalid: str = ""
     """Why the tests could not be collected."""
     stopped_on_import: str = ""
@@ -104,7 +104,10 @@ def _verdict(tests: Sequence[str], run: Run) -> Verdict:
         if run.stopped:
             return Verdict(ran=ran, stopped_on_import=cause)
         return Verdict(ran=ran, invalid=cause)
-    killed_by, timed_out = ending("failed", "error", "crashed"), ending("timeout", "memory")
+    killed_by, timed_out = (
+        ending("failed", "error", "crashed"),
+        ending("timeout", "memory", "fenced"),
+    )
     if run.missing and not killed_by:
         return Verdict(ran=ran, invalid=f"{run.missing[0]} is no longer collected")
     return Verdict(ran=ran, killed_by=killed_by, timed_out=timed_out)

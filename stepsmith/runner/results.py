@@ -5,7 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Outcome = Literal[
-    "passed", "failed", "error", "skipped", "xfailed", "xpassed", "timeout", "memory", "crashed"
+    "passed",
+    "failed",
+    "error",
+    "skipped",
+    "xfailed",
+    "xpassed",
+    "timeout",
+    "memory",
+    "crashed",
+    "fenced",
 ]
 
 
@@ -46,7 +55,10 @@ Coverage = Mapping[str, FileCoverage]
 class CaseResult:
     id: str
     outcome: Outcome
-    """`error` is a failure in set-up or teardown; `crashed` means that the process ended."""
+    """`error` is a failure in set-up or teardown, and `crashed` means that the process ended.
+
+    `fenced` means that a mutant was stopped before it changed a file outside the copy.
+    """
     seconds: float = 0.0
     failure: Failure | None = None
     """For a skipped test, this holds the reason."""

@@ -80,6 +80,8 @@ class Rerunner:
     swapped in. Where that would differ from a fresh start, it is a fork of a process that has only
     imported pytest, or else a new process.
 
+    Outside the copy, a changed run may replace or delete only what an unchanged run does too.
+
     `observer` is the folder of a package that is loaded beside the tests. Its `install()` returns
     an object whose `begin(order)` is called before each test, and whose `end()` gives its `notes`.
     """
@@ -101,6 +103,7 @@ class Rerunner:
         self._shared_seconds = 3 * max(usual_seconds.values(), default=0)
         self._modes = ["collected", "imported"] if fork and CAN_FORK else []
         self._servers: dict[str, Child] = {}
+        self._usual_paths: set[str] = set()
 
     def run(
         self,
@@ -116,15 +119,27 @@ class Rerunner:
         `order` is for the observer. `seconds` replaces each test's usual time limit.
         """
 
-        def attempt(left: Sequence[str] | None, hung: bool) -> Session:
+        def once(
+            left: Sequence[str] | None, hung: bool, change: tuple[str, bytes] | None
+        ) -> Session:
             request: dict[str, Any] = {"only": left, "changed": change and change[0], "hung": hung}
-            request |= {"order": order, "seconds": seconds}
+            request |= {"order": order, "seconds": seconds, "usual_paths": [*self._usual_paths]}
             for mode in [*self._modes, "once"]:
                 if reimport and mode == "collected":
                     continue
                 session = self._attempt(mode, request, change)
                 if not session.declined:
                     break
+            if not change:
+                self._usual_paths |= session.changed_outside
+            return session
+
+        def attempt(left: Sequence[str] | None, hung: bool) -> Session:
+            session = once(left, hung, change)
+            if session.stopped_outside:
+                once(left, hung, None)
+                if session.stopped_outside & self._usual_paths:
+                    return once(left, hung, change)
             return session
 
         return _to_the_end(attempt, tests)
@@ -175,6 +190,7 @@ class Rerunner:
         setup = {
             "mode": mode,
             "brief": True,
+            "usual_paths": [],
             "observer": self._observer and str(self._observer),
             "cpu_limits": {test: _SLOWDOWN * usual for test, usual in self._usual.items()},
             "cpu_slack": (_CPU_SLACK[0] + self._shared_seconds, _CPU_SLACK[1]),

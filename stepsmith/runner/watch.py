@@ -34,6 +34,10 @@ class Session:
     """A server awaits the next request."""
     declined: bool = False
     """A server cannot do this faithfully; a fresh process has to."""
+    changed_outside: set[str] = field(default_factory=set)
+    """The files and folders outside the copy that it replaced or deleted."""
+    stopped_outside: set[str] = field(default_factory=set)
+    """Those that a mutant was kept from."""
 
 
 def watch(child: Child, options: RunOptions, seconds_for: Callable[[str, bool], float]) -> Session:
@@ -41,6 +45,7 @@ def watch(child: Child, options: RunOptions, seconds_for: Callable[[str, bool], 
     session = Session()
     tests: dict[str, CaseResult] = {}
     errors: list[Failure] = []
+    fenced: set[str] = set()
     current, fork, hung, done = "", 0, False, None
     started, allowed = time.monotonic(), options.timeout
     while True:
@@ -50,7 +55,8 @@ def watch(child: Child, options: RunOptions, seconds_for: Callable[[str, bool], 
             current = event["id"]
             started, allowed = time.monotonic(), seconds_for(current, hung)
         elif kind == "test":
-            tests[current] = _result(current, event)
+            stop = {"outcome": "fenced"} if current in fenced else {}
+            tests[current] = _result(current, event | stop)
             hung = hung or event["outcome"] == "timeout"
             current, started, allowed = "", time.monotonic(), options.timeout
         elif kind == "planned":
@@ -58,6 +64,11 @@ def watch(child: Child, options: RunOptions, seconds_for: Callable[[str, bool], 
             session.run = Run(missing=tuple(event["missing"]), collected=tuple(event["collected"]))
         elif kind == "error":
             errors.append(_failure(event))
+        elif kind == "outside" and event["stopped"]:
+            session.stopped_outside.add(event["path"])
+            fenced.add(current)
+        elif kind == "outside":
+            session.changed_outside.add(event["path"])
         elif kind == "forked":
             fork = event["pid"]
         elif kind == "declined":

@@ -301,3 +301,32 @@ def test_a_variable_that_the_tests_read_makes_their_results_stale(cli, monkeypat
     assert cli(*RUN).json["survived"] == 0
     monkeypatch.setenv("UNRELATED", "1")
     assert cli(*RUN).json["tried"] == 0
+
+
+@pytest.mark.parametrize("fork", ["--fork", "--no-fork"])
+def test_a_mutant_changes_outside_the_copy_only_what_the_program_does(cli, tmp_path_factory, fork):
+    home = tmp_path_factory.mktemp("home")
+    for name in ("thesis.txt", "log.txt"):
+        (home / name).write_text("years of work")
+    files = {
+        "tidy.py": """
+            def tidy(path):
+                if path.suffix == ".tmp":
+                    path.unlink()
+        """,
+        "test_tidy.py": f"""
+            from pathlib import Path
+            from tidy import tidy
+
+            def test_tidy():
+                Path({str(home / "log.txt")!r}).write_text("ran")
+                tidy(Path({str(home / "thesis.txt")!r}))
+        """,
+    }
+    write_project(Path(), files)
+    done = cli("faults", "run", "--source", "tidy.py", "--tests", "test_tidy.py", "--jobs", 1, fork)
+    assert (done.code, (home / "thesis.txt").read_text()) == (0, "years of work")
+    found = {
+        m["family"]: m["status"] for m in json.loads(Path("matrix.json").read_text())["mutants"]
+    }
+    assert (found["comparison"], found["constant"]) == ("timed_out", "survived")

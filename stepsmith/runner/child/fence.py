@@ -1,15 +1,19 @@
-"""Stops a model's test before it replaces or deletes a file that lies outside the copy."""
+"""Stops a model's test, or a mutant, before it replaces or deletes a file outside the copy."""
 
 from __future__ import annotations
 
 import os
 import sys
+import time
 import traceback
 from collections.abc import Generator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pytest
+
+from .channel import Channel
 
 VARIABLE = "STEPSMITH_FENCED_TESTS"
 """It holds the beginning of the names of the files whose tests are watched."""
@@ -23,6 +27,8 @@ _HARMS = {
     "os.chmod": ((0, 2),),
     "shutil.rmtree": ((0, 1),),
 }
+# A file's times come from a clock that may lag this many seconds behind Python's.
+_CLOCK_LAG = 0.02
 
 
 class OutsideTheCopy(BaseException):
@@ -30,11 +36,20 @@ class OutsideTheCopy(BaseException):
 
 
 class Fence:
-    def __init__(self, prefix: str, allowed: list[Path]) -> None:
-        self._prefix = prefix
+    """`setup` says whether a mutant runs, and which paths the unchanged code also changes."""
+
+    def __init__(self, prefix: str, setup: dict[str, Any], channel: Channel) -> None:
+        self._prefix, self._setup, self._channel = prefix, setup, channel
+        self._start()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._start)
+        allowed = setup["root"], setup["basetemp"]
         self._allowed = {Path(os.path.realpath(path)) for path in allowed}
         self._stopped: OutsideTheCopy | None = None
         sys.addaudithook(self._audit)
+
+    def _start(self) -> None:
+        self._started = time.time() - _CLOCK_LAG
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
@@ -64,18 +79,38 @@ class Fence:
             return
         if not path.exists():
             self._allowed.add(path)  # A test may clear away what it has made.
-        elif harms and (path.is_file() or path.is_dir()) and self._is_watched():
+        elif (
+            harms
+            and (path.is_file() or path.is_dir())
+            and ((self._prefix and self._is_watched()) or self._stops_a_mutant(path))
+        ):
             self._stopped = OutsideTheCopy(
                 f"it would change {os.fsdecode(name)}, outside the project. Use tmp_path."
             )
             raise self._stopped
+
+    def _stops_a_mutant(self, path: Path) -> bool:
+        """Reports the path too, so that Stepsmith learns what the unchanged code changes."""
+        if os.getpid() != self._channel.owner:
+            return False
+        is_usual = str(path) in self._setup.get("usual_paths", ())
+        stops = bool(self._setup.get("changed")) and not is_usual and not self._is_new(path)
+        self._channel.send("outside", path=str(path), stopped=stops)
+        return stops
+
+    def _is_new(self, path: Path) -> bool:
+        """Another program may have made it for this run, as `mktemp` does."""
+        try:
+            return all(p.lstat().st_ctime >= self._started for p in chain([path], path.rglob("*")))
+        except OSError:
+            return False
 
     def _is_watched(self) -> bool:
         files = (Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(None))
         return any(file.name.startswith(self._prefix) for file in files)
 
 
-def fences(*allowed: Path) -> list[Fence]:
-    """The plugin, if it was asked for."""
-    prefix = os.environ.get(VARIABLE)
-    return [Fence(prefix, list(allowed))] if prefix else []
+def fences(setup: dict[str, Any], channel: Channel) -> list[Fence]:
+    """The plugin, if a model's tests or mutants may run."""
+    prefix = os.environ.get(VARIABLE, "")
+    return [Fence(prefix, setup, channel)] if prefix or "usual_paths" in setup else []

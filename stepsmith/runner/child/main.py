@@ -53,7 +53,7 @@ def main() -> None:
         *setup["arguments"],
     ]
     sys.argv = ["pytest", *arguments]
-    code = int(pytest.main(arguments, plugins=[probe, *fences(root, Path(setup["basetemp"]))]))
+    code = int(pytest.main(arguments, plugins=[probe, *fences(setup, channel)]))
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError):
             stream.flush()
