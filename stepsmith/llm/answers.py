@@ -9,6 +9,9 @@ from stepsmith.llm.text import strip_thinking
 # No tokenizer in common use joins two of these pieces, so a text has at least as many tokens.
 _PIECES = re.compile(r"[^\w\s]?[^\W\d_]+|\d+|[^\w\s]+")
 _MARGIN = 0.9
+_PLAIN_TEXT = 1.1
+"""The tokens that even plain prose takes for each of those pieces."""
+_KEPT_BY_A_SERVER = 4
 _SMALLEST_WINDOW = 32
 _SMALLEST_USUAL_WINDOW = 2000
 
@@ -39,12 +42,15 @@ class Answer:
         """
         read = self.reply.input_tokens
         is_believed = self.counts_exactly or read > _SMALLEST_USUAL_WINDOW or _is_a_window(read)
-        if not (is_believed and 0 < read < _MARGIN * fewest):
+        is_too_few = is_believed and 0 < read < _MARGIN * fewest
+        # A prompt has more tokens than `fewest`, so one that was cut a little shows only this way.
+        is_full = _fills_a_window(read) and (self.counts_exactly or read < _PLAIN_TEXT * fewest)
+        if not (is_too_few or is_full):
             return ""
+        why = f"of at least {fewest:,}" if is_too_few else "which is all that its context holds"
         return (
-            f"the server cut the prompt: it read {read:,} tokens of at least {fewest:,}. Give the "
-            "model a longer context (for Ollama, set OLLAMA_CONTEXT_LENGTH), or lower the "
-            "prompt_tokens setting."
+            f"the server cut the prompt: it read {read:,} tokens, {why}. Give the model a longer "
+            "context (for Ollama, set OLLAMA_CONTEXT_LENGTH), or lower the prompt_tokens setting."
         )
 
 
@@ -52,6 +58,10 @@ def _is_a_window(tokens: int) -> bool:
     """A power of two, give or take the few tokens that a server keeps for itself."""
     sizes = (2 ** tokens.bit_length(), 2 ** tokens.bit_length() // 2)
     return any(size >= _SMALLEST_WINDOW and abs(tokens - size) <= size // 128 for size in sizes)
+
+
+def _fills_a_window(tokens: int) -> bool:
+    return any(abs(tokens - 2**power) <= _KEPT_BY_A_SERVER for power in range(11, 21))
 
 
 def is_whole(reply: Reply) -> bool:

@@ -205,6 +205,39 @@ def test_the_reply_to_a_prompt_that_the_server_cut_is_not_trusted(service):
     assert CODE not in OUT.read_text()
 
 
+@only("openai", "openai batch w")
+@pytest.mark.parametrize(("read", "is_cut"), [(4096, True), (2050, True), (4000, False)])
+def test_a_prompt_that_just_fills_ollamas_context_was_cut(service, read, is_cut):
+    outcome = service.run(
+        lambda body: service.reply(GOOD, read=read) | {"system_fingerprint": "fp_ollama"}
+    )
+    assert ("cut the prompt" in outcome.err, cached()) == (is_cut, [] if is_cut else [GOOD])
+
+
+@only("openai")
+def test_a_server_that_forbids_log_probabilities_is_asked_without(service, cli):
+    refusal = Failure(403, "You are not allowed to request logprobs from this model")
+    service.server.answer = lambda body: refusal if "logprobs" in body else GOOD
+    cli("generate", "case.md", "--stepwise", "--model", "openai:any", "--out", OUT)
+    assert ["logprobs" in body for body in service.server.requests[:2]] == [True, False]
+    assert CODE in OUT.read_text()
+
+
+@only("openai")
+def test_reasoning_tokens_do_not_lower_the_confidence(service, cli):
+    def confidence(model, thought):
+        tokens = [*[(" hm", -0.4)] * thought, (GOOD, -0.01)]
+        reply = service.reply(GOOD)
+        content = [{"token": text, "logprob": logprob} for text, logprob in tokens]
+        reply["choices"][0]["logprobs"] = {"content": content}
+        service.server.answer = lambda body: reply
+        flags = "--stepwise", "--model", f"openai:{model}", "--out", OUT, "--force", "--json"
+        (test,) = cli("generate", "case.md", *flags).json["procedures"]
+        return test["steps"][0]["confidence"]
+
+    assert confidence("plain", 0) == confidence("thinking", 300) > 0
+
+
 def test_an_honest_count_of_tokens_raises_no_doubt(service):
     service.run(lambda body: service.reply(GOOD, read=len(prompt_of(body)) // 4))
     assert cached() == [GOOD]
