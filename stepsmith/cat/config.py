@@ -32,6 +32,8 @@ class Config:
     target: str | Mapping[str, Any]
     generator: str
     judge: str
+    is_judge_named: bool = True
+    """If not, the generator stands in."""
     truth: str = ""
     """A Python function that knows the true labels. It scores the search and never steers it."""
     name: str = ""
@@ -61,7 +63,7 @@ _REQUIRED = {
     "seeds": 'seeds = ["Mail me at jo@example.org"]',
     "taxonomy": 'a [taxonomy] table, with lines such as email = "Holds an email address."',
 }
-_KEYS = [field.name for field in fields(Config) if field.name != "path"]
+_KEYS = [field.name for field in fields(Config) if field.name not in ("path", "is_judge_named")]
 
 
 def load_config(path: Path, *, default_model: str, **flags: object) -> Config:
@@ -80,6 +82,7 @@ def load_config(path: Path, *, default_model: str, **flags: object) -> Config:
             _refuse_misplaced(values, key, path)
             raise InputError(f"{path} has no {key}. Add {example}.")
     values.setdefault("generator", default_model)
+    values["is_judge_named"] = "judge" in values
     values.setdefault("judge", values["generator"])
     _check_scalars(values, path)
     values["taxonomy"] = _taxonomy(values["taxonomy"], path)

@@ -57,6 +57,11 @@ def run_study(
     generator = model(config.generator)
     if generator is None and Method.ONE_SHOT in methods:
         raise InputError("--method one-shot needs a generator. Name a model.")
+    if generator and not config.is_judge_named and generator.continues:
+        raise InputError(
+            f"{config.path} names no judge, and {generator.spec} is so small that its labels would "
+            "claim coverage that is not there. Set judge to python:MODULE:FUNCTION, or to a model."
+        )
     judge: Model | Labeller | None
     if is_function(config.judge):
         judge = labeller(functions.load(config.judge, "judge"), "judge")

@@ -83,6 +83,11 @@ def test_generated_tests_pass_with_the_filter_and_fail_without(example, cli, mon
     assert run_generated() == ["failed"] * 8
 
 
+def test_a_small_model_is_no_judge_unless_it_is_named(project):
+    outcome = project.configure(generator=f"local:{SMALL_MODEL}", judge=None).run()
+    assert (outcome.code, "names no judge" in outcome.err) == (2, True)
+
+
 def test_a_real_small_model_generates_and_judges(project):
     model = f"local:{SMALL_MODEL}"
     examples = "".join(
