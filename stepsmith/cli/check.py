@@ -15,19 +15,16 @@ from stepsmith.settings import Settings, load_settings, user_cache
 if TYPE_CHECKING:
     from stepsmith.kb import KnowledgeBase
     from stepsmith.llm import Model
+    from stepsmith.masking import Masker
 
 
 def register(app: typer.Typer) -> None:
     app.command()(check)
 
 
-def _auditor(settings: Settings, kb: "KnowledgeBase | None", tests: list[Path]) -> "Model | None":
-    """The model, from which the secrets of the tests and of the knowledge base are masked."""
-    from stepsmith.kb.secrets import masker_for
+def _auditor(settings: Settings, kb: "KnowledgeBase | None", masker: "Masker") -> "Model | None":
     from stepsmith.llm import open_model
 
-    known = [*kb.test_paths, *kb.framework, *kb.program] if kb is not None else []
-    masker = masker_for([*tests, *known, *settings.framework, *settings.program])
     return open_model(settings, (user_cache() if kb is None else kb.cache) / "replies", masker)
 
 
@@ -55,6 +52,7 @@ def check(
     Example: stepsmith check tests/ --junit stepsmith.xml
     """
     from stepsmith.kb import KnowledgeBase
+    from stepsmith.kb.secrets import masker_for
     from stepsmith.review.checking import check_tests
     from stepsmith.review.outputs import JUNIT, TRACE
 
@@ -62,7 +60,9 @@ def check(
     reports = Output(junit, "--junit", JUNIT), Output(trace, "--trace", TRACE)
     check_outputs(*reports, inputs=tests, force=force)
     base = KnowledgeBase.open(settings.kb) if kb or settings.kb.exists() else None
-    auditor = _auditor(settings, base, tests) if model else None
+    known = [*base.test_paths, *base.framework, *base.program] if base is not None else []
+    masker = masker_for([*tests, *known, *settings.framework, *settings.program])
+    auditor = _auditor(settings, base, masker) if model else None
     with progress_display() as progress:
         report = check_tests(
             tests,
@@ -75,7 +75,7 @@ def check(
         if auditor:
             from stepsmith.review.auditing import audited
 
-            report = audited(report, auditor, progress)
+            report = masker.mask_data(audited(report, auditor, progress))
     if junit:
         write_atomic(junit, report.to_junit())
     if trace:

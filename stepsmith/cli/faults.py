@@ -59,6 +59,7 @@ def run(
     """Record which tests kill which mutants. A rerun does only what changed."""
     from stepsmith.faults.project import locate
     from stepsmith.faults.run import run_matrix
+    from stepsmith.kb.secrets import masker_for
     from stepsmith.runner import RunOptions
 
     limits = RunOptions(
@@ -82,6 +83,7 @@ def run(
                 fresh=fresh,
                 force=force,
                 scheduler=scheduler,
+                masker=masker_for([*source, *tests]),
                 progress=progress,
             )
     except KeyboardInterrupt:
@@ -230,12 +232,15 @@ def admit(
 ) -> None:
     """Admit a new version only if every selected test passes and reaches all that changed."""
     from stepsmith.faults.admission import admit_version
+    from stepsmith.kb.secrets import masker_for
     from stepsmith.runner import RunOptions
 
     limits = RunOptions(
         python=python, timeout=test_timeout, memory_mb=memory, pass_env=tuple(pass_env or ())
     )
     decision = admit_version(selection, root, limits)
+    if decision.refusals:
+        decision = masker_for([root]).mask_data(decision)
     if as_json:
         show_json({"admitted": decision.admitted, **asdict(decision)})
     else:

@@ -114,7 +114,10 @@ def prove(
 
     settings = load_settings(kb=kb, program=program)
     base = KnowledgeBase.open(settings.kb) if kb or settings.kb.exists() else None
+    named = [Path(test.partition("::")[0]) for test in tests]
+    known = [*base.test_paths, *base.framework, *base.program] if base is not None else []
     chosen = proving.ProofOptions(
+        masker=masker_for([*named, *known, *settings.framework, *settings.program]),
         run=RunOptions(
             python=python,
             timeout=test_timeout,
@@ -130,9 +133,7 @@ def prove(
     )
     with progress_display() as progress:
         proofs = proving.prove(tests, chosen, root=root, progress=progress)
-    named = [*(Path(test.partition("::")[0]) for test in tests), *chosen.program]
-    masker = base.masker if base is not None else masker_for(named)
-    proofs = masker.mask_data(proofs)
+    proofs = chosen.masker.mask_data(proofs)
     verdicts = Counter[str](step.verdict for proof in proofs for step in proof.steps)
     passed = not any(proof.needs_a_person for proof in proofs)
     if as_json:

@@ -21,6 +21,7 @@ from stepsmith.faults.threads import OnThisMachine
 from stepsmith.faults.trials import Rig, Trial, Verdict
 from stepsmith.faults.workers import on_cluster
 from stepsmith.files import digest
+from stepsmith.masking import Masker, spellings
 from stepsmith.outputs import Output, check_outputs
 from stepsmith.records import Progress, no_progress
 from stepsmith.runner import RunOptions, copy_project
@@ -53,6 +54,7 @@ def run_matrix(
     fresh: bool = False,
     force: bool = False,
     scheduler: str | None = None,
+    masker: Masker | None = None,
     progress: Progress = no_progress,
 ) -> MatrixRun:
     """Until it is whole, the work is kept beside `out`, which stays as it was."""
@@ -78,7 +80,7 @@ def run_matrix(
         for source in sources.values():
             survey.share_caches(source)
         hashes = hashes_of_tests(master.root, sources, survey)
-        book = _Book(layout, sources, survey, hashes, sample)
+        book = _Book(layout, sources, survey, hashes, sample, masker or Masker())
         known = {} if fresh else _still_valid(earlier, hashes)
         trials = [trial for m in mutants if (trial := book.plan(m, known.get(m.id, Verdict())))]
         reused = book.with_results()
@@ -182,8 +184,13 @@ class _Book:
         survey: Survey,
         hashes: Mapping[str, str],
         sample: int | None,
+        masker: Masker,
     ) -> None:
-        self._survey = survey
+        self._survey, self._masker = survey, masker
+        self._secrets = {
+            file: {source.text[start:end] for start, end in masker.find(source.text)}
+            for file, source in sources.items()
+        }
         self._positions = {test: position for position, test in enumerate(survey.tests)}
         self._earlier: dict[str, Verdict] = {}
         self._rows: dict[str, TriedMutant] = {}
@@ -211,7 +218,7 @@ class _Book:
             files=[record_of(source, survey.on_import) for source in sources.values()],
             arcs=list(arcs),
             tests=tests,
-            left_out=survey.left_out,
+            left_out=[replace(t, detail=masker.mask(t.detail)) for t in survey.left_out],
             groups=(),
             mutants=(),
         )
@@ -251,14 +258,21 @@ class _Book:
             family=mutant.family,
             file=mutant.file,
             line=mutant.line,
-            before=mutant.before[:_SHOWN_CODE],
-            after=mutant.after[:_SHOWN_CODE],
+            before=self._shown(mutant, mutant.before),
+            after=self._shown(mutant, mutant.after),
             status=status,
             ran=self._groups.setdefault(both(earlier.ran, verdict.ran), len(self._groups)),
             killed_by=killed_by,
             timed_out=timed_out,
-            note=note,
+            note=note and self._masker.mask(note),
         )
+
+    def _shown(self, mutant: Mutant, code: str) -> str:
+        """A literal by itself does not show that it is a secret, so its file's are looked for."""
+        for secret in sorted(self._secrets[mutant.file], key=len, reverse=True):
+            for spelling in (secret, *(repr(each)[1:-1] for each in spellings(secret))):
+                code = code.replace(spelling, "<secret-1>")
+        return code[:_SHOWN_CODE]
 
     def with_results(self) -> int:
         return sum(row.ran != self._groups.get(()) for row in self._rows.values())

@@ -77,7 +77,9 @@ class Trial:
         """Why some steps of a test that passes cannot fail, by their place. The proof is stored."""
         from stepsmith.proving import ProofOptions, prove_source
 
-        options = ProofOptions(run=self.options, program=kb.program, markers=kb.markers)
+        options = ProofOptions(
+            run=self.options, program=kb.program, markers=kb.markers, masker=kb.masker
+        )
         proofs = prove_source(path, source, options, root=self.root, tests=[test.name])
         place_at = {step.line: place for place, step in enumerate(test.steps)}
         return {

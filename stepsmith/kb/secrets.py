@@ -25,7 +25,8 @@ _SCOPE = re.compile(r"(?:def|class) (\w+)")
 
 
 def masker_for(paths: Sequence[Path]) -> Masker:
-    """It knows the secrets in these files and folders, and in the private settings beside them."""
+    """It knows the secrets in these files and folders, and in the files beside them."""
+    from stepsmith.kb.neighbours import as_assignments, neighbours_of
     from stepsmith.kb.symbols.paths import (
         all_python_files,
         folders_above,
@@ -42,10 +43,11 @@ def masker_for(paths: Sequence[Path]) -> Masker:
     def local() -> Iterator[str]:
         files = {file for path in paths for file in all_python_files(path)}
         files -= {file for path in paths for file in python_files(path)}
-        files |= {above / ".env" for path in paths for above in folders_above(path / ".env")}
-        return map(text_or_nothing, files)
+        yield from map(text_or_nothing, files)
+        for file in {above / ".env" for path in paths for above in folders_above(path / ".env")}:
+            yield as_assignments(text_or_nothing(file))
 
-    return Masker(sources, local)
+    return Masker(sources, local, lambda: neighbours_of(paths))
 
 
 class Secrets:

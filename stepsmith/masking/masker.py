@@ -22,6 +22,7 @@ PLACEHOLDER = re.compile(r"<secret(?:-\d+|:[0-9a-f]{8})>")
 SEPARATOR = "\n\0\n"
 
 _AFTER_PASSWORD = re.compile(r"""[Pp]assword:? (?:is )?["'`]?(\w+)""")
+_SHORTEST_BEGINNING = 8
 _Texts = Callable[[], Iterable[str]]
 _Data = TypeVar("_Data")
 
@@ -80,12 +81,16 @@ class Masker:
 
     `sources` gives the text of the team's files. It is called once, when they are first needed,
     so what is masked never depends on what was masked before. `local` gives the files that only
-    this machine has, whose secrets a failing test may print. Safe to use from several threads.
+    this machine has, whose secrets a failing test may print. `nearby` gives other such files, and
+    a procedure may be among them. Safe to use from several threads.
     """
 
-    def __init__(self, sources: _Texts = tuple, local: _Texts = tuple) -> None:
+    def __init__(
+        self, sources: _Texts = tuple, local: _Texts = tuple, nearby: _Texts = tuple
+    ) -> None:
         self._known = _Known(sources)
         self._local = _Known(lambda: [*local(), *_environment()])
+        self._nearby = _Known(nearby)
         self._stated = ""
 
     def keep(self, procedures: Iterable[Procedure]) -> None:
@@ -100,7 +105,7 @@ class Masker:
     def stating_nothing(self) -> "Masker":
         """A masker for the same sources, which `keep` on this one does not affect."""
         other = Masker()
-        other._known, other._local = self._known, self._local
+        other._known, other._local, other._nearby = self._known, self._local, self._nearby
         return other
 
     def mask(self, text: str) -> str:
@@ -119,7 +124,9 @@ class Masker:
         unused = (name for number in count(1) if (name := f"<secret-{number}>") not in taken)
         placeholders: dict[str, str] = {}
         results = []
-        found = self.find_in_each(texts, self._local.loaded().distinctive)
+        nearby = (value for value in self._nearby.loaded().distinctive if value not in self._stated)
+        also = {*self._local.loaded().distinctive, *nearby}
+        found = self.find_in_each(texts, {*also, *self._beginnings(texts, also)})
         for text, spans in zip(texts, found, strict=True):
             pieces, done = [], 0
             for start, end in spans:
@@ -129,6 +136,15 @@ class Masker:
                 done = end
             results.append("".join([*pieces, text[done:]]))
         return Masked(results, {name: value for value, name in placeholders.items()})
+
+    def _beginnings(self, texts: Sequence[str], also: Iterable[str]) -> Iterator[str]:
+        """What is left of a secret at the end of a message that was cut to length."""
+        text = SEPARATOR.join(texts)
+        for value in (*self._known.loaded().distinctive, *also):
+            if len(value) > _SHORTEST_BEGINNING and (start := value[:_SHORTEST_BEGINNING]) in text:
+                for rest in re.findall(rf"(?m){re.escape(start)}\S*$", text):
+                    if value.startswith(rest := rest.rstrip(".")) and looks_random(rest):
+                        yield rest
 
     def find_in_each(self, texts: Sequence[str], also: Iterable[str] = ()) -> list[list[Span]]:
         """As `find`. A value that one text shows to be a secret is found in the others too."""

@@ -14,6 +14,7 @@ from stepsmith.faults.project import Layout, describe
 from stepsmith.files import check_exists, digest
 from stepsmith.kb.symbols import Module, python_files, read_module
 from stepsmith.kb.symbols.module import parse_module
+from stepsmith.masking import Masker
 from stepsmith.proving import store
 from stepsmith.proving.baseline import NotGreenError, baseline_of
 from stepsmith.proving.helpers import Helpers
@@ -45,6 +46,8 @@ class ProofOptions:
     markers: Sequence[str] = ()
     fresh: bool = False
     """Use no stored run."""
+    masker: Masker = field(default_factory=Masker)
+    """It keeps secrets out of the stored runs."""
 
     def __post_init__(self) -> None:
         if not self.budget > 0:
@@ -237,7 +240,7 @@ class _Job:
 
                 def save(name: str = plan.subject.name, record: store.Record = record) -> None:
                     record.project = self._project.fingerprint(file, record.program, record.read)
-                    store.save(path, name, record)
+                    store.save(path, name, record, self._options.masker)
 
                 if record.cases:
                     yield self._prove_test(path, plan, program, stage, record, save)

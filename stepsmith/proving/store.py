@@ -16,6 +16,7 @@ from stepsmith.errors import StepsmithError
 from stepsmith.faults.project import lies_in
 from stepsmith.files import digest, file_hash, write_atomic
 from stepsmith.kb.symbols import Module, read_module
+from stepsmith.masking import Masker
 from stepsmith.proving.results import Evidence, StepProof, TestProof
 from stepsmith.proving.steps import Subject, subjects_of
 from stepsmith.pycode import is_test
@@ -136,9 +137,13 @@ def load(path: Path, name: str) -> Record | None:
         return None  # It is only a cache, so a damaged one means running again.
 
 
-def save(path: Path, name: str, record: Record) -> None:
+def save(path: Path, name: str, record: Record, masker: Masker) -> None:
+    stored = masker.mask_data(record)
+    if stored.cases != record.cases:
+        # A row's id holds a secret, and pytest would not know the masked one.
+        stored = replace(stored, cases=None, runs={})
     try:
-        write_atomic(_place(path, name), json.dumps(vars(record)))
+        write_atomic(_place(path, name), json.dumps(vars(stored)))
     except StepsmithError as error:
         _warn_once(str(_folder()), str(error.__cause__))
 

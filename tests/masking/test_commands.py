@@ -281,3 +281,85 @@ def test_an_import_is_not_followed_into_an_ignored_file(secrets, cli):
     cli("generate", "new.json", "--model", "batch:batch", "--out", "tests")
     assert "host()" in stored("batch") and "my-own-desk" not in stored("batch")
     assert cli("check", "tests/test_vault.py").code == 0
+
+
+def assert_hidden(values, *texts):
+    assert "<secret" in "".join(texts)
+    assert [value for value in values if any(value[:9] in text for text in texts)] == []
+
+
+def test_a_look_up_an_audit_and_a_labelling_hold_no_secret(secrets, cli, monkeypatch):
+    def answer(body):
+        text = "\n".join(message["content"] for message in body["messages"])
+        if "You review an automated test" in text:
+            quoted = " ".join(re.findall(r"<secret-\d+>", text))
+            return json.dumps([{"step": 2, "claim": "it is open", "line": None, "why": quoted}])
+        return "LOOK UP: SERVICE_KEY\nLOOK UP: tests/test_mine.py\nSEARCH: PASSWORD"
+
+    write_procedures("new.json", ["Open the vault as its keeper does", KNOWN[0][1]])
+    Path("notes.txt").write_text(f"Someone walks up.\n\nThey type {secrets['password']}.\n")
+    reports = "--junit", "out/junit.xml", "--trace", "out/trace.csv"
+    with OpenAIServer(answer) as server:
+        server.use(monkeypatch)
+        outcomes = [
+            cli("generate", "new.json", "--model", "openai:m", "--dry-run", "--json"),
+            cli("generate", "new.json", "--model", "openai:m", "--json"),
+            cli("check", "tests/test_vault.py", "--model", "openai:m", *reports, "--json"),
+        ]
+        cli("steps", "notes.txt", "--model", "openai:m", "--label")
+    sent = json.dumps(server.requests)
+    assert "Someone walks up" in sent and "SERVICE_KEY = " in sent and "my machine" not in sent
+    assert "nothing checks" in outcomes[2].out
+    said = "".join(outcome.out + outcome.err for outcome in outcomes)
+    assert_hidden(secrets.values(), sent, said, stored(".stepsmith", "out"))
+
+
+NEIGHBOURS = {
+    "conftest.py": 'DB_PASSWORD = "Kq7-walnut-91x"\n',
+    "config/lab.yaml": "rig:\n  - admin_password: tangerine42x  # The lab's.\n",
+    "lab.ini": "[db]\npassword = quince77pear\n",
+    "tests/users.json": '{"user": "ann", "api_key": "Zx81mmQp0aa7"}',
+    ".env": "export RIG_TOKEN=damson55plum\n",
+}
+PRINTED = ["Kq7-walnut-91x", "tangerine42x", "quince77pear", "Zx81mmQp0aa7", "damson55plum"]
+LOUD = f"""\
+from vaultkit import SERVICE_KEY, Vault, step
+
+
+def test_loud():
+    with step("Verify that the settings are read"):
+        raise LookupError({" ".join(PRINTED)[::-1]!r}[::-1].ljust(170, "~") + " " + SERVICE_KEY)
+"""
+
+
+def test_what_a_run_prints_reaches_no_report_and_no_store(secrets, cli, monkeypatch):
+    """The values come from files that are no source, and the message is cut inside the last."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("STEPSMITH_PROOFS", "out/proofs")
+    Path("config").mkdir()
+    for name, text in (NEIGHBOURS | {"tests/test_loud.py": LOUD}).items():
+        Path(name).write_text(text)
+    tests = "--tests", "tests/test_loud.py", "--tests", "tests/test_vault.py"
+    outcomes = [
+        cli("prove", "tests/test_loud.py", "tests/test_vault.py::test_password", "--json"),
+        cli("faults", "run", "--source", "vaultkit.py", *tests, "--out", "out/m.json", "--json"),
+        cli("faults", "select", "out/m.json", "--out", "out/suite.json", "--json"),
+    ]
+    assert [o.code for o in outcomes] == [1, 1, 0] and "LookupError" in stored("out/proofs")
+    said = "".join(outcome.out + outcome.err for outcome in outcomes)
+    assert_hidden([*secrets.values(), *PRINTED], said, stored("out"))
+
+
+def test_a_password_that_a_procedure_beside_the_tests_states_is_sent(secrets, cli):
+    Path("tests/case.yaml").write_text(
+        "id: A-1\nsteps:\n  - action: Try the side door\n    data:\n      password: Not-1t-at-all\n"
+    )
+    assert "Not-1t-at-all" in cli("brief", "tests/case.yaml").out
+
+
+def test_accepting_a_draft_writes_the_value_and_does_not_show_it(secrets, cli):
+    write_procedures("new.json", ["Enter as the keeper quietly"])
+    cli("generate", "new.json", "--out", "tests/test_new.py")
+    done = cli("accept", "tests/test_new.py", "--step", "1")
+    assert_hidden(secrets.values(), done.out, done.err)
+    assert secrets["password"] in stored("tests/test_new.py")
