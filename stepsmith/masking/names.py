@@ -24,7 +24,10 @@ _BINDS = r"""["']?\]?[ \t]*(?::[ \t]*[\w.\[\] |]+=|[=!:]?=|:)[ \t]*"""
 # Each of these is matched where a secret's name ends, and ends where the literal begins.
 _ASSIGNED = re.compile(rf"{_BINDS}(?:(?:Secret\w*)?\(\s*|\\\n\s*)?{_QUOTE}")
 _DEFAULT = re.compile(rf"""{_BINDS}[\w.]+(?:\({STRING},\s*|(?:\(.*?\))? or ){_QUOTE}""")
+_OPTION = re.compile(rf"""(?:["'],|{_BINDS}[\w.]+\()[^()\0]{{0,200}}?\bdefault={_QUOTE}""")
+_BUILT = re.compile(rf"{_BINDS}(?:{STRING} ?\+? ?|[\w.]*(?:decode|fromhex)\(){_QUOTE}")
 _TYPED = re.compile(rf"[^\n]{{0,60}}?\.(?:send_keys|fill|type|set_value|set_text)\(\s*{_QUOTE}")
+_PROMPTED = re.compile(rf"""[^\n"']{{0,30}}["']\)[;\s]+[\w.]+\.send(?:line)?\({_QUOTE}""")
 _RETURNED = re.compile(rf"\(\w*\)[^:\n]*:\s*(?:{STRING}\s*)?(?:return|yield) {_QUOTE}")
 _SET = re.compile(rf"\(\s*(?={STRING}\s*\))")
 _NEXT_ARGUMENT = re.compile(rf"""["']?[])]?,\s*(?:default=)?{_QUOTE}""")
@@ -32,6 +35,7 @@ _QUOTED_IN_PROSE = re.compile(rf"(?: is| of| to)? {_QUOTE}")
 
 _SETTER = re.compile("(?i)(set|enter|type|input|fill|with|use)")
 _TAKES_VALUE = re.compile(r"""(?:(?:env|environ\.\w+|fill|type|setattr)\([^()]*|["']--)$""")
+_MAY_TAKE_VALUE = re.compile(r"assert|(?:\.get|\.set|setdefault|getattr)\([^()]*$")
 _COLLECTION = re.compile(rf"{_BINDS}[(\[{{]")
 _UNPACKED = re.compile(r"[ \t]*((?:[\w.]+, *)+[\w.]+) = \(?(.*)")
 _BARE = re.compile(
@@ -41,7 +45,17 @@ _BARE = re.compile(
 _VARIABLE = re.compile(r"[-*]*(?:(?:[a-z_][a-z\d_]*|[A-Z_][A-Z\d_]*|[A-Za-z]+)\b\.?)+:?")
 _ANNOTATION = re.compile(r": [\w.]+(?:[,)]| [=|])|: [\w.]*(?:Token|Key|Secret|Str)\n")
 _SCHEME = re.compile("(?:Bearer|Basic|[Tt]oken) ")
-_SSHPASS = re.compile(r"""sshpass +-p *\\?["']?([^\s"'\\]+)""")
+# Commands that take a password under a flag which does not say so.
+_COMMANDS = [
+    re.compile(pattern.replace("VALUE", r"""\\?["']?([^\s"'\\]+)"""))
+    for pattern in (
+        r"sshpass +-p *VALUE",
+        r"mysql\w* [^\n]{0,120}?(?<= )-pVALUE",
+        r"ipmitool [^\n]{0,120}?-P +VALUE",
+        r"""curl [^\n]{0,120}?(?:-u|--user) +\\?["']?[^\s:]+:VALUE""",
+        r"""echo VALUE\\?["']? *\| *sudo -S""",
+    )
+]
 
 
 def by_name(text: str) -> Iterator[Span]:
@@ -51,7 +65,7 @@ def by_name(text: str) -> Iterator[Span]:
                 first = scheme.end()
             if could_be_secret(text[first:last], sign):
                 yield first, last
-    for found in _SSHPASS.finditer(text):
+    for found in (found for command in _COMMANDS for found in command.finditer(text)):
         if could_be_secret(found[1], Sign.PASSWORD):
             yield found.span(1)
 
@@ -95,13 +109,16 @@ def _bound_to(text: str, start: int, end: int) -> Iterator[_Candidate]:
     if assigned and not (around and around.endswith(text[start : assigned.end() + 1])):
         yield from literal(assigned, sign)
     yield from literal(_DEFAULT.match(text, end), Sign.WEAK)
+    yield from literal(_OPTION.match(text, end), sign)
+    yield from literal(_BUILT.match(text, end), Sign.WEAK)
     if "passw" in name.lower():
+        yield from literal(_PROMPTED.match(text, end), Sign.PASSWORD)
         yield from literal(_TYPED.match(text, end), Sign.PASSWORD)
     yield from literal(_RETURNED.match(text, end), sign)
     if _SETTER.match(name):
         yield from literal(_SET.match(text, end), sign)
     takes_value = around and _TAKES_VALUE.search(before + name[:2] * name.startswith("--"))
-    if takes_value or "assert" in before:
+    if takes_value or _MAY_TAKE_VALUE.search(before):
         yield from literal(_NEXT_ARGUMENT.match(text, end), sign if takes_value else Sign.WEAK)
     yield from literal(_QUOTED_IN_PROSE.match(text, end), Sign.WEAK)
     if collection := _COLLECTION.match(text, end):

@@ -5,14 +5,14 @@ from enum import IntEnum
 from functools import lru_cache
 
 # Every secret's name holds one of these, so a quick search for them finds the names to look at.
-HINTS = ("pass", "pw", "psk", "secret", "token", "key", "cred", "auth", "bearer")
+HINTS = ("pass", "pw", "psk", "secret", "token", "key", "cred", "auth", "bearer", "jwt")
 
 _PASSWORDS = frozenset("password passwd passphrase passcode pwd psk secret".split())
-_TOKENS = frozenset("token apikey authorization".split())
+_TOKENS = frozenset("token apikey authorization jwt".split())
 _DOUBTFUL = frozenset("pass pw auth credential cred creds bearer".split())
 _KINDS_OF_KEY = frozenset(
-    """access account api app auth client encryption hmac licence license master private secret
-    service signing ssh subscription""".split()
+    """access account aes api app auth client encryption hmac licence license master private secret
+    service signing ssh subscription wifi wpa""".split()
 )
 # A name that ends so tells of a secret and does not hold one: `token_url`, `PASSWORD_FIELD`.
 _ABOUT = frozenset(
