@@ -54,7 +54,7 @@ def procedures_of(cases: Sequence[Case], notes: Notes) -> list[Procedure]:
 
 def _procedure(case: Case, notes: Notes) -> Procedure:
     steps: list[Step] = []
-    results: list[tuple[Section, list[Item]]] = []
+    results: list[tuple[Section, list[Item], int]] = []
     data: list[Item] = []
     texts: dict[str, list[str]] = {
         role: [] for role in ("description", "preconditions", "waived", "requirements")
@@ -85,7 +85,7 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
         entries = _entries(section)
         values = [entry.text for entry in entries]
         if role == "expected":
-            results.append((section, entries))
+            results.append((section, entries, len(steps)))
         elif role == "prose":
             for entry in entries:
                 _prose(entry, texts["description"], notes)
@@ -109,11 +109,16 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
         elif values or not section_role(section.name):
             leave_out(section, "a section", notes, in_case=True)
     steps, general = _with_labels(steps), []
-    for section, entries in results:
+    for section, entries, done in results:
         # Criteria and postconditions are lists of their own, whatever their length.
         ordered = not re.search(r"(?i)post-? ?condition|criteria", section.name)
         steps, rest = assign_expected(entries, steps, notes, ordered=ordered)
-        general.extend(rest)
+        # A result between two lists of steps may no longer hold after the second.
+        if rest and ordered and done and any(step.phase == "test" for step in steps[done:]):
+            expected = "\n".join(filter(None, [steps[done - 1].expected, *rest]))
+            steps[done - 1] = replace(steps[done - 1], expected=expected)
+        else:
+            general.extend(rest)
     texts["description"].extend(_assign_data(data, steps))
     procedure = Procedure(
         id=names["id"],

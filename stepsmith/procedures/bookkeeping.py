@@ -39,6 +39,7 @@ _REPORTS = folded(
 _PLACEHOLDER = re.compile(r"(?i)\[image: [^\]]*\]|<?https?://\S+|[\W_]")
 _ONLY_A_RECORD = re.compile(
     r"(?i)pass(ed)?|fail(ed)?|passfail|blocked|skipped|not(run|tested|executed)|untested|tb[ad]"
+    r"|value|details"
     r"|(the)?end(of(the)?(test)?(case|procedure|document)?)?|backto(top|index|contents)"
 )
 _START = r"(?:^|[.:;|] )[\W\d]*(?:(?:first|then|now|next|finally|please|also|again|and),? )?"
@@ -56,7 +57,9 @@ _VERBS = (
     "reboot record refresh register reload remove rename repeat replace reset restart restore "
     "return right-click rotate run save scale scan scroll search select send set setup shut sign "
     "start stop submit swipe switch take tap toggle trigger try turn type uninstall unplug update "
-    "upgrade upload use view visit wait write"
+    "upgrade upload use view visit wait write "
+    "compare goto inspect monitor query relaunch reopen resize retrieve "
+    "simulate uncheck"
 ).split()
 _ORDER = re.compile(
     rf"(?im){_START}(?:(?:{'|'.join(_VERBS)}|given|assume|assuming|before (?:you|start\w*))"
@@ -100,7 +103,8 @@ def _is_only_a_record(text: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _words(name: str) -> frozenset[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    # "Priority (low/high)" lists its choices.
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|\([^()]*/[^()]*\)", " ", name)
     return frozenset(filter(None, map(fold, re.findall(r"[^\W\d_]+|#", spaced))))
 
 

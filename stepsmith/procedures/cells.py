@@ -14,6 +14,7 @@ from stepsmith.procedures.features import looks_like_gherkin, read_script
 from stepsmith.procedures.labels import OUTERMOST, Label, Token, as_label, opens_list, split_label
 from stepsmith.procedures.names import is_filler
 from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.packed import as_list, with_line_breaks
 from stepsmith.procedures.sections import Case, Section, split_sections
 from stepsmith.procedures.text import typed_blocks
 
@@ -21,7 +22,6 @@ _NUMBERED_LINE = re.compile(
     r"(?im)^(?:step ?)?(\d{1,5})(?:[.)]|:(?= ))(?:\s*?$|[ \t]+|(?=[^\W\d]))"
 )
 _RESULT_LINE = re.compile(r"(?im)^[ \t]*expected(?: results?)?:\s*")
-_RUN_ON = re.compile(r"(?<=\s)(\d{1,2})[.)] (?=[A-Z])")
 
 
 def add_field(case: Case, role: str, text: str, where: str, name: str = "") -> None:
@@ -37,11 +37,13 @@ def field_tokens(role: str, text: str, where: str) -> list[Token]:
     if role == "description":
         return [Paragraph(text, where, verbatim=True)]
     if role in ("steps", "setup", "cleanup"):
-        if opens_list(text):
-            return _list_tokens(text, where)
+        if opens_list(listed := as_list(text) if role == "steps" else with_line_breaks(text)):
+            return _list_tokens(listed, where)
         return [Paragraph(text, where)] if role == "setup" else [full_step(text, where)]
+    text = with_line_breaks(text)
     lead, numbered = split_numbered(text)
-    if numbered and not lead:
+    # "The results of the steps are:" adds nothing to the list below it.
+    if numbered and re.fullmatch(r"(?i)(.*\bresults?\b.*\b(are|follows):)?", lead):
         return [Item(item, where, label=label) for label, item in numbered]
     if opens_list(text) or role == "requirements" or re.match(r"(?i)(after )?steps? \d", text):
         return [*typed_blocks([(line, where) for line in text.split("\n")])]
@@ -68,31 +70,24 @@ def add_steps(case: Case, steps: Iterable[FullStep], where: str, role: str = "st
 
 def add_script(case: Case, script: FullStep, notes: Notes) -> None:
     """Give the case the steps that one field holds, with the results and data of them all."""
-    text, where = _with_line_breaks(script.text, script.where, notes), script.where
+    text, where = script.text, script.where
     if looks_like_gherkin(text) and (read := read_script(text, where, notes)):
         add_steps(case, read[0], where)
         case.parameters.extend(read[1])
-    elif opens_list(text):
+    elif opens_list(listed := as_list(text)):
+        if not opens_list(text):
+            notes.add(where, "these lines have no numbers; read each as a step")
+        elif listed != text:
+            notes.add(where, "split one line at its numbers")
         opener = Label("steps", "", Paragraph("", where))
-        case.sections.extend(split_sections([opener, *_list_tokens(text, where)]))
+        case.sections.extend(split_sections([opener, *_list_tokens(listed, where)]))
     else:
-        if script.text.count("\n") > 1:
+        if text.count("\n") > 1:
             notes.add(where, "these lines have no numbers; read them as one step")
         add_steps(case, [full_step(text, where, "1", script.expected, script.data)], where)
         return
-    add_field(case, "expected", _with_line_breaks(script.expected, where, notes), where)
+    add_field(case, "expected", script.expected, where)
     add_field(case, "data", script.data, where)
-
-
-def _with_line_breaks(text: str, where: str, notes: Notes) -> str:
-    """Break up "1. Open it. 2. Shut it", but not "1. Set it to 2. Then wait"."""
-    marks = list(_RUN_ON.finditer(text)) if "\n" not in text and opens_list(text) else []
-    if not marks or [int(mark[1]) for mark in marks] != list(range(2, len(marks) + 2)):
-        return text
-    if len(marks) == 1 and not text[: marks[0].start()].endswith((". ", "; ", ", ", "  ")):
-        return text
-    notes.add(where, "split one line at its numbers")
-    return _RUN_ON.sub(r"\n\g<0>", text)
 
 
 def _list_tokens(text: str, where: str) -> list[Token]:

@@ -9,7 +9,12 @@ from itertools import pairwise
 from stepsmith.errors import InputError
 from stepsmith.procedures import markup
 from stepsmith.procedures.blocks import Row
-from stepsmith.procedures.bookkeeping import is_bookkeeping, is_wordy
+from stepsmith.procedures.bookkeeping import (
+    gives_an_order,
+    is_bookkeeping,
+    is_bookkeeping_name,
+    is_wordy,
+)
 from stepsmith.procedures.labels import opens_list, split_case_id, step_number
 from stepsmith.procedures.names import (
     COLUMN_ROLES,
@@ -20,8 +25,10 @@ from stepsmith.procedures.names import (
     column_roles,
     fold,
     folded,
+    is_vague_action,
 )
 from stepsmith.procedures.notes import unread_text
+from stepsmith.procedures.packed import as_list
 from stepsmith.procedures.settled import Settled
 from stepsmith.records import Unread
 
@@ -35,6 +42,7 @@ _ALIASES = {
 }
 # Each row under one of these is a case, however short.
 _SCENARIOS = folded("scenario, test scenario, test case description")
+_SAMPLE = 50
 _SINGLE = ("number", "id", "title", "type", "phase")
 _VERDICT = re.compile(
     r"(?i)(pass(ed)?|fail(ed)?|p|f|ok|nok|blocked|skipped|not (run|tested)|untested|n/?a|\W)*"
@@ -180,6 +188,8 @@ def map_columns(header: Row, body: Sequence[Row], choices: Choices) -> Columns |
             places[role] = [*rivals, *places.get(role, ())]
             free = {n: roles for n, roles in free.items() if n not in rivals}
     places.pop("ignore", None)
+    if "action" not in taken:
+        _find_action(header, values, places)
     # To choose a column for a role is to decide against the one that would have been guessed.
     ignored = {n for n, roles in free.items() if taken & roles.keys()}
     columns = Columns(header, places, ignored | {n for n in chosen if chosen[n] == "ignore"})
@@ -189,6 +199,31 @@ def map_columns(header: Row, body: Sequence[Row], choices: Choices) -> Columns |
         return None
     _tell_cases_from_steps(columns, body, set(chosen.values()))
     return columns
+
+
+def _find_action(header: Row, values: list[list[str]], places: dict[str, list[int]]) -> None:
+    """Where no name says plainly which column holds the actions, its values may."""
+    named = places.get("action", [])
+    is_filled = any(any(values[place]) for place in named)
+    if "expected" not in places or (is_filled and not is_vague_action(header.cell(named[0]))):
+        return
+    if named and not is_filled and "data" in places:
+        places["action"] = places.pop("data")
+        return
+    used = {place for role in places.keys() - {"data"} for place in places[role]}
+    has_rival = is_filled or "title" in places
+    for place, name in enumerate(header.cells):
+        sample = list(filter(None, values[place]))[:_SAMPLE]
+        if place in used or not sample or is_bookkeeping_name(name):
+            continue
+        signs = [gives_an_order(v) and (opens_list(v) or not has_rival) for v in sample]
+        is_numbered = not has_rival and all(re.match(r"\d+[.)]", v) for v in sample)
+        if 2 * sum(signs) > len(signs) or (is_numbered and any(signs)):
+            if is_filled:
+                places.setdefault("description", []).extend(named)
+            places["action"] = [place]
+            places["data"] = [each for each in places.get("data", ()) if each != place]
+            return
 
 
 def _roles(name: str, values: list[str]) -> dict[str, int]:
@@ -249,6 +284,11 @@ def _tell_cases_from_steps(columns: Columns, body: Sequence[Row], chosen: set[st
         places["title"] = list(places["action"])
         if "number" in places and each_its_own("number"):
             places["id"] = places.pop("number")
+    if not (columns.has_cases or _counts_steps(columns)) and _holds_scripts(columns, rows):
+        used = columns.ignored.union(*(places[role] for role in places.keys() - {"description"}))
+        before = (n for n in range(places["action"][0]) if n not in used)
+        places["title"] = [n for n in before if not is_bookkeeping_name(columns.name(n))][:1]
+        return
     if "description" in chosen:
         return
     for place in list(places.get("description", ())):
@@ -257,6 +297,12 @@ def _tell_cases_from_steps(columns: Columns, body: Sequence[Row], chosen: set[st
         ):
             places["description"].remove(place)
             places.setdefault("detail", []).append(place)
+
+
+def _holds_scripts(columns: Columns, rows: Sequence[Row]) -> bool:
+    """Whether most rows list several steps, and so are cases."""
+    texts = [as_list(columns.value(row, "action")) for row in rows[:_SAMPLE]]
+    return 3 * sum(opens_list(text) and "\n" in text for text in texts) >= 2 * len(texts) > 2
 
 
 def _varies(columns: Columns, body: Sequence[Row], place: int) -> bool:

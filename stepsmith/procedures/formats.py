@@ -75,9 +75,9 @@ class Reader:
         found = self._read(read_bytes(self.file), self.file.suffix.lower())
         if isinstance(found, Document):
             return found
-        for case_id, count in Counter(procedure.id for procedure in found).items():
-            if case_id and count > 1:
-                self.notes.add("the document", f"{count} cases have the id {case_id}")
+        ids = Counter(procedure.id for procedure in found if procedure.id)
+        if twins := [f"{n} cases have the id {name}" for name, n in ids.items() if n > 1]:
+            self.notes.add("the document", "; ".join(twins))
         for header in self.choices.missing():
             if self.notes.mappings and self.file.suffix.lower() in TABLE_SUFFIXES:
                 known = ", ".join(
@@ -176,15 +176,20 @@ class Reader:
         named = ".feature" in (each.lower() for each in self.file.suffixes[-2:])
         if named or (
             unknown
+            and len(re.findall(r"(?m)^\s*Feature:", text)) == 1
             and re.match(
                 r"(?s)\s*Feature:.*\n *Scenario( Outline)?:.*\n *(Given|When) ", text[:4096]
             )
         ):
             return read_feature(text, self.notes, markdown=suffix in _MARKDOWN)
-        blocks = (
-            rst_blocks(text) if suffix in _RST else text_blocks(text, markdown=suffix in _MARKDOWN)
-        )
-        return self._assemble(blocks)
+        if suffix in _RST:
+            return self._assemble(rst_blocks(text))
+        return self._assemble(text_blocks(text, markdown=suffix in _MARKDOWN, html=self._html))
+
+    def _html(self, source: str, where: str) -> list[Block]:
+        from stepsmith.procedures.web_pages import html_blocks
+
+        return html_blocks(source, self.choices, f"{where}, ")
 
     def _tree(self, tree: Any) -> Document | list[Procedure]:
         if _is_stored(tree, self.file.suffix.lower()):

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from stepsmith.procedures import cells
 from stepsmith.procedures.blocks import MINOR_HEADING, Heading, Paragraph, Row, Unplaced
 from stepsmith.procedures.bookkeeping import split_name
-from stepsmith.procedures.labels import Label, Token, split_case_id, split_label
-from stepsmith.procedures.names import points_below, section_role
+from stepsmith.procedures.labels import Label, Token, split_case_id, split_label, step_number
+from stepsmith.procedures.names import column_roles, points_below, section_role
 from stepsmith.procedures.sections import STEP_ROLES
 
 _OPENING_ROLES = ("id", "title", "description", "preconditions")
@@ -20,11 +21,18 @@ class Break(Heading):
 
 
 def form_tokens(rows: Sequence[Row]) -> Iterator[Token]:
-    position = 0
+    rows, position = _with_whole_values(rows), 0
     while position < len(rows):
         row, below = rows[position], rows[position + 1 : position + 2]
         position += 1
         names = row.filled
+        if listed := _numbered_fields(rows, position - 1):
+            position += len(listed)
+            for place, name in enumerate(row.cells):
+                if role := section_role(name):
+                    values = (f"- {each.cell(place)}" for each in listed if each.cell(place))
+                    yield from labelled(name, role, "\n".join(values), row.where)
+            continue
         stacked = below and all(map(section_role, names)) and not split_label(below[0].filled[0])[0]
         if stacked and len(names) == 1:
             names, position = [names[0], "\n".join(below[0].filled)], position + 1
@@ -32,6 +40,38 @@ def form_tokens(rows: Sequence[Row]) -> Iterator[Token]:
             columns = range(max(len(row.cells), len(below[0].cells)))
             names, position = [r.cell(n) for n in columns for r in (row, below[0])], position + 1
         yield from _row([name for name in names if name not in ("", ":")], row.where)
+
+
+def _with_whole_values(rows: Sequence[Row]) -> list[Row]:
+    """A value may go on in the rows below, beside an empty cell where its name was."""
+    joined: list[Row] = []
+    for row in rows:
+        above = joined[-1] if joined else row
+        is_field = len(above.filled) == 2 and bool(section_role(above.filled[0]))
+        if is_field and len(row.filled) == 1 and not section_role(above.filled[1]):
+            place = row.cells.index(row.filled[0])
+            if above.cell(place) == above.filled[1]:
+                joined[-1] = above.with_cell(place, f"{above.cell(place)}\n{row.cell(place)}")
+                continue
+        joined.append(row)
+    return joined
+
+
+def _numbered_fields(rows: Sequence[Row], position: int) -> list[Row]:
+    """The rows under a line such as "# | Preconditions | # | Test data"."""
+    header = rows[position]
+    numbers = {n for n, name in enumerate(header.cells) if "number" in column_roles(name)}
+    fields = {n for n, name in enumerate(header.cells) if section_role(name)} - numbers
+    if not (numbers and fields) or len(numbers | fields) < len(header.filled):
+        return []
+
+    def is_listed(row: Row) -> bool:
+        filled = {n for n, text in enumerate(row.cells) if text}
+        return filled <= numbers | fields and all(
+            step_number(row.cell(n)) for n in filled & numbers
+        )
+
+    return list(takewhile(is_listed, rows[position + 1 :]))
 
 
 def _row(texts: Sequence[str], where: str) -> Iterator[Token]:

@@ -18,6 +18,8 @@ _STEP_NUMBER = re.compile(
     r"(?:step\s*)?[#(]?(\d{1,6}(?:[.,]\d{1,6})*[a-z]?|(?-i:[a-z])|[A-Z](?=[.)]))[.):]?",
     re.IGNORECASE,
 )
+_KEYCAP = "\ufe0f\u20e3"
+SCENARIO = re.compile(r"Feature:|Scenario(?: [Oo]utline)?:")
 _BEFORE_A_DASH = re.compile(r"(?i)((?:expected|actual)(?: \w+)?|pre-?conditions?) [-–—] ")
 _AFTER_ID = r"(?:\s*$|\s*[:|–—]\s*|\s+-\s+|\.\s+)"
 _ID = r"[A-Z][A-Z0-9]{0,15}(?:[-_][A-Z0-9]{0,16}){0,6}\d(?:\.\d+)*[a-z]?"
@@ -118,7 +120,7 @@ def _lettered_part(text: str) -> str:
 
 def step_number(text: str) -> str:
     """The label in a cell that holds only that, such as "Step 3" or "3.", or else ""."""
-    match = _STEP_NUMBER.fullmatch(unicodedata.normalize("NFKC", text))
+    match = _STEP_NUMBER.fullmatch(unicodedata.normalize("NFKC", text).rstrip(_KEYCAP))
     return re.sub(r"^(\d+)\.0$", r"\1", match[1].replace(",", ".")) if match else ""
 
 
@@ -167,7 +169,7 @@ def starts_structure(line: str) -> bool:
         return False
     case_id, title = split_case_id(line)
     return bool(
-        line.startswith("Scenario:")
+        SCENARIO.match(line)
         or split_label(line)[0]
         or split_step(line)[0]
         or (case_id and title and ":" in line)

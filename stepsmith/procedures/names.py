@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from functools import lru_cache
 
 _EXPECTED = (
@@ -67,7 +68,7 @@ TESTRAIL_STEP = "steps (step)"
 _COLUMNS = {
     "number": "step #, step no, step number, step num, step id, step position, test step #, "
     "test step no, test step number, step index, label, #, no, nr, number, s no, sn, sr no, "
-    "serial no, serial number, sl no, seq",
+    "serial no, serial number, sl no, seq, s #, sr #",
     "action": f"{TESTRAIL_STEP}, {ZEPHYR_STEP}, steps_actions, __xray_step_action, action, "
     "step action, test action, test step action, user action, operator action, instruction, "
     "step description, test step description, step detail, step text, step, test step, procedure, "
@@ -106,12 +107,15 @@ _SHAPES = {
         r"(?:steps|procedures?|actions|instructions)"
         r"(?: (?:to|for) (?:be )?(?:follow|perform|execut|reproduc|test|verif|validat|run)\w*"
         r"| performed| taken| description| details?)?|(?<=test )execution",
-        "expected": r"(?:expected|exp) (?:test |system |final )?(?:results?|outcomes?|outputs?|o p"
+        "expected": r"(?:expect(?:ed|ing)?|exp) (?:test |system |final )?"
+        r"(?:results?|outcomes?|outputs?|o p"
         r"|behaviou?rs?|responses?|status(?: code)?|state|values?)|what (?:to expect|should happen)"
         r"|(?:validation|verification|eval|evaluation) (?:criteria|points?)|criteria",
         "preconditions": r"pre ?(?:conditions?|requisites?|reqs?)|(?:starting|initial) state"
         r"|environment (?:requirements?|details)",
-        "setup": r"(?:environment|initial|system) (?:set ?up|preparation)",
+        "setup": r"(?:environment|initial|system) (?:set ?up|preparation)"
+        r"|(?:initial|preliminary|preparation) steps",
+        "remark": r"(?<=\w )status|actual (?:results?|outputs?|outcomes?|behaviou?rs?)",
         "data": r"(?:input|test) (?:values?|parameters?)|data (?:required|used)|required data",
         "id": r"(?<=\w )(?:id|no|number|#)",
         "title": r"(?<=\w )(?:name|title)",
@@ -119,6 +123,11 @@ _SHAPES = {
     }.items()
 }
 _SHAPED_RANK = 15
+_OFTEN_MISSPELT = {
+    **dict.fromkeys(("expectedresult", "expectedoutcome", "expectedoutput"), "expected"),
+    **dict.fromkeys(("precondition", "prerequisite"), "preconditions"),
+    "description": "description",
+}
 _POINTER = re.compile(r"(?i)\(?(?:see|as|refer to|listed)\b[^.\n]{0,40}\bbelow\b[\W\d]*")
 _FILLER = {"", "none", "na", "nil", "notapplicable", "notrequired", "noexpectedresult"}
 _LONGEST_NAME = 80
@@ -164,13 +173,18 @@ def section_role(name: str) -> str:
         return ""
     if fold(name) == "testcase" and name.rstrip(": ").casefold().endswith("s"):
         return ""  # The plural heads a group of cases; only the singular labels a title.
+    name = re.sub(r"(?<=\w) \([\w /]{1,20}\)(?=:?$)", "", name)
     return next(iter(_SECTION_INDEX.get(fold(name), ())), "") or _role_by_shape(name)
 
 
 @lru_cache(maxsize=4096)
 def _role_by_shape(name: str) -> str:
     words = " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
-    return next((role for role, shape in _SHAPES.items() if shape.fullmatch(words)), "")
+    role = next((role for role, shape in _SHAPES.items() if shape.fullmatch(words)), "")
+    if role or not (known := [n for n in _OFTEN_MISSPELT if n[:2] == fold(name)[:2]]):
+        return role
+    close = get_close_matches(fold(name), known, 1, 0.88)
+    return _OFTEN_MISSPELT[close[0]] if close and abs(len(close[0]) - len(fold(name))) < 2 else ""
 
 
 @lru_cache(maxsize=4096)
@@ -179,8 +193,9 @@ def column_roles(name: str) -> Mapping[str, int]:
     if len(name) > _LONGEST_NAME:
         return {}
     name = wrapped[1] if (wrapped := _CUSTOM_FIELD.fullmatch(name)) else name
-    # "Action (what to do)" and "Action / Input" are known by how they begin.
-    for candidate in (name, _QUALIFIER.split(name)[0]):
+    # "Action (what to do)" is known by how it begins, and "Input / Action" by its action.
+    actions = (part for part in name.split("/") if fold(part) in ("action", "step", "teststep"))
+    for candidate in (name, *actions, _QUALIFIER.split(name)[0]):
         if roles := _COLUMN_INDEX.get(fold(candidate)):
             return roles
     if re.match(r"(?i)actual\s+\w", name):
@@ -192,6 +207,10 @@ def column_roles(name: str) -> Mapping[str, int]:
     role = _role_by_shape(_QUALIFIER.split(name)[0]) or _role_by_shape(name)
     # It beats a vague name such as "Scenario", and yields to the plainest ones.
     return {role.replace("steps", "action"): _SHAPED_RANK} if role else {}
+
+
+def is_vague_action(name: str) -> bool:
+    return fold(_QUALIFIER.split(name)[0]) in VAGUE_ACTIONS and "action" not in fold(name)
 
 
 def points_below(text: str) -> bool:

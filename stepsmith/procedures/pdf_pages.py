@@ -17,6 +17,8 @@ from stepsmith.procedures.pdf_marks import split_at_rules, struck_letters, with_
 # A smaller picture is a bullet or an icon.
 _SMALLEST_PICTURE = 20
 # As a share of the size of the type.
+_WIDEST_PADDING = 50
+_MOST_BOXES = 1000
 _WIDE_GAP = 0.8
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _BACKWARDS = UNSURE.format("a PDF may hold right-to-left text backwards; use its source document")
@@ -113,7 +115,8 @@ def _lines(page: Any, notes: Notes) -> Iterator[Line]:
     shown = page.filter(lambda mark: id(mark) not in gone) if gone else page
     words = shown.extract_words(x_tolerance_ratio=0.15, return_chars=True)
     words = [word for word in words if visible(word["text"]).strip()]
-    tables = page.find_tables({"explicit_horizontal_lines": list(_missing_rules(page))})
+    ruled = _without_inner_shading(page)
+    tables = ruled.find_tables({"explicit_horizontal_lines": list(_missing_rules(ruled))})
     words = with_raised(list(split_at_rules(words, tables)))
     if not words:
         yield from [Line(number, width, height, 0, 0)] if page.images else []
@@ -170,6 +173,19 @@ def _line(page: Any, words: list[dict[str, Any]]) -> Line:
         typewritten=bool(fonts) and all(map(_MONOSPACE.search, fonts)),
         bold=bool(fonts) and all("bold" in font.lower() for font in fonts),
     )
+
+
+def _without_inner_shading(page: Any) -> Any:
+    """Word shades each line of a shaded cell once more. Those boxes are no cells."""
+    boxes = [r for r in page.rects if not r["stroke"] and min(r["width"], r["height"]) > 3]
+
+    def is_inside(box: dict[str, Any], outer: dict[str, Any]) -> bool:
+        margins = (box["x0"] - outer["x0"], outer["x1"] - box["x1"])
+        is_level = outer["top"] - 1 < box["top"] and box["bottom"] < outer["bottom"] + 1
+        return is_level and all(1 < margin < _WIDEST_PADDING for margin in margins)
+
+    inner = {id(box) for box in boxes[:_MOST_BOXES] if any(is_inside(box, b) for b in boxes)}
+    return page.filter(lambda mark: id(mark) not in inner) if inner else page
 
 
 def _missing_rules(page: Any) -> Iterator[dict[str, Any]]:

@@ -16,6 +16,7 @@ from stepsmith.procedures.features import keyword_steps
 from stepsmith.procedures.labels import opens_list, split_case_id, split_step, step_number
 from stepsmith.procedures.names import TESTRAIL_STEP, fold, is_filler, section_role
 from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.packed import with_line_breaks
 from stepsmith.procedures.parameters import combinations
 from stepsmith.procedures.sections import Case
 
@@ -121,7 +122,7 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
             row = Row((), row.where)
         if group and kind == "sharedstep" and number and not columns.value(row, "action"):
             row = row.with_cell(columns.places["action"][0], SHARED.format(key or title))
-        elif group is None or _opens_case(group, key, title, number, columns):
+        elif group is None or _opens_case(group, row, key, title, columns):
             group = by_id.get(key)
             # Rows that were sorted by another column come back to an earlier case.
             if group is None or title not in ("", group.title) or number in ("", "0", "1"):
@@ -140,11 +141,20 @@ def _is_stray(group: _Group, columns: Columns) -> bool:
     return not (has_steps or group.title or any(map(str.isdigit, group.id)))
 
 
-def _opens_case(group: _Group, key: str, title: str, number: str, columns: Columns) -> bool:
+def _opens_case(group: _Group, row: Row, key: str, title: str, columns: Columns) -> bool:
     if key not in ("", group.id) or (group.title and title not in ("", group.title)):
         return True
+    number = columns.value(row, "number")
+    if not (number or key) and _is_script(columns, group.rows[0]):
+        return _is_script(columns, row) or bool(title)
     restarts = number == "1" and columns.value(group.rows[-1], "number") not in ("", "0", "1")
     return restarts and bool(title) and not key
+
+
+def _is_script(columns: Columns, row: Row) -> bool:
+    """Whether a row's action is a whole list of steps."""
+    action = columns.value(row, "action")
+    return opens_list(action) and "\n" in action and bool(re.search(r"\n\s*(2\b|[-*•] )", action))
 
 
 def steps_in_rows(columns: Columns, rows: Sequence[Row], notes: Notes) -> list[FullStep]:
@@ -174,7 +184,7 @@ def steps_in_rows(columns: Columns, rows: Sequence[Row], notes: Notes) -> list[F
         else:
             label = step_number(printed) or " ".join(printed.split())
             own, rest = split_step(action)
-            if own and rest and not opens_list(rest.partition("\n")[2], at="2"):
+            if own and rest and not opens_list(with_line_breaks(action).partition("\n")[2], at="2"):
                 label, action = label or own, rest
             step = cells.full_step(action, row.where, label, parts["expected"], parts["data"])
             phase = section_role(columns.value(row, "phase"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from stepsmith.procedures.blocks import FullStep, Heading, Item, Paragraph, Unplaced
 from stepsmith.procedures.features import keyword_steps
-from stepsmith.procedures.labels import Label, Token
+from stepsmith.procedures.labels import SCENARIO, Label, Token
 
 _KEYWORD = re.compile(r"(Given|When|Then|And|But|GIVEN|WHEN|THEN|AND|BUT)(?:[:,]\s*|\s+|$)(.*)")
 # A scenario under one of these names describes the case or its outcome.
@@ -20,6 +20,8 @@ def with_scenarios(tokens: Sequence[Token]) -> Iterator[Token]:
         if isinstance(token, Label | Heading):
             role = token.role if isinstance(token, Label) and not token.text else ""
         opens = _keyword(token) in ("Given", "When") and role not in _NOT_STEPS
+        if opens and getattr(token, "verbatim", False) and position:
+            opens = not isinstance(tokens[position - 1], Item)
         end = _end(tokens, position) if opens else position + 1
         run = tokens[position:end]
         steps = _steps(run) if opens else []
@@ -40,7 +42,8 @@ def _end(tokens: Sequence[Token], start: int) -> int:
     end = start + 1
     for position in range(start + 1, len(tokens)):
         token, above = tokens[position], tokens[position - 1]
-        if not _keyword(token) and isinstance(token, Label | Heading | FullStep | Unplaced):
+        is_own = isinstance(token, Label | Heading | FullStep | Unplaced)
+        if not _keyword(token) and (is_own or SCENARIO.match(token.text)):
             break
         is_detail = isinstance(token, Item) or (isinstance(token, Paragraph) and token.verbatim)
         is_awaited = above.text.rstrip(": ").title() == _keyword(above)

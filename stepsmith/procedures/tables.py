@@ -201,7 +201,9 @@ def is_header(row: Row, choices: Choices, *, again: bool = False) -> bool:
     if not actions:
         # With no column of actions, the title of a case says what to do.
         has = {role for options in roles for role in options}
-        return {"title", "expected"} <= has and len(names) > 2 and known >= 0.6 * len(names)
+        if "title" not in has and (again or not any(fold(n).startswith("exp") for n in names)):
+            return False
+        return "expected" in has and len(names) > 2 and known >= 0.6 * len(names)
     if again:
         others = (name for name, options in zip(names, roles, strict=True) if not options)
         named = known + sum(map(is_bookkeeping_name, others))
@@ -220,6 +222,11 @@ def _parts(rows: Sequence[Row], choices: Choices, *, strict: bool) -> _Parts:
     for row in rows:
         header = runs[-1][0]
         if header and _names(row) == _names(header):
+            # The form that stood above the first header stands above each later one.
+            body = runs[-1][1]
+            above = {each.filled[0] for each in runs[0][1] if split_label(each.filled[0])[0]}
+            if start := next((n for n, each in enumerate(body) if each.filled[0] in above), 0):
+                runs[-1:] = [(header, body[:start]), (None, body[start:]), (row, [])]
             continue
         is_guessed = is_header(row, choices, again=bool(header) or strict)
         is_chosen = not header and _has_chosen(row, choices)
@@ -230,7 +237,7 @@ def _parts(rows: Sequence[Row], choices: Choices, *, strict: bool) -> _Parts:
     parts: _Parts = []
     for header, body in runs:
         columns = map_columns(header, body, choices) if header and body else None
-        if columns or not parts:
+        if columns or not header:
             parts.append((columns, body))
         elif header and not parts[-1][0]:
             parts[-1][1].extend([header, *body])
@@ -281,8 +288,7 @@ def _is_step(columns: Columns, row: Row, above: Row | None) -> bool:
     if row.is_banner or (above and _awaits_values(above) and (alone or "number" in columns.places)):
         return False
     if first == columns.value(row, "action"):
-        case_id, title = split_case_id(first)
-        titled = bool(case_id and title) and first.casefold().startswith(("test", "tc"))
+        titled = split_case_id(first)[0] and first.casefold().startswith(("test", "tc"))
         named = section_role(first) and (first.endswith(":") or "number" in columns.places)
         return not (
             (alone and (titled or named)) or (section_role(first) in ("id", "title") and named)

@@ -6,7 +6,7 @@ This scans lines instead of following CommonMark, which misreads what testers ty
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -23,7 +23,7 @@ from stepsmith.procedures.blocks import (
     visible,
 )
 from stepsmith.procedures.inline import plain_text, struck_text
-from stepsmith.procedures.labels import follows, split_label, starts_structure
+from stepsmith.procedures.labels import SCENARIO, follows, split_label, starts_structure
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.syntax import is_flat, one_or_many, parse_yaml
 
@@ -47,11 +47,16 @@ _LINK_TO_HEADING = re.compile(r"(?:[-*+]|\d+\.) +\[[^\[\]]+\]\(#[^()]*\)")
 _FOLDING = re.compile(r"^(?:</?(?:details|summary)(?: open)?>\s*)+|</summary>$")
 _PACKED = re.compile(r"([^:]+:)\s*1[.)]\s+(.*)")
 _OPENS_A_LIST = re.compile(r"(?:.*\.)?[01]|\d*[aA]|i|#")
+_HTML_BLOCK = re.compile(r"(?i)<(table|ol|ul|dl|h[1-6])[\s>]")
+_GHERKIN = re.compile(r"(?ms)^\s*(?:Given|When) .*^\s*Then ")
+
+# Takes some HTML, and the place to give its blocks.
+ReadHtml = Callable[[str, str], list[Block]]
 
 
-def text_blocks(text: str, *, markdown: bool) -> list[Block]:
+def text_blocks(text: str, *, markdown: bool, html: ReadHtml | None = None) -> list[Block]:
     """With `markdown` off, backslashes, asterisks and tags are the text's own."""
-    return Scanner(text.split("\n"), markdown).scan()
+    return Scanner(text.split("\n"), markdown, html if markdown else None).scan()
 
 
 def typed_blocks(lines: Sequence[tuple[str, str]]) -> list[Item | Paragraph]:
@@ -66,7 +71,10 @@ def starts_item(line: str) -> bool:
 
 
 class Scanner:
-    def __init__(self, lines: Sequence[str], markdown: bool = False) -> None:
+    def __init__(
+        self, lines: Sequence[str], markdown: bool = False, html: ReadHtml | None = None
+    ) -> None:
+        self._html = html
         self._lines = [visible(line) for line in lines]
         self._markdown = markdown
         self._next = 0
@@ -143,6 +151,9 @@ class Scanner:
             self._close()
         elif self._markdown and line.startswith("<!--"):
             self._comment(line, where)
+        elif self._html and indent < 4 and (tag := _HTML_BLOCK.match(line)):
+            self._close()
+            self._blocks += self._html(self._element(tag[1].lower()), where)
         elif self._next in self._contents:
             self._add(Aside(re.sub(r"^.*?\[|\]\(.*", "", line), where, "contents"))
         elif "|" in line and (line.startswith("|") or _TABLE_RULE.fullmatch(self._peek())):
@@ -173,7 +184,7 @@ class Scanner:
             self._close()
             self._open = Paragraph(self._clean(line), where, self._level(indent))
             role, rest = split_label(self._open.text)
-            if role in ("id", "title") and rest:
+            if (role in ("id", "title") and rest) or SCENARIO.match(self._open.text):
                 self._close()
 
     def _is_underlined(self, line: str) -> bool:
@@ -220,11 +231,28 @@ class Scanner:
                 code = textwrap.dedent("\n".join(map(str.rstrip, self._lines[start:end]))).strip(
                     "\n"
                 )
+                last = self._open or next(reversed(self._blocks), None)
+                if _GHERKIN.search(code[:10_000]) and not (indent or isinstance(last, Item)):
+                    self._close()
+                    self._lines[start : end + 1] = [*map(_of_scenario, self._lines[start:end]), ""]
+                    return
                 self._add(Paragraph(code, where, indent, verbatim=True))
                 self._next = end + 1
                 return
         # Left open, it would swallow every later step.
         self._add(Aside(self._lines[start - 1].strip(), where, "a code fence that never closes"))
+
+    def _element(self, tag: str) -> str:
+        """The lines up to the one that closes the tag, or to a blank one if it never closes."""
+        start, depth = self._next - 1, 0
+        for end in range(start, len(self._lines)):
+            line = self._lines[end].lower()
+            if (depth := depth + line.count(f"<{tag}") - line.count(f"</{tag}")) <= 0:
+                break
+        else:
+            end = next((n for n in range(start, end) if not self._lines[n].strip()), end)
+        self._next = end + 1
+        return "\n".join(self._lines[start : self._next])
 
     def _comment(self, line: str, where: str) -> None:
         later = range(self._next, len(self._lines))
@@ -249,6 +277,11 @@ class Scanner:
             if not _TABLE_RULE.fullmatch(text)
         )
         self._add(Table(tuple(rows), where))
+
+
+def _of_scenario(line: str) -> str:
+    """A line of Gherkin as prose, in which a comment must not pass for a heading."""
+    return re.sub(r"^\s*([#@].*)", r"<!-- \1 -->", line).strip()
 
 
 def _contents(lines: Sequence[str]) -> set[int]:

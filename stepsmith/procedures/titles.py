@@ -18,9 +18,11 @@ from stepsmith.procedures.blocks import (
     Unplaced,
     unwrap,
 )
+from stepsmith.procedures.bookkeeping import gives_an_order, split_name
 from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.forms import Break
 from stepsmith.procedures.labels import (
+    SCENARIO,
     Label,
     Token,
     as_label,
@@ -36,6 +38,7 @@ from stepsmith.procedures.scenarios import with_scenarios
 from stepsmith.procedures.tables import TableCase, continues, expand_table
 
 _LONGEST_TITLE = 120
+_OF_A_CASE = ("id", "title", "description", "preconditions", "steps")
 _TEMPLATE_TEXT = re.compile(r"This (?:sub)?(?:paragraph|section) shall\b")
 
 
@@ -43,9 +46,49 @@ def tokens_of(blocks: Sequence[Block], notes: Notes, choices: Choices) -> list[T
     tokens = list(
         _tokens(_with_numbered_headings(_with_joined_tables(blocks, choices)), notes, choices)
     )
-    tokens = _with_numbered_titles(list(with_scenarios(tokens)))
+    tokens = _with_numbered_titles(list(with_scenarios(_with_fields(_with_whole_titles(tokens)))))
     tokens = list(_with_titles(list(_with_breaks(tokens))))
     return _with_ranked_titles(list(_with_untitled_cases(tokens)))
+
+
+def _with_whole_titles(tokens: Sequence[Token]) -> list[Token]:
+    """A heading that is only an id takes the title in the heading right after it."""
+    joined: list[Token] = []
+    for token in tokens:
+        above = joined[-1] if joined else None
+        if type(above) is Heading and type(token) is Heading and token.level <= above.level:
+            case_id, title = split_case_id(above.text)
+            if case_id and not title and not split_case_id(token.text)[0]:
+                joined[-1] = Heading(f"{case_id}: {token.text}", above.where, token.level)
+                continue
+        joined.append(token)
+    return joined
+
+
+def _with_fields(tokens: list[Token]) -> list[Token]:
+    """Right under a heading, bullets that are all "Name: value" are the fields of a form."""
+    for position, token in enumerate(tokens):
+        end = position + 1
+        while isinstance(token, Heading) and end < len(tokens) and _is_field(tokens[end]):
+            end += 1
+        run, after = tokens[position + 1 : end], tokens[end : end + 1]
+        if any(isinstance(each, Label) and each.role in _OF_A_CASE for each in run):
+            # The last one may have a list or a listing of its own.
+            is_whole = not any(getattr(each, "indent", 0) > 0 for each in after)
+            for place, each in enumerate(run if is_whole else run[:-1], position + 1):
+                if isinstance(each, Item):
+                    name, value = split_name(each.text)
+                    tokens[place] = Unplaced(value, each.where, kind="a field", name=name)
+    return tokens
+
+
+def _is_field(token: Token) -> bool:
+    block = token.block if isinstance(token, Label) else token
+    if type(block) is not Item or block.label or block.indent or split_step(block.text)[0]:
+        return False
+    return isinstance(token, Label) or (
+        all(split_name(block.text)) and not gives_an_order(block.text)
+    )
 
 
 def _with_untitled_cases(tokens: Sequence[Token]) -> Iterator[Token]:
@@ -288,7 +331,7 @@ def _is_title(line: Paragraph, after: Token | None, unstyled: bool, first: bool)
         return False
     if text.startswith(IMAGE.partition("{")[0]):
         return False
-    if text.startswith("Scenario:") and isinstance(after, FullStep):
+    if SCENARIO.match(text) and isinstance(after, FullStep):
         return True
     case_id, title = split_case_id(text)
     opens = (isinstance(after, Item) and after.label in ("0", "1")) or (

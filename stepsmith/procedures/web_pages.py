@@ -4,7 +4,7 @@ import email
 import email.policy
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bs4 import BeautifulSoup, Tag
@@ -25,8 +25,9 @@ from stepsmith.procedures.blocks import (
     tidy,
     unwrap,
 )
+from stepsmith.procedures.bookkeeping import are_steps
 from stepsmith.procedures.columns import Choices
-from stepsmith.procedures.labels import split_case_id, starts_structure
+from stepsmith.procedures.labels import opens_list, split_case_id, starts_structure
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.tables import is_header
 from stepsmith.procedures.text import starts_item, typed_blocks
@@ -57,12 +58,23 @@ def html_in_mail(data: bytes) -> str:
         raise Unreadable(f"is a damaged web archive ({error}). Export it again.") from None
 
 
-def html_blocks(source: str, choices: Choices) -> list[Block]:
+def html_blocks(source: str, choices: Choices, within: str = "") -> list[Block]:
+    """`within` begins each place, for HTML that is a part of some other document."""
     with warnings.catch_warnings(action="ignore"):  # It remarks on text that looks like XML.
         page = BeautifulSoup(source, "lxml")
     for element in page.find_all(_UNSEEN):
         element.decompose()
-    return list(_Reader(choices).blocks(page, 0, 0))
+    blocks = list(_Reader(choices, within).blocks(page, 0, 0))
+    if any(isinstance(block, Item | Table) for block in blocks):
+        return blocks
+    return [each for block in blocks for each in _as_typed(block)]
+
+
+def _as_typed(block: Block) -> Sequence[Block]:
+    """On a page with no lists, preformatted text may be the procedure itself."""
+    if isinstance(block, Paragraph) and block.verbatim and opens_list(block.text):
+        return typed_blocks([(line, block.where) for line in block.text.split("\n")])
+    return [block]
 
 
 def _exclusion(element: Tag) -> str:
@@ -82,14 +94,15 @@ def _exclusion(element: Tag) -> str:
 
 
 class _Reader:
-    def __init__(self, choices: Choices) -> None:
+    def __init__(self, choices: Choices, within: str) -> None:
+        self._within = within
         self._choices = choices
         self._count = 0
         self._asides: list[Aside] = []
 
     def _where(self) -> str:
         self._count += 1
-        return f"block {self._count}"
+        return f"{self._within}block {self._count}"
 
     def blocks(self, parent: Tag, indent: int, depth: int) -> Iterator[Block]:
         limits.check(depth, 2 * limits.NESTING, "levels of nesting")
@@ -118,6 +131,8 @@ class _Reader:
             yield from self._list(element, indent, depth)
         elif element.name == "table":
             yield from self._table(element, depth)
+        elif element.name == "dl" and are_steps([e.get_text(" ", True) for e in element("dt")]):
+            yield from self._steps(element, depth)
         elif element.name == "dt":
             yield Paragraph(f"{unwrap(self._text(element, depth)).rstrip(':')}:", self._where())
         else:
@@ -141,7 +156,7 @@ class _Reader:
             return re.sub(r"[ \t\r\n]+", " ", str(node)) if is_text else ""
         limits.check(depth, 2 * limits.NESTING, "levels of nesting")
         if kind := _exclusion(node):
-            where = f"block {self._count + 1}"
+            where = f"{self._within}block {self._count + 1}"
             self._asides.append(Aside(node.get_text(" "), where, kind, kind == "hidden text"))
             return ""
         if node.name == "br":
@@ -175,6 +190,19 @@ class _Reader:
                 elif isinstance(first, Item) and not child.find(["ol", "ul"]):
                     blocks[blocks.index(first)] = replace(first, indent=indent)
             yield from blocks
+
+    def _steps(self, definitions: Tag, depth: int) -> Iterator[Block]:
+        """Each term says what to do, and its definitions what to expect."""
+        rows = [Row(("Step #", "Action", "Expected"), self._where())]
+        later: list[Block] = []
+        number = 0
+        # A definition that is never closed takes in the terms after it.
+        for part in [each.extract() for each in definitions(["dt", "dd"])]:
+            is_action, part.name = part.name == "dt", "div"
+            number += is_action
+            where, text = self._where(), self._cell(part, later, depth)
+            rows.append(Row((str(number), text, "") if is_action else ("", "", text), where))
+        yield from (Table(tuple(rows), rows[0].where), *later, *self.blocks(definitions, 0, depth))
 
     def _table(self, table: Tag, depth: int) -> Iterator[Block]:
         lines = [row for row in table.find_all("tr") if row.find_parent("table") is table]

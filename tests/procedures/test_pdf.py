@@ -1,6 +1,7 @@
 import pytest
 from PIL import Image as Picture
 from reportlab.lib.styles import ParagraphStyle, getSampleStyleSheet
+from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import (
     BaseDocTemplate,
     Frame,
@@ -85,6 +86,23 @@ def test_a_table_that_runs_over_pages(rules, repeat_header):
     )
     (case,) = build([text("TC-1: In", "Heading1"), table]).procedures
     assert [(step.label, step.action, step.expected) for step in case.steps] == steps
+
+
+def test_the_shading_of_each_line_in_a_cell_makes_no_rows(brief):
+    canvas = Canvas("a.pdf")
+    rows = [(["Test case", "name"], ["Filling"]), (["Steps to", "execute"], ["1. Open", "2. Shut"])]
+    for number, row in enumerate(rows):
+        top = 700 - 40 * number
+        for left, lines in zip((70, 270), row, strict=True):
+            canvas.setFillGray(0.9)
+            canvas.rect(left, top - 40, 200, 40, stroke=0, fill=1)
+            for place, line in enumerate(lines, 1):
+                canvas.setFillGray(0.9)
+                canvas.rect(left + 6, top - 20 * place, 188, 20, stroke=0, fill=1)
+                canvas.setFillGray(0)
+                canvas.drawString(left + 8, top - 20 * place + 6, line)
+    canvas.save()
+    assert brief(read_document("a.pdf")) == ["|Filling: 1 Open; 2 Shut"]
 
 
 def test_a_scan_and_a_locked_file_say_what_they_are():

@@ -1,0 +1,64 @@
+"""Finding the steps that people pack into one cell, without a numbered line for each."""
+
+import re
+
+from stepsmith.procedures.blocks import UNSURE, lines_of
+from stepsmith.procedures.bookkeeping import are_steps, gives_an_order
+from stepsmith.procedures.labels import opens_list, split_label
+
+_LEADING_NUMBER = re.compile(r"(?i)\s*(?:step ?)?(\d{1,2})[.):]")
+_INNER_NUMBER = re.compile(
+    r"(?i)(?<=[\s,;])(?:step ?(\d{1,2})[.:]|(\d{1,2})[.)]) *(?=[(\"“]?[^\W\d])"
+)
+_AWAITS_A_VALUE = re.compile(r"(?i)(?:\b(?:to|of|is|at|by|with|than|and|or|steps?|equals?)|=) $")
+_IN_DOUBT = UNSURE.format("a number in it may start another step; give each step its own line")
+
+
+def as_list(text: str) -> str:
+    """The cell with each step on a numbered line of its own, or as it is if it holds one step."""
+    if opens_list(text, at="2") and not opens_list(text) and "\n" in text:
+        return f"1. {text}"
+    return with_line_breaks(text) if opens_list(text) else _numbered(text)
+
+
+def with_line_breaks(text: str) -> str:
+    """Break up "1. Open it 2. Shut it 3. Wait", but not "1. Set it to 2. Then wait"."""
+    if not opens_list(text):
+        return text
+    lines = re.split(r"\n|<br ?/?>(?= *\d)", text)
+    numbers = [int(found[1]) if (found := _LEADING_NUMBER.match(line)) else 0 for line in lines]
+    taken = set(numbers)
+    return "\n".join(
+        _broken(line, number, taken) if number else line
+        for line, number in zip(lines, numbers, strict=True)
+    )
+
+
+def _broken(line: str, number: int, taken: set[int]) -> str:
+    marks = []
+    for mark in _INNER_NUMBER.finditer(line, len(line) - len(line.lstrip()) + 1):
+        found, is_padded = int(mark[1] or mark[2]), line[: mark.start()].endswith("   ")
+        if found not in taken and (found == number + 1 or (is_padded and found > number)):
+            marks.append(mark)
+            number = found
+    if len(marks) == 1:
+        before, mark = line[: marks[0].start()], marks[0]
+        if mark[0].endswith(" ") and not (mark[1] or before.endswith((". ", "; ", ", ", "  "))):
+            return line if _AWAITS_A_VALUE.search(before) else f"{line} {_IN_DOUBT}"
+    starts = [0, *(mark.start() for mark in marks)]
+    return "\n".join(line[a:b].rstrip() for a, b in zip(starts, [*starts[1:], None], strict=True))
+
+
+def _numbered(text: str) -> str:
+    """Lines are steps if they are sentences, or if enough of them say to do something."""
+    steps: list[str] = []
+    for line in lines_of(text):
+        is_awaited = bool(steps) and steps[-1].endswith((":", ","))
+        begins = gives_an_order(line) or (line[0].isupper() and not re.match(r"[\w ]+[:=]", line))
+        if steps and (is_awaited or not begins or split_label(line)[0]):
+            steps[-1] += f"\n{line}"
+        else:
+            steps.append(line)
+    if len(steps) < 2 or not (are_steps(steps) or all(step.endswith(".") for step in steps)):
+        return text
+    return "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))

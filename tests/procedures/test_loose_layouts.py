@@ -1,0 +1,176 @@
+"""Layouts that follow no tool: packed cells, odd headers, forms, and markup inside markup."""
+
+import csv
+import io
+
+import pytest
+
+
+@pytest.fixture
+def sheet(read):
+    def run(*rows):
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(rows)
+        return read(text.getvalue(), "cases.csv")
+
+    return run
+
+
+def unread(document):
+    texts = [*document.unaccounted, *(t for case in document.procedures for t in case.unread)]
+    return [text.text for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("cell", "actions"),
+    [
+        ("1. Open it 2. Fill it 3.Shut it", ["Open it", "Fill it", "Shut it"]),
+        ("1.Open it 2.shut it", ["Open it", "shut it"]),
+        ("1. Open it     3. (Slowly) shut it", ["Open it", "(Slowly) shut it"]),
+        ("1. Open it<br>2. Shut it", ["Open it", "Shut it"]),
+        ("1. Open it. 2. Fill it\n3. Shut it", ["Open it.", "Fill it", "Shut it"]),
+        ("Step 1: Open it Step 2: Shut it", ["Open it", "Shut it"]),
+        ("Open it\n2. Shut it", ["Open it", "Shut it"]),
+        ("Open the tap\nWait until it\nruns clear", ["Open the tap", "Wait until it runs clear"]),
+        ("Prime the pump.\nBleed the line.", ["Prime the pump.", "Bleed the line."]),
+        ("1. Set it to 2. Then wait", ["Set it to 2. Then wait"]),
+        ("1. Pick tank 2. Then wait\n2. Stop", ["Pick tank 2. Then wait", "Stop"]),
+        ("Log in as:\nName: ann\nPin: 7", ["Log in as:\nName: ann\nPin: 7"]),
+    ],
+)
+def test_the_steps_in_one_cell(sheet, cell, actions):
+    (case,) = sheet(["ID", "Steps", "Expected"], ["T-1", cell, "It is full"]).procedures
+    assert [(step.action, step.problem) for step in case.steps] == [(a, "") for a in actions]
+
+
+def test_a_number_that_may_be_a_value_or_a_step_needs_a_person(sheet):
+    (case,) = sheet(["ID", "Steps"], ["T-1", "1. Pick tank 2. Press Go"]).procedures
+    assert "may start another step" in case.steps[0].problem
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        ["ID", "Description", "Input/Action", "Expected output"],
+        ["ID", "Description / Summary", "What we do", "Expected"],
+        ["ID", "Name", "Steps", "Expcted Results"],
+        ["ID", "Name", "Steps", "Expecting result"],
+    ],
+)
+def test_the_action_is_found_under_an_odd_name(sheet, header):
+    (case,) = sheet(header, ["T-1", "Filling", "1. Open it\n2. Wait 3 s", "It is full"]).procedures
+    assert [step.action for step in case.steps] == ["Open it", "Wait 3 s"]
+    assert (case.expected, case.unread) == (("It is full",), ())
+
+
+def test_an_unexpected_result_is_not_taken_for_a_misspelling(sheet):
+    document = sheet(["ID", "Steps", "Unexpected result"], ["T-1", "Open it", "It bursts"])
+    assert (document.procedures[0].steps[0].expected, unread(document)) == ("", ["It bursts"])
+
+
+def test_inputs_are_the_actions_where_the_steps_are_empty(sheet, brief):
+    document = sheet(["Steps", "Inputs", "Expected"], ["", "Open it", "Open"], ["", "Shut it", ""])
+    assert brief(document) == ["|cases: 1 Open it -> Open; 2 Shut it"]
+
+
+def test_rows_that_each_list_steps_are_cases(sheet, brief):
+    rows = [["Filling", "1. Open it\n2. Wait", ""], ["Filling", "1. Tilt it\n2. Shut it", ""]]
+    assert brief(sheet(["Focus", "Steps", "Expected"], *rows)) == [
+        "|Filling: 1 Open it; 2 Wait",
+        "|Filling: 1 Tilt it; 2 Shut it",
+    ]
+
+
+def test_a_form_with_numbered_preconditions_comes_round_again(sheet, brief):
+    def form(n):
+        return [
+            ["Test Case ID", f"T-{n}", "", ""],
+            ["S #", "Prerequisites:", "S #", "Test Data"],
+            ["1", f"Tank {n} is empty", "1", ""],
+            ["2", "Power is on", "2", ""],
+            ["Step #", "Step Details", "Expected Results", ""],
+            ["1", f"Open tap {n}", "Water flows", ""],
+        ]
+
+    document = sheet(*form(1), *form(2))
+    assert brief(document) == [f"T-{n}|T-{n}: 1 Open tap {n} -> Water flows" for n in (1, 2)]
+    assert document.procedures[1].preconditions == ("Tank 2 is empty", "Power is on")
+
+
+def test_a_value_goes_on_in_the_rows_below_its_name(sheet, brief):
+    document = sheet(["ID", "T-1"], ["Steps", "1. Open it"], ["", "2. Shut it"], ["Owner", "Ops"])
+    assert brief(document) == ["T-1|T-1: 1 Open it; 2 Shut it"]
+
+
+def test_an_html_table_in_markdown(read, brief):
+    document = read("""
+        # Taps
+        <table><tr><th>Step</th><th>Expected</th></tr>
+        <tr><td>Test case 1</td><td></td></tr>
+
+        <tr><td>Open it</td><td>It runs</td></tr>
+        <tr><td>Test case 2</td><td></td></tr><tr><td>Shut it</td><td>It stops</td></tr>
+        </table>
+        """)
+    assert brief(document) == ["1|1: 1 Open it -> It runs", "2|2: 1 Shut it -> It stops"]
+    assert document.procedures[0].steps[0].where == "line 3, block 3"
+
+
+def test_terms_and_definitions_as_steps(read, brief):
+    page = "<h1>Tap</h1><dl><dt>Open it<dd>It runs<dd>It is cold<dt>Turn it off</dt></dl>"
+    assert brief(read(page, "a.html")) == ["|Tap: 1 Open it -> It runs\nIt is cold; 2 Turn it off"]
+
+
+def test_a_page_that_is_preformatted_text(read, brief):
+    assert brief(read("<pre>\n1. Open it\n2. Shut it\n</pre>", "a.html")) == [
+        "|a: 1 Open it; 2 Shut it"
+    ]
+
+
+SCENARIOS = (
+    "Feature: A\n Scenario: Fill\n  When I open it\n  Then it runs\n"
+    "Feature: B\n # Dry\n Scenario: Stop\n  When I shut it\n  Then it stops\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.md", f"# Taps\n```gherkin\n{SCENARIOS}```\n"), ("a.txt", SCENARIOS.replace("# Dry", ""))],
+)
+def test_scenarios_in_a_fence_or_under_several_features(read, name, text):
+    actions = [[step.action for step in case.steps] for case in read(text, name).procedures]
+    assert actions == [["I open it", "it runs"], ["I shut it", "it stops"]]
+
+
+def test_a_scenario_under_a_step_is_its_listing(read):
+    (case,) = read("1. Save this:\n```\nWhen I open it\nThen it runs\n```\n2. Run it\n").procedures
+    assert case.steps[0].action == "Save this:\nWhen I open it\nThen it runs"
+
+
+def test_an_id_on_a_heading_of_its_own(read, brief):
+    document = read("### TC001\n## Fill\n1. Open it\n### TC002\n## Stop\n1. Shut it\n")
+    assert brief(document) == ["TC001|Fill: 1 Open it", "TC002|Stop: 1 Shut it"]
+
+
+def test_bullets_as_the_fields_of_a_case(read):
+    document = read("""
+        # T-1: Fill
+        - Suite: Taps
+        - Water: must be cold
+        - Preconditions: The tank is empty
+
+        ## Steps
+        1. Open it
+
+        Expected: It runs
+        Test Status: Passed
+        """)
+    (case,) = document.procedures
+    assert (case.preconditions, case.expected) == (("The tank is empty",), ("It runs",))
+    assert unread(document) == ["must be cold"]
+
+
+def test_a_result_between_two_lists_is_checked_there(read):
+    text = "# T-1\nSteps:\n- Open it\n- Wait\n\nExpected: It runs\n\nSteps:\n- Shut it\n"
+    (case,) = read(text).procedures
+    assert [step.expected for step in case.steps] == ["", "It runs", ""]
