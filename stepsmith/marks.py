@@ -63,6 +63,11 @@ def step_text(step: Step) -> str:
     return text
 
 
+def on_one_line(text: str) -> str:
+    """The spaces inside a line stay, since they may be part of a value."""
+    return " ".join(filter(None, map(str.strip, text.splitlines())))
+
+
 def action_and_expected(text: str) -> tuple[str, str]:
     """The two halves of a text that `step_text` made. Either may be empty."""
     match = re.fullmatch(r"(?s)(?:(.*?[.!?:]) )??Expected: (.+)", text)

@@ -33,8 +33,7 @@ def accept(
     file, _, name = test.partition("::")
     known = KnowledgeBase.open(load_settings(kb=kb).kb)
     done = accepting.accept(Path(file), label.strip(), known, name.replace("::", "."))
-    done = known.masker.mask_data(done)
-    doubts = [doubt.message for doubt in done.doubts]
+    doubts = list(done.doubts)
     if as_json:
         place = {"path": file, "test": done.test, "label": label, "line": done.line}
         show_json(place | {"code": done.code, "doubts": doubts})

@@ -1,7 +1,7 @@
 """`stepsmith generate`."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -168,6 +168,30 @@ def _state(step: "GeneratedStep") -> str:
     return "kept" if step.kept else step.status
 
 
+def _for_a_person(result: "Generation") -> Iterator[str]:
+    """What needs a person comes before what is only to be read, since the list is cut short."""
+    yield from result.failures
+    for test in result.tests:
+        ended = test.notes if test.failed_outside_steps else ()
+        yield from (f"{test.path}: {note}" for note in (*test.conflicts, *test.faults, *ended))
+        yield from (_described(test, step) for step in test.steps if step.needs_a_person)
+    for test in result.tests:
+        yield from (f"{test.path}: {note}" for note in test.notes)
+        yield from (f"{test.path}: assumed: {assumption}" for assumption in test.assumptions)
+        for step in test.steps:
+            if step.problems or (step.status == "generated" and not step.kept):
+                yield _described(test, step)
+
+
+def _described(test: "GeneratedTest", step: "GeneratedStep") -> str:
+    from stepsmith.marks import on_one_line
+
+    place = f"{test.path}:{step.line or 1}: step {step.step.label}, {_state(step)}"
+    reasons = step.problems[:3] or ["a model wrote it; read it before you trust it"]
+    text = on_one_line(step.step.action or step.step.expected)
+    return "\n    ".join([f"{place}: {text}", *reasons])
+
+
 def _summarise(result: "Generation", write: Callable[[str], None]) -> None:
     for note in result.notes[:_MOST_LISTED]:
         say(f"note: {note}")
@@ -187,18 +211,10 @@ def _summarise(result: "Generation", write: Callable[[str], None]) -> None:
         )
     if not result.calibrated:
         say("Confidences only order the steps: they are not calibrated for this run.")
-    todo = [*result.failures]
-    for test in result.tests:
-        todo += [f"{test.path}: {note}" for note in (*test.conflicts, *test.faults, *test.notes)]
-        todo += [f"{test.path}: assumed: {assumption}" for assumption in test.assumptions]
-        todo += [
-            f"{test.path}:{step.line or 1}: step {step.step.label}, {_state(step)}: "
-            f"{' '.join((step.step.action or step.step.expected).split())}\n    "
-            + "\n    ".join(step.problems[:3] or ["a model wrote it; read it before you trust it"])
-            for step in sorted(test.steps, key=lambda step: not step.needs_a_person)
-            if step.problems or (step.status == "generated" and not step.kept)
-        ]
-    todo = list(dict.fromkeys(todo))
+    todo = list(dict.fromkeys(_for_a_person(result)))
+    verdicts = Counter(s.proof.verdict for test in result.tests for s in test.steps if s.proof)
+    if listed := ", ".join(f"{count:,} {verdict}" for verdict, count in sorted(verdicts.items())):
+        write(f"Verifying steps: {listed}.")
     if waiting := result.waiting:
         write(f"{waiting:,} {'needs' if waiting == 1 else 'need'} you.")
     write("For a person:" if todo else "Nothing is left for a person but the review.")

@@ -64,7 +64,7 @@ def read_audit(reply: Reply, step_count: int, lines: Mapping[int, str]) -> Audit
             place, text, line = int(item["step"]) - 1, str(item["claim"]), item["line"]
             if not 0 <= place < step_count:
                 return None
-            assertion = "" if line is None else _statement_at(lines, int(line))
+            assertion = "" if line is None else statement_at(lines, int(line))
             audit.claims.setdefault(place, []).append(TiedClaim(text, assertion))
             if not assertion:
                 why = f": {item['why']}" if item.get("why") else ""
@@ -74,7 +74,7 @@ def read_audit(reply: Reply, step_count: int, lines: Mapping[int, str]) -> Audit
     return audit
 
 
-def _statement_at(lines: Mapping[int, str], number: int) -> str:
+def statement_at(lines: Mapping[int, str], number: int) -> str:
     """A line, with those that follow it up to the end of its brackets."""
     text = lines[number].strip()
     while sum(map(text.count, "([{")) > sum(map(text.count, ")]}")) and number + 1 in lines:

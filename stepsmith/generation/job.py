@@ -26,10 +26,13 @@ from stepsmith.llm import MaskedModel, Model, Usage, open_model
 from stepsmith.marks import Reading
 from stepsmith.outputs import Output, check_outputs
 from stepsmith.procedures import documents_in
+from stepsmith.proving import StoredProofs
 from stepsmith.records import Progress, no_progress, texts_of
+from stepsmith.review.claims import with_claims
 from stepsmith.review.existing import content_of
 from stepsmith.review.outputs import PAGE
 from stepsmith.review.reporting import as_checked
+from stepsmith.review.verdicts import generated_with
 from stepsmith.runner import RunOptions
 from stepsmith.settings import Settings, load_settings
 
@@ -142,6 +145,7 @@ class Job:
     ) -> None:
         self.project = project
         self.like = like
+        self._proofs = StoredProofs(project.kb.markers)
         planner = Planner(
             project.checker.dependencies, project.reading, project.progress, force=force
         )
@@ -221,6 +225,11 @@ class Job:
             tests = [_proved(test, file, trial, project.kb) for test in tests]
         self.write(file)
         notes = make_discoverable(path, file.source, [Path.cwd(), *project.kb.roots])
+        proofs = self._proofs.of(path)
+        for place, found in enumerate(file.found):
+            if proof := proofs.get(found.outline.name):
+                tests[place] = generated_with(tests[place], proof, found.outline, file.module)
+        tests = [with_claims(test, file.module, project.kb) for test in tests]
         return [replace(test, notes=(*test.notes, *notes)) for test in tests]
 
     def write(self, composed: Composed) -> None:

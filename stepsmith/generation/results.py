@@ -2,11 +2,14 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from stepsmith.generation.planning.outline import Status
 from stepsmith.llm import Usage
 from stepsmith.records import Pair, Procedure, Step
+
+if TYPE_CHECKING:
+    from stepsmith.proving import StepProof
 
 Trouble = Literal["conflict", "unresolved", "unchecked", "broken", "failed", "drifted", "unlearned"]
 """Why a step needs a person. docs/review.md says what each means."""
@@ -14,11 +17,13 @@ Trouble = Literal["conflict", "unresolved", "unchecked", "broken", "failed", "dr
 
 @dataclass(frozen=True)
 class SetUp:
-    """Something that runs before a test's first step: a fixture, a `setUp`, or its opening."""
+    """Code that runs besides a test's steps: a fixture, a `setUp`, its opening, a helper."""
 
     name: str
     code: str
     """Empty for a fixture whose source is not in the project."""
+    is_own: bool = False
+    """Whether it stands in the test's file, where a model may have written it."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ class GeneratedStep:
     has_own_code: bool = False
     """Whether a person wrote `code`, and left the statement that fails above it."""
     trouble: Trouble | None = None
+    proof: "StepProof | None" = None
+    """What `prove` found, while that holds."""
 
     @property
     def state(self) -> str:
@@ -79,6 +86,7 @@ class GeneratedStep:
             "confidence": self.confidence,
             "problems": list(self.problems),
             "claims": [asdict(claim) for claim in self.claims],
+            "verdict": self.proof.verdict if self.proof else "",
             "line": self.line,
             "kept": self.kept,
             "edited": self.edited,
@@ -116,6 +124,8 @@ class GeneratedTest:
     setup: tuple[SetUp, ...] = ()
     run: str = ""
     """With `--run`, how it ended: passed, failed, unresolved, or another outcome of pytest's."""
+    unproven: str = ""
+    """Why `prove` could not judge it, if it tried."""
 
     @property
     def failed_outside_steps(self) -> bool:

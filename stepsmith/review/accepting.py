@@ -30,7 +30,6 @@ from stepsmith.procedures import read_document
 from stepsmith.records import Need, Pair, Procedure, Shape
 from stepsmith.review.drift import compare, procedure_of
 from stepsmith.review.existing import ExistingFile, content_of
-from stepsmith.review.findings import Finding
 from stepsmith.review.inspection import inspect
 from stepsmith.review.merging import Merger
 from stepsmith.review.revision import Revision
@@ -46,7 +45,8 @@ class Accepted:
     test: str
     line: int
     code: str
-    doubts: tuple[Finding, ...]
+    doubts: tuple[str, ...]
+    """Why the draft was held back, and what the static checks guess of it now."""
 
 
 def accept(path: Path, label: str, kb: KnowledgeBase, name: str = "") -> Accepted:
@@ -73,7 +73,9 @@ def accept(path: Path, label: str, kb: KnowledgeBase, name: str = "") -> Accepte
     write_atomic(path, saved_like(content, source), guard=guard)
     placed = comparison.matches[place].placed
     assert placed
-    return Accepted(test.outline.node.name, placed.line, placed.code, tuple(findings))
+    held_back = notes_in(revision.standings[place].code).problems
+    doubts = tuple(dict.fromkeys([*held_back, *(finding.message for finding in findings)]))
+    return kb.masker.mask_data(Accepted(test.outline.node.name, placed.line, placed.code, doubts))
 
 
 def _read(path: Path, kb: KnowledgeBase) -> ExistingFile:

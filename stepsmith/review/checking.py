@@ -4,7 +4,6 @@ import ast
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 from stepsmith import pycode
@@ -22,9 +21,9 @@ from stepsmith.kb.sources import shown
 from stepsmith.kb.symbols import Module, python_files, read_module
 from stepsmith.kb.symbols.module import parse_module
 from stepsmith.kb.symbols.paths import absolute, text_or_nothing
-from stepsmith.marks import Ledger, Reading, read_ledgers, step_text
+from stepsmith.marks import Ledger, Reading, on_one_line, read_ledgers, step_text
 from stepsmith.procedures import Document, read_document
-from stepsmith.proving import StoredProofs
+from stepsmith.proving import StoredProofs, TestProof
 from stepsmith.records import Procedure, Progress, no_progress
 from stepsmith.review.drift import Comparison, compare, procedure_of
 from stepsmith.review.findings import CheckedTest, CheckReport, Finding, TracedStep
@@ -38,6 +37,7 @@ from stepsmith.review.inspection import (
     static_findings,
 )
 from stepsmith.review.untested import LedgerSearch, untested_case
+from stepsmith.review.verdicts import checked_with
 
 
 def check_tests(
@@ -60,21 +60,8 @@ def check_tests(
     for done, path in enumerate(files):
         progress("Checking tests", done, len(files))
         tests += reader.check(path)
-    report = CheckReport((*with_verdicts(tests, reader.markers), *reader.untested()), len(files))
+    report = CheckReport((*tests, *reader.untested()), len(files))
     return checker.kb.masker.mask_data(report)
-
-
-def with_verdicts(tests: Sequence[CheckedTest], markers: Sequence[str]) -> Iterator[CheckedTest]:
-    """Add each step's verdict from `prove`, unless the step, test or program has changed."""
-    proofs_of = cache(StoredProofs(markers).of)
-    for test in tests:
-        proof = proofs_of(test.path).get(test.name)
-        by_line = {step.line: step.verdict for step in proof.steps} if proof else {}
-        steps = (
-            replace(step, verdict="" if step.status == "drift" else by_line.get(step.line or 0, ""))
-            for step in test.steps
-        )
-        yield replace(test, steps=tuple(steps))
 
 
 def faults_in(kb: KnowledgeBase, files: Sequence[Path]) -> list[Fault]:
@@ -108,6 +95,7 @@ class FileChecker:
         self._tested: dict[tuple[Path, Reading], Path] = {}
         self._ledgers: list[tuple[Path, Ledger]] = []
         self._styles: dict[Path, Style] = {}
+        self._proofs = StoredProofs(self.markers)
 
     def check(self, path: Path, source: str | None = None) -> list[CheckedTest]:
         """The tests of a file. With `source`, that text is checked as if it stood at `path`."""
@@ -117,7 +105,9 @@ class FileChecker:
                 read_module(place) if source is None else parse_module(source, place, path.stem)
             )
             pycode.check_compiles(module.source)
-            return list(self._tests(path, module, read_ledgers(module.source, str(path))))
+            ledgers = read_ledgers(module.source, str(path))
+            proofs = self._proofs.of(path) if source is None else {}
+            return list(self._tests(path, module, ledgers, proofs))
         except SyntaxError as error:
             line, why = error.lineno or 1, f"the file is not valid Python: {error.msg}"
         except InputError as error:
@@ -127,14 +117,20 @@ class FileChecker:
         finding = Finding(kind="unreadable", line=line, message=why)
         return [CheckedTest(path=path, name="", findings=(finding,))]
 
-    def _tests(self, path: Path, module: Module, ledgers: list[Ledger]) -> Iterator[CheckedTest]:
+    def _tests(
+        self, path: Path, module: Module, ledgers: list[Ledger], proofs: dict[str, TestProof]
+    ) -> Iterator[CheckedTest]:
+        def proved(test: CheckedTest, outline: Outline) -> CheckedTest:
+            proof = proofs.get(outline.name)
+            return checked_with(test, proof, outline, module) if proof else test
+
         by_hand = self._outlines(module, is_generated=bool(ledgers))
         checked = list(by_hand.values())
         for ledger, test in zip(ledgers, find_tests(module, ledgers, self.markers), strict=True):
             if test:
                 by_hand.pop(test.outline.node, None)
                 checked.append(test.outline)
-                yield self._generated(path, module, test)
+                yield proved(self._generated(path, module, test), test.outline)
             else:
                 why = f'the test of "{ledger.case}" is no longer in the file'
                 finding = Finding(kind="drift", line=1, message=why)
@@ -146,9 +142,10 @@ class FileChecker:
                 *failing_statements(outline),
                 *static_findings(outline, module, self.checker),
             ]
-            yield _as_marked(CheckedTest(path=path, name=outline.name), outline, findings)
+            marked = _as_marked(CheckedTest(path=path, name=outline.name), outline, findings)
+            yield proved(marked, outline)
         if checked and (shared := shared_problems(module, self.checker, checked)):
-            yield _with_findings(CheckedTest(path=path, name=""), as_findings(shared))
+            yield CheckedTest(path=path, name="").with_findings(as_findings(shared))
 
     def _outlines(self, module: Module, *, is_generated: bool) -> dict[ast.AST, Outline]:
         """The tests of a file, and its other functions that have steps."""
@@ -239,22 +236,22 @@ def _as_marked(test: CheckedTest, outline: Outline, findings: list[Finding]) -> 
             own = [f for f in findings if marker.line <= f.line <= max(last, marker.line)]
             label, text = str(len(steps) + 1), marker.label.text
             steps.append(TracedStep(label=label, text=text, line=marker.line, status=_status(own)))
-    return _with_findings(replace(test, steps=tuple(steps)), findings)
+    return replace(test, steps=tuple(steps)).with_findings(findings)
 
 
 def _as_compared(test: CheckedTest, comparison: Comparison, found: Inspection) -> CheckedTest:
     steps = [
         TracedStep(
             label=match.step.label,
-            text=" ".join(step_text(match.step).split()),
+            text=on_one_line(step_text(match.step)),
             line=match.placed.line if match.placed else None,
             status=_status(own),
         )
         for match, own in zip(comparison.matches, found.of_steps, strict=True)
     ]
     requirements = comparison.procedure.requirements
-    return _with_findings(
-        replace(test, requirements=requirements, steps=tuple(steps)), found.everything
+    return replace(test, requirements=requirements, steps=tuple(steps)).with_findings(
+        found.everything
     )
 
 
@@ -262,12 +259,3 @@ def _status(findings: Sequence[Finding]) -> str:
     """The kind of a step's first finding. A doubt counts only if there is nothing else."""
     kinds = (finding.kind for finding in findings if finding.kind != "doubt")
     return next(kinds, "doubt" if findings else "ok")
-
-
-def _with_findings(test: CheckedTest, findings: Iterable[Finding]) -> CheckedTest:
-    in_order = sorted(dict.fromkeys(findings), key=lambda finding: finding.line)
-    return replace(
-        test,
-        findings=tuple(finding for finding in in_order if finding.kind != "doubt"),
-        doubts=tuple(finding for finding in in_order if finding.kind == "doubt"),
-    )

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 from xml.etree import ElementTree
@@ -36,6 +37,10 @@ class Finding:
     cause: str = ""
     """For `code` and `doubt`, the kind of problem that the static checks found."""
 
+    @property
+    def located(self) -> str:
+        return f"line {self.line}: {self.message}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class TracedStep:
@@ -62,6 +67,15 @@ class CheckedTest:
     findings: tuple[Finding, ...] = ()
     doubts: tuple[Finding, ...] = ()
     """What may be wrong. These are for a reviewer to judge, and do not fail the check."""
+
+    def with_findings(self, more: Iterable[Finding]) -> "CheckedTest":
+        found = dict.fromkeys([*self.findings, *self.doubts, *more])
+        in_order = sorted(found, key=lambda finding: finding.line)
+        return replace(
+            self,
+            findings=tuple(finding for finding in in_order if finding.kind != "doubt"),
+            doubts=tuple(finding for finding in in_order if finding.kind == "doubt"),
+        )
 
     def describe(self, finding: Finding) -> str:
         step = f"step {finding.step}: " if finding.step else ""

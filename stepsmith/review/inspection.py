@@ -12,7 +12,15 @@ from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.mining.generated import FoundTest, Placed
 from stepsmith.kb.mining.outline import Outline
 from stepsmith.kb.symbols import Module
-from stepsmith.marks import CONFLICT, Entry, code_print, is_unresolved, line_prints, notice_of
+from stepsmith.marks import (
+    CONFLICT,
+    Entry,
+    code_print,
+    is_unresolved,
+    line_prints,
+    notice_of,
+    on_one_line,
+)
 from stepsmith.review.drift import Comparison
 from stepsmith.review.findings import Finding
 
@@ -121,7 +129,7 @@ def claims_of(comparison: Comparison) -> dict[int, Claim]:
 def failing_statements(outline: Outline) -> Iterator[Finding]:
     for node in ast.walk(outline.node):
         if isinstance(node, ast.Raise) and (notice := notice_of(node)):
-            text = " ".join(notice.partition(": ")[2].split())
+            text = on_one_line(notice.partition(": ")[2])
             if notice.startswith(CONFLICT):
                 why = f"edited here and changed in the procedure: {text}"
                 yield Finding(kind="conflict", line=node.lineno, message=why)

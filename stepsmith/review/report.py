@@ -5,6 +5,7 @@ import hashlib
 import keyword
 import os
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -23,13 +24,13 @@ from stepsmith.generation.results import GeneratedStep, GeneratedTest, Generatio
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.sources import shown
 from stepsmith.marks import met_by, step_text
-from stepsmith.proving import StepProof, StoredProofs, TestProof
 from stepsmith.records import Pair
-from stepsmith.review.origins import Origins
+from stepsmith.review.origins import Origin, Origins
 
 # In the order of review.
 _TROUBLES: tuple[str, ...] = get_args(Trouble)
 STATES = (*_TROUBLES, "generated", "adapted", "reused", "edited", "accepted")
+_TIERS = ("These need you", "Read these closely", "The other drafts", "Edited or learned")
 _DOUBTFUL_BELOW = 0.5
 _MOST_EXAMPLES = 3
 _TOKEN = re.compile(
@@ -53,9 +54,9 @@ class Card:
     """All the steps that say the same and got the same code. The least sure one stands for them."""
 
     step: GeneratedStep
-    proof: StepProof | None
     places: list[Place] = field(default_factory=list)
-    examples: Sequence[Pair] = ()
+    examples: list[int] = field(default_factory=list)
+    """By their place among the page's examples."""
 
     @property
     def state(self) -> str:
@@ -72,20 +73,21 @@ class Card:
         return is_draft and self.is_doubtful and not self.step.edited
 
     @property
-    def is_vacuous(self) -> bool:
-        return self.proof is not None and self.proof.has_vacuous_check
+    def has_doubts(self) -> bool:
+        has_gap = any(not claim.assertion for claim in self.step.claims)
+        return bool(self.step.problems) or (has_gap and self.state != "accepted")
 
     @property
     def is_doubtful(self) -> bool:
         is_unsure = self.step.confidence < _DOUBTFUL_BELOW and not self.is_reviewed
-        is_flagged = self.step.needs_a_person or self.is_vacuous or bool(self.step.problems)
+        is_flagged = self.step.needs_a_person or self.has_doubts
         return is_flagged or is_unsure or self.state == "generated"
 
     @property
     def urgency(self) -> int:
         """Its place among the kinds of card, from the most urgent on."""
         kinds = [self.state == trouble for trouble in _TROUBLES]
-        kinds += [self.is_vacuous, bool(self.step.problems), self.is_doubtful, not self.is_reviewed]
+        kinds += [self.has_doubts, self.is_doubtful, not self.is_reviewed]
         return [*kinds, True].index(True)
 
 
@@ -96,6 +98,13 @@ class Group:
     cards: list[Card]
 
     @property
+    def tier(self) -> str:
+        """The heading that it stands under."""
+        card = self.cards[0]
+        kinds = [card.step.needs_a_person, card.is_doubtful, not card.is_reviewed, True]
+        return _TIERS[kinds.index(True)]
+
+    @property
     def steps(self) -> int:
         return sum(len(card.places) for card in self.cards)
 
@@ -104,29 +113,37 @@ class Group:
         return len({place.test for card in self.cards for place in card.places})
 
 
-def _proofs(tests: Sequence[GeneratedTest], kb: KnowledgeBase) -> list[TestProof | None]:
-    """What `prove` found for each test, where that still holds."""
-    of_file = cache(StoredProofs(kb.markers).of)
-    return [
-        next((p for n, p in of_file(t.path).items() if n.rpartition(".")[2] == t.name), None)
-        for t in tests
-    ]
-
-
-def _cards(tests: Sequence[GeneratedTest], proofs: Sequence[TestProof | None]) -> list[Card]:
+def _cards(tests: Sequence[GeneratedTest]) -> list[Card]:
     cards: dict[object, Card] = {}
-    for number, (test, proved) in enumerate(zip(tests, proofs, strict=True)):
-        by_line = {proof.line: proof for proof in proved.steps} if proved else {}
+    for number, test in enumerate(tests):
         for position, step in enumerate((*test.steps, *test.leftovers)):
-            proof = by_line.get(step.line or 0)
+            proof = step.proof
             verdict = proof and (proof.verdict, proof.reason, proof.evidence)
             said = (step_text(step.step), step.code, step.state, step.problems, step.claims)
-            key = (said, verdict, step.proposal, step.written_for, step.has_own_code)
-            card = cards.setdefault(key, Card(step, proof))
+            conflict = (step.proposal, step.proposal_problems, step.written_for)
+            card = cards.setdefault((said, verdict, conflict, step.has_own_code), Card(step))
             card.places.append(Place(number, position, step.step.label, step.line))
             card.step = min(card.step, step, key=lambda each: each.confidence)
-            card.examples = card.examples or step.examples[:_MOST_EXAMPLES]
     return sorted(cards.values(), key=lambda card: (card.urgency, card.step.confidence))
+
+
+def _examples(cards: Sequence[Card], kb: KnowledgeBase) -> list[tuple[Pair, Origin]]:
+    """The pairs that the page shows. Each card is given the numbers of its own."""
+    # The ledger does not say where a kept step came from; the nearest pairs are the next best.
+    kept = [card for card in cards if card.step.kept and not card.step.examples]
+    texts = [step_text(card.step.step) or " " for card in kept]
+    found = kb.search_many(texts, k=_MOST_EXAMPLES) if kept and len(kb) else []
+    nearest = {id(c): [m.pair for m in matches] for c, matches in zip(kept, found, strict=False)}
+    origins = Origins(kb)
+    numbers: dict[int, int] = {}
+    examples: list[tuple[Pair, Origin]] = []
+    for card in cards:
+        for pair in nearest.get(id(card), card.step.examples[:_MOST_EXAMPLES]):
+            if id(pair) not in numbers:
+                numbers[id(pair)] = len(examples)
+                examples.append((pair, origins.of(pair)))
+            card.examples.append(numbers[id(pair)])
+    return examples
 
 
 def _groups(cards: Sequence[Card]) -> list[Group]:
@@ -161,16 +178,10 @@ def _asset(name: str) -> str:
 
 def render_report(result: Generation, kb: KnowledgeBase, page: Path) -> str:
     """`page` is where it will be saved, since it links to the files around it."""
-    proofs = _proofs(result.tests, kb)
-    cards = _cards(result.tests, proofs)
-    # The ledger does not say where a kept step came from; the nearest pairs are the next best.
-    kept = [card for card in cards if card.step.kept and not card.examples]
-    texts = [step_text(card.step.step) or " " for card in kept]
-    nearest = kb.search_many(texts, k=_MOST_EXAMPLES) if kept and len(kb) else []
-    for card, matches in zip(kept, nearest, strict=False):
-        card.examples = [match.pair for match in matches]
-    pairs = {id(pair): pair for card in cards for pair in card.examples}
-    origins = Origins(kb)
+    cards = _cards(result.tests)
+    examples = _examples(cards, kb)
+    # All is masked in one go, so that what one text shows to be a secret is hidden in every other.
+    result, groups, examples = kb.masker.mask_data((result, _groups(cards), examples))
 
     @cache
     def link(path: Path) -> str:
@@ -181,40 +192,30 @@ def render_report(result: Generation, kb: KnowledgeBase, page: Path) -> str:
 
     script = _asset("page.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    mask = cache(kb.masker.mask)
     environment = Environment(
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        # Every text is masked on its way into the page, before it is escaped.
-        finalize=lambda value: mask(value) if type(value) is str else value,
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {
-        "highlighted": lambda code: _highlighted(mask(code)),
+        "highlighted": _highlighted,
         "link": link,
         "shown": shown,
-        "id": id,
         "met_by": met_by,
+        "for_shell": shlex.quote,
     }
     tallies = [Counter(s.state for s in (*test.steps, *test.leftovers)) for test in result.tests]
-    verdicts = (card.proof.verdict for card in cards if card.proof for _ in card.places)
+    verdicts = (s.proof.verdict for test in result.tests for s in test.steps if s.proof)
     set_up = dict.fromkeys(each.code for test in result.tests for each in test.setup)
     return environment.from_string(_asset("page.html")).render(
         result=result,
         written=datetime.now().astimezone().replace(microsecond=0),
-        proofs=proofs,
         verdicts=Counter(verdicts),
         set_up={code: number for number, code in enumerate(set_up)},
-        groups=_groups(cards),
+        tiers=[(name, [g for g in groups if g.tier == name]) for name in _TIERS],
         states=STATES,
         tallies=tallies,
         tally=sum(tallies, Counter[str]()),
         doubtful=sum(len(card.places) for card in cards if card.is_doubtful),
-        examples={
-            key: (number, pair, origins.of(pair))
-            for number, (key, pair) in enumerate(pairs.items())
-        },
+        examples=examples,
         style=Markup(_asset("page.css")),
         script=Markup(script),
         script_digest=digest,

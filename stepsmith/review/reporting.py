@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from stepsmith import pycode
 from stepsmith.checks import Checker
 from stepsmith.checks.static import shared_problems
 from stepsmith.generation.planning.outline import Draft
@@ -10,7 +11,7 @@ from stepsmith.generation.results import GeneratedStep, GeneratedTest, Trouble
 from stepsmith.generation.writing.function import Drafted
 from stepsmith.kb.mining.generated import FoundTest, Placed
 from stepsmith.kb.symbols import Module
-from stepsmith.marks import line_prints, notes_in, without_notices
+from stepsmith.marks import line_prints, notes_in, without_notes, without_notices
 from stepsmith.records import Step
 from stepsmith.review.drift import compare
 from stepsmith.review.findings import Finding, Kind
@@ -61,21 +62,18 @@ def as_checked(
     found = inspect(comparison, module, checker, static=static)
     shared = as_findings(shared_problems(module, checker, [test.outline]) if static else ())
     steps = zip(result.steps, comparison.matches, found.of_steps, strict=True)
+    labels = {m.placed.line: m.step.label for m in comparison.matches if m.placed}
     clashes = [finding for finding in found.others if finding.kind == "conflict"]
     others = [finding for finding in (*found.others, *shared) if finding not in clashes]
     return replace(
         result,
         steps=tuple(_checked_step(step, match.placed, own) for step, match, own in steps),
-        conflicts=tuple(map(_said, clashes)),
+        conflicts=tuple(finding.located for finding in clashes),
         leftovers=tuple(_leftover(finding, test) for finding in clashes),
-        faults=tuple(_said(finding) for finding in others if finding.kind != "doubt"),
-        notes=(*result.notes, *(_said(finding) for finding in others if finding.kind == "doubt")),
-        setup=set_up_of(test, module, checker.tree),
+        faults=tuple(finding.located for finding in others if finding.kind != "doubt"),
+        notes=(*result.notes, *(finding.located for finding in others if finding.kind == "doubt")),
+        setup=set_up_of(test, module, checker.tree, labels),
     )
-
-
-def _said(finding: Finding) -> str:
-    return f"line {finding.line}: {finding.message}"
 
 
 def _checked_step(
@@ -91,12 +89,21 @@ def _checked_step(
     is_lost = any(f.kind == "code" and f.cause == "undefined" for f in findings)
     return replace(
         step,
+        code=_as_in_file(step.code, placed),
         trouble=trouble,
         status="unresolved" if is_lost and not step.edited else step.status,
         problems=tuple(dict.fromkeys([*step.problems, *(f.message for f in findings)])),
         edited=step.edited or "unlearned" in kinds,
         accepted=step.accepted and "unlearned" not in kinds,
     )
+
+
+def _as_in_file(code: str, placed: Placed) -> str:
+    """A draft may have changed on its way into the file, as when a secret became a constant."""
+    if line_prints(code) != line_prints(placed.code):
+        code = without_notes(placed.code)
+    wrapper = placed.section.wrapper
+    return f"{wrapper.text}\n{pycode.indent(code)}" if wrapper else code
 
 
 def _failing(step: GeneratedStep, code: str, *, is_conflict: bool) -> GeneratedStep:

@@ -20,6 +20,7 @@ from stepsmith.marks import (
     line_prints,
     notes_in,
     notices,
+    on_one_line,
     step_text,
     text_print,
     unresolved_statement,
@@ -253,7 +254,7 @@ def conflict_notice(
 ) -> str:
     lines = [unresolved_statement(text, conflict=True), comment(f"Conflict: {advice}")]
     if was:
-        lines.append(comment(f"Written for: {' '.join(was.split())}"))
+        lines.append(comment(f"Written for: {on_one_line(was)}"))
     lines += problem_notes(problems)
     if proposal:
         lines.append(comment(f"Best draft:\n{pycode.indent(proposal)}"))

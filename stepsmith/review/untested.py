@@ -11,7 +11,7 @@ from stepsmith.generation.planning.plan import steps_to_write
 from stepsmith.generation.writing.ledger import case_of
 from stepsmith.kb.symbols import python_files
 from stepsmith.kb.symbols.paths import folders_above, text_or_nothing
-from stepsmith.marks import Ledger, read_ledgers, step_text
+from stepsmith.marks import Ledger, on_one_line, read_ledgers, step_text
 from stepsmith.records import Procedure
 from stepsmith.review.drift import procedure_of
 from stepsmith.review.findings import CheckedTest, Finding, TracedStep
@@ -73,7 +73,7 @@ def untested_case(procedure: Procedure, beside: Path, document: str) -> CheckedT
     """`beside` is a test of the same document. The steps are there for the traceability table."""
     case = case_of(procedure)
     steps = (
-        TracedStep(label=s.label, text=" ".join(step_text(s).split()), line=None, status="drift")
+        TracedStep(label=s.label, text=on_one_line(step_text(s)), line=None, status="drift")
         for s in steps_to_write(procedure)
     )
     why = f'the case "{case}" of {document} has no test'

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import replace
+import shlex
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -11,38 +11,13 @@ from selenium.webdriver import Keys
 
 from stepsmith.generation.job import generate
 from stepsmith.marks import notes_in
-from stepsmith.review.report import render_report
-from tests.llm.servers import OpenAIServer
+from tests.review.conftest import PAGE
 
-PAGE = Path("review.html")
 READING = ["Pump 7 litres", "Read the gauge", "Verify that the reading is below 9"]
 
 
 def case(name, *steps):
     return {"id": name, "title": "Filling", "steps": [{"action": step} for step in steps]}
-
-
-@pytest.fixture
-def review(own, cli, visit):
-    """Generates and opens the page, whose heading must agree with the summary and `check`."""
-
-    def run(*flags, out=None, model="none"):
-        out = out or own.path
-        done = cli(
-            "generate", own.document, "--model", model, "--out", out, "--report", PAGE, *flags
-        )
-        page = visit(PAGE)
-        page.summary = done.out
-        waiting = re.search(r"(\d+) needs? you", page.texts("h2")[0])
-        assert done.code == bool(waiting), done.err
-        if waiting:
-            assert f"{waiting[0]}." in done.out
-        if "--run" not in flags:
-            page.checked = cli("check", out)
-            assert page.checked.code == done.code
-        return page
-
-    return run
 
 
 def test_a_step_that_was_edited_since_it_was_learned(own, cli, review):
@@ -99,6 +74,8 @@ def test_the_heading_counts_a_failed_run(own, review):
     page = review("--run")
     assert page.texts("h2") == ["3 steps in 1 procedure. 1 needs you."]
     assert "No module named 'absent'" in page.texts(".alert")[0]
+    page.browser.find_element("css selector", "button.waiting").click()
+    assert page.texts("#tests mark") == ["1"]
 
 
 def test_code_under_a_raise_that_was_left_is_the_person_s(own, review):
@@ -149,56 +126,6 @@ def test_a_page_is_dated_since_a_run_that_fails_leaves_it(own, cli, review, visi
     assert page.texts("#written")[0].startswith(f"As of {stamp[:10]}")
 
 
-def test_a_model_s_test_shows_its_set_up_assumptions_claims_and_verdicts(
-    own, cli, review, monkeypatch
-):
-    claim = "Verify that the tank is dry"
-    code = (
-        "from benchkit import step\n\n\ndef test_it(bench):\n    bench.drain()\n"
-        f'    with step("{claim}"):\n        assert bench.gauge() == 0\n'
-    )
-
-    def answer(body):
-        system, task = (message["content"] for message in body["messages"][:2])
-        if not system.startswith("You review"):
-            return f"```python\n{code}```\nASSUMED: dry means a reading of 0"
-        line = int(re.search(r"(\d+) +assert bench", task)[1])
-        return json.dumps([{"step": 1, "claim": "the tank is dry", "line": line}])
-
-    own.describe(claim)
-    with OpenAIServer(answer) as server:
-        server.use(monkeypatch)
-        page = review(model="openai:m")
-    assert page.texts(".doubtful .state") == ["generated"]
-    assert page.texts(".claims td") == ["the tank is dry", "assert bench.gauge() == 0"]
-    assert page.texts(".assumptions p") == ["TC-1 dry means a reading of 0"]
-    page.press("n")
-    assert page.wait_for(".setup .caption") == ["the fixture bench", "the opening of the test"]
-    assert page.texts(".setup pre")[0].endswith("return benchkit.Bench()")
-    assert page.texts(".setup pre")[1] == "bench.drain()"
-
-    assert cli("prove", own.path).code == 0
-    assert review().texts(".proof b") == ["proven"]
-    own.edit("assert bench.gauge() == 0", "for _ in bench.drain() or ():\n    assert bench.gauge()")
-    assert review().texts(".proof") == []
-    assert cli("prove", own.path).code == 1
-    page = review()
-    assert page.texts(".proof b") == ["vacuous"]
-    assert page.texts("h2")[0].endswith("1 cannot fail.")
-
-
-def test_calibrated_confidence_is_called_a_chance(project, visit):
-    result = project.generate(*READING[:2])
-    (test,) = result.tests
-    steps = tuple(replace(s, confidence=c) for s, c in zip(test.steps, (0.9, 0.25), strict=True))
-    calibrated = replace(result, tests=(replace(test, steps=steps),), calibrated=True)
-    PAGE.write_text(render_report(calibrated, project.kb, PAGE), "utf-8")
-    page = visit(PAGE)
-    assert page.texts(".lede")[0].startswith("Confidence is the chance")
-    assert page.texts(".confidence") == ["25%", "90%"]
-    assert page.texts(".card.doubtful h3") == [READING[1]]
-
-
 @pytest.fixture(scope="module")
 def many(new_project):
     """Three files that share steps, and unresolved steps that differ in their values."""
@@ -206,7 +133,7 @@ def many(new_project):
     shared = READING[:2]
     cases = [
         case("TC-10", *shared, 'Polish the "a" rail'),
-        case("TC-1", *shared, 'Polish the "b" rail', 'Open the valve "Crème  bRÛlée"'),
+        case("TC-1", *shared, 'Polish the "b" rail', 'Open the valve "Crème  bRÛlée Łø"'),
         case("TC-2", *shared, 'Polish the "c" rail'),
     ]
     project.document.write_text(json.dumps({"procedures": cases}))
@@ -215,7 +142,7 @@ def many(new_project):
     return page
 
 
-@pytest.mark.parametrize("words", ["tc-1", "test_tc_1.py"])
+@pytest.mark.parametrize("words", ["tc-1", "test_tc_1.py", "test_tc_1"])
 def test_a_filter_by_case_or_file_gives_its_own_steps(visit, many, words):
     page = visit(many)
     page.press("/", f"{words} 7 litres", Keys.ENTER)
@@ -243,16 +170,31 @@ def test_j_visits_the_steps_that_are_folded_away(visit, many):
 def test_the_filter_holds_on_coming_back(visit, many):
     page = visit(many)
     page.browser.find_element("css selector", "button.unresolved").click()
-    page.press("/", "tc-2")
-    page.browser.get("about:blank")
-    page.browser.back()
+    page.press("/", "tc-2", Keys.ENTER)
+    page.browser.find_element("css selector", ".card:focus .where .file").click()
+    page.browser.get("about:blank")  # Whether a browser shows a Python file or saves it varies.
+    while not page.browser.current_url.endswith(".html"):
+        page.browser.back()
+    page.browser.refresh()  # Else the page may be the very one that was left.
     assert page.wait_for("#count") == ["1 of 10 steps"]
-    assert page.texts("h3") == ['Polish the "c" rail']
+    assert page.texts("h3") == page.texts(".card:focus h3") == ['Polish the "c" rail']
     assert page.texts('button[aria-pressed="true"]') == ["unresolved 3"]
 
 
 def test_values_keep_their_case_and_spacing_and_search_ignores_accents(visit, many):
     page = visit(many)
-    page.press("/", "creme brulee", Keys.ENTER)
+    page.press("/", "creme brulee lo", Keys.ENTER)
     shown = page.browser.execute_script("return document.querySelector(':focus h3').innerText")
-    assert shown == 'Open the valve "Crème  bRÛlée"'
+    assert shown == 'Open the valve "Crème  bRÛlée Łø"'
+
+
+def test_a_case_and_a_file_whose_names_hold_spaces(own, cli, review):
+    cases = [case(name, READING[0], "Pump 2 litres gently") for name in ("Fill up", "Fill up more")]
+    own.document.write_text(json.dumps({"procedures": cases[::-1]}))
+    page = review(out=own.folder / "new tests")
+    page.press("/", "fill up")
+    assert (page.texts("#count"), page.texts("#tests b")) == (["2 of 4 steps"], ["Fill up"])
+    (command,) = page.texts(".accept")
+    done = cli(*shlex.split(command)[1:])
+    assert (done.code, "gently" in done.err) == (0, True)
+    assert "test_fill_up.py" in done.out

@@ -8,10 +8,16 @@ const cards = all(".card");
 const placesOf = new Map(cards.map((card) => [card, card.dataset.places.split(" ").map(readPlace)]));
 // The places of each card that the filter lets through.
 const matching = new Map(placesOf);
-const homes = tests.map(({ textContent, dataset }) => ({
-  text: folded(`${textContent} ${dataset.file}`),
-  names: [dataset.case, dataset.file, dataset.file.split(/[\\/]/).pop(), dataset.name].map(folded),
-}));
+// Letters that Unicode does not split into a plain letter and an accent.
+const PLAIN = { ø: "o", ł: "l", đ: "d", ð: "d", ħ: "h", ı: "i", ß: "ss", æ: "ae", œ: "oe" };
+const homes = tests.map((link) => {
+  const { file, name, case: id } = link.dataset;
+  const base = file.split(/[\\/]/).pop();
+  return {
+    text: folded(`${one(".name", link).textContent} ${file}`),
+    names: [id, file, base, base.replace(/\.py$/, ""), name, `${file}::${name}`].map(folded),
+  };
+});
 const searchable = new WeakMap();
 let openTest = -1;
 let current = null;
@@ -42,8 +48,8 @@ function placeLinks(place) {
 // A card stands for several places. Its links and its command are those of one of them.
 function pointAt(card, place) {
   one(".where", card).replaceChildren(...placeLinks(place));
-  const { file, name } = tests[place.test].dataset;
-  one(".accept", card)?.replaceChildren(`stepsmith accept ${file}::${name} --step ${place.label}`);
+  const label = /^[\w.-]+$/.test(place.label) ? place.label : `'${place.label.replaceAll("'", "'\\''")}'`;
+  one(".accept", card)?.replaceChildren(`stepsmith accept ${tests[place.test].dataset.target} --step ${label}`);
 }
 
 function showProcedure(test) {
@@ -83,12 +89,13 @@ function route() {
 }
 
 function folded(text) {
-  return text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+  const bare = text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+  return bare.replace(/[^\0-\x7f]/g, (letter) => PLAIN[letter] ?? letter);
 }
 
 function textOf(card) {
   if (!searchable.has(card)) {
-    const parts = all("h3, .said, .problem, .code > pre, .claims td", card);
+    const parts = all("h3, .said, .problem, .proof, .code > pre, .claims td", card);
     searchable.set(card, folded(parts.map((part) => part.textContent).join("\n")));
   }
   return searchable.get(card);
@@ -116,10 +123,22 @@ function showPlaces(card, places) {
   Object.assign(fold, { hidden: !more, open: false });
 }
 
+function pressedStates() {
+  return all('#states [aria-pressed="true"]').map((button) => button.dataset.state);
+}
+
+// The filter and the reviewer's place are kept in the history, for coming back from a file.
+function remember() {
+  const step = visibleCards().indexOf(current);
+  history.replaceState({ text: filter.value, states: pressedStates(), step }, "");
+}
+
 function applyFilter() {
-  const matchers = folded(filter.value).split(/\s+/).filter(Boolean).map(matcher);
-  const states = all('#states [aria-pressed="true"]').map((button) => button.dataset.state);
-  history.replaceState({ text: filter.value, states }, "");
+  const typed = folded(filter.value).trim();
+  // The name of a case or a file may hold spaces.
+  const words = homes.some((home) => home.names.includes(typed)) ? [typed] : typed.split(/\s+/);
+  const matchers = words.filter(Boolean).map(matcher);
+  const states = pressedStates();
   for (const [card, places] of placesOf) {
     const hasState = !states.length || states.some((state) => card.classList.contains(state));
     const matches = ({ test }) => hasState && matchers.every((match) => match(card, test));
@@ -128,9 +147,12 @@ function applyFilter() {
   const inView = ({ test }) => openTest < 0 || test === openTest;
   const found = [...matching.values()].flat();
   const matchingTests = new Set(found.map((place) => place.test));
-  tests.forEach((link, test) => (link.hidden = !matchingTests.has(test)));
+  // What needs a person may lie outside the steps, as when a test cannot be imported.
+  const wantsWaiting = states.includes("waiting") && !typed;
+  tests.forEach((link, test) => (link.hidden = !matchingTests.has(test) && !(wantsWaiting && one("mark", link))));
+  for (const assumption of all(".assumptions p")) assumption.hidden = tests[assumption.dataset.test].hidden;
   for (const copy of all(".card", procedure)) copy.hidden = !matching.get(copy.original).some(inView);
-  for (const group of all(".group, .variants")) group.hidden = !one(".card:not([hidden])", group);
+  for (const group of all(".tier, .group, .variants")) group.hidden = !one(".card:not([hidden])", group);
   // A match must not stay folded away under a card that the filter hides.
   for (const variants of all(".variants")) {
     variants.open = one(".card", variants.parentNode).hidden || variants.contains(current);
@@ -139,6 +161,7 @@ function applyFilter() {
   const total = [...placesOf.values()].flat().filter(inView).length;
   one("#count").value = shown < total ? `${shown.toLocaleString("en")} of ${total.toLocaleString("en")} steps` : "";
   one("#nothing").hidden = shown > 0;
+  remember();
 }
 
 function press(states) {
@@ -172,6 +195,11 @@ function turn(by) {
   if (link) location.hash = link.hash;
 }
 
+function openProcedure() {
+  const card = current && !current.hidden ? current : visibleCards()[0];
+  if (openTest < 0 && card) location.hash = tests[matching.get(card)[0].test].hash;
+}
+
 function toggle(...folds) {
   const open = !folds.some((fold) => fold?.open);
   folds.forEach((fold) => fold && (fold.open = open));
@@ -193,7 +221,7 @@ const keys = {
   p: () => turn(-1),
   e: () => current && toggle(one(".examples", current)),
   t: () => current && toggle(one(".places", current), current.closest(".group")?.querySelector(".variants")),
-  o: () => matching.get(current)?.length && (location.hash = tests[matching.get(current)[0].test].hash),
+  o: openProcedure,
   a: () => (location.hash = ""),
   "/": () => filter.focus(),
   Escape: clear,
@@ -225,6 +253,7 @@ addEventListener("toggle", ({ target }) => {
 }, true);
 
 addEventListener("focusin", ({ target }) => (current = target.closest?.(".card") ?? current));
+addEventListener("click", ({ target }) => target.closest("a.file") && remember());
 addEventListener("hashchange", route);
 filter.addEventListener("input", applyFilter);
 for (const button of all("#states button")) {
@@ -233,7 +262,9 @@ for (const button of all("#states button")) {
     applyFilter();
   });
 }
-// On coming back from a file, the filter is as it was left.
-filter.value = history.state?.text ?? "";
-press(history.state?.states ?? []);
+const left = history.state ?? { text: "", states: [], step: -1 };
+filter.value = left.text;
+press(left.states);
 route();
+select(visibleCards()[left.step]);
+remember();
