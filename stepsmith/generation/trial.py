@@ -114,7 +114,9 @@ class Trial:
 def _brief(failure: Failure, length: int = _LONGEST_MESSAGE) -> str:
     message = " ".join(_VOLATILE.sub("...", failure.message).split())
     is_named = not failure.exception or message.startswith(failure.exception)
-    return (message if is_named else f"{failure.exception}: {message}")[:length]
+    message = message if is_named else f"{failure.exception}: {message}"
+    # The dots let masking know the start of a secret that is cut in two.
+    return f"{message[:length]}..." if len(message) > length else message
 
 
 def _finding(

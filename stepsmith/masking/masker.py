@@ -262,7 +262,9 @@ def _is_variable(value: str, texts: Iterable[str]) -> bool:
 
 
 def _is_whole_literal(text: str, span: Span) -> bool:
-    return text[span[0] - 1 : span[0]] + text[span[1] : span[1] + 1] in ('""', "''")
+    """The evidence of `prove` quotes a literal with a "~" added."""
+    after = text[span[1] : span[1] + 2].removeprefix("~")[:1]
+    return text[span[0] - 1 : span[0]] + after in ('""', "''")
 
 
 def _merged(spans: Iterable[Span], placeholders: Sequence[Span]) -> list[Span]:

@@ -124,20 +124,21 @@ def test_a_step_shows_what_shares_the_line_of_its_marker(own, review):
     assert review().texts(".code > pre") == ["with open(__file__):\n    bench.pump(7)"]
 
 
-def test_a_secret_of_the_test_s_own_file_reaches_no_output(own, cli, review):
+@pytest.mark.parametrize("secret", ["swordfish", "Kx9mQ2vLp7wZr4T" * 6], ids=["plain", "long"])
+def test_a_secret_of_the_test_s_own_file_reaches_no_output(own, cli, review, secret):
     Path("pytest.ini").touch()
-    secret, out = "Kx9!mQ2vLp7w", Path("elsewhere/test_case.py")
-    own.describe("Read the gauge", "Verify that the reading is below 9", "Pump 2 litres")
+    out = Path("elsewhere/test_case.py")
+    own.describe("Read the gauge", "Verify that the reading is below 9")
     review(out=out)
     text = out.read_text().replace("bench.gauge()", f'dict(password="{secret}")')
-    out.write_text(text.replace("reading < 9", f'list(reading.values()) == ["{secret}"]'))
+    out.write_text(text.replace("reading < 9", f'max(reading.values()) == "{secret}"'))
     assert cli("prove", out).code == 0
     said = review(out=out).summary + PAGE.read_text("utf-8")
     assert "changed to" in said
-    out.write_text(text.replace("reading < 9", "list(reading.values())[0] == 9"))
+    out.write_text(text.replace("reading < 9", "max(reading.values()) == 9"))
     said += review("--run", out=out).summary + PAGE.read_text("utf-8")
     assert "AssertionError" in said and "secret-1" in said
-    assert secret[1:-1] not in said
+    assert secret[:9] not in said
 
 
 def test_calibrated_confidence_is_called_a_chance(visit):

@@ -126,7 +126,9 @@ def _is_same(first: Any, second: Any) -> bool:
 def described(text: str, new: Any, *, is_literal: bool) -> str:
     """Only literals and numbers are shown, since a value that was read may be a secret."""
     is_shown = isinstance(new, (type(None), bool, int, float, Enum)) or is_literal
-    shown = f"{type(new).__name__}.{new.name}" if isinstance(new, Enum) else f"{new!r:.80}"
+    shown = f"{type(new).__name__}.{new.name}" if isinstance(new, Enum) else repr(new)
+    # The dots let masking know the start of a long secret.
+    shown = f"{shown:.80}..." if len(shown) > 80 else shown
     return f"`{text}` changed to `{shown}`" if is_shown else f"`{text}` changed"
 
 
