@@ -2,12 +2,14 @@
 
 import logging
 import re
+import subprocess
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from stepsmith.credentials import tool_environment
 from stepsmith.errors import InputError
 from stepsmith.files import ignored_folder, write_atomic
 from stepsmith.kb import store
@@ -108,14 +110,38 @@ def recognise_old_edits(contents: Contents, stored: Iterable[Row[Pair]]) -> None
         for row in contents.pairs
         if row.is_new and row.location in by_file
     }
+    pairs = contents.folder / store.PAIRS
     for file, rows in by_file.items():
-        if _is_older(Path(file), contents.folder / store.PAIRS):
-            text = text_or_nothing(Path(file))
-            for row in rows:
-                twin = fresh.get((file, row.test, row.record.position))
-                if twin and _departs_from(row.record, twin.record, text):
-                    masked = secrets_of(contents).hidden([twin]).get(twin, twin.record)
-                    contents.pairs.append(row.as_edit_of(twin.holding(masked)))
+        text = text_or_nothing(Path(file))
+        twins = ((row, fresh.get((file, row.test, row.record.position))) for row in rows)
+        edits = [
+            (r, twin) for r, twin in twins if twin and _departs_from(r.record, twin.record, text)
+        ]
+        if edits and not _is_older(Path(file), pairs):
+            # In a clone, the files' times say nothing, and the commits do.
+            past = _history_if_older(Path(file), pairs)
+            edits = [
+                e for e in edits if past and _departs_from(e[0].record, e[1].record, text + past)
+            ]
+        for row, twin in edits:
+            masked = secrets_of(contents).hidden([twin]).get(twin, twin.record)
+            contents.pairs.append(row.as_edit_of(twin.holding(masked)))
+
+
+def _history_if_older(path: Path, other: Path) -> str:
+    """Every line that a file has had in git, unless a commit changed it after the other file."""
+
+    def git_log(*arguments: str) -> str:
+        command = ["git", "-C", str(other.parent), "log", "--no-show-signature", *arguments]
+        with suppress(OSError):
+            done = subprocess.run(command, env=tool_environment(), capture_output=True)
+            return done.stdout.decode(errors="replace")
+        return ""
+
+    last = git_log("-1", "--format=%H", "--", other.name).strip()
+    if not last or git_log("--format=%H", f"{last}..", "--", str(path)):
+        return ""
+    return git_log("--patch", "--format=", "--no-ext-diff", "--no-textconv", "--", str(path))
 
 
 def _is_older(path: Path, other: Path) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.resilience.bench import CODE, committable, edit, steps, write_test
+from tests.resilience.bench import CODE, committable, edit, git, steps, write_test
 
 PAIRS = Path(".stepsmith/pairs.jsonl")
 REBUILD = ("kb", "build", "tests", "--framework", "benchkit.py", "--force")
@@ -51,6 +51,19 @@ def test_a_line_edited_by_hand_stands_in_place_of_the_mined_one(bench, cli, comm
         assert [code[-14:] for code in codes(cli, "Pump 5 litres")] == ["pump(litres=5)"]
         assert len(steps(cli)) == len(CODE) and (is_old or "Empty the vessel" in steps(cli))
     assert cli("kb", "sync", "--check").code == 0
+
+
+@pytest.mark.parametrize("edited", [PAIRS, "tests/test_fill.py"])
+def test_a_clone_tells_an_edit_of_an_old_line_from_a_changed_test(bench, cli, edited):
+    git("init", "--template=", "-b", "main")
+    git("add", ".")
+    git("commit", "--allow-empty", "-m", "Start")
+    PAIRS.write_text(re.sub(r', "check": "\w+"', "", PAIRS.read_text()))
+    edit(edited, "pump(5)", "pump(litres=5)")
+    git("commit", "-am", "Edit")
+    os.utime(PAIRS, (0, 0))
+    assert cli("kb", "sync").code == 0
+    assert [code[-14:] for code in codes(cli, "Pump 5 litres")] == ["pump(litres=5)"]
 
 
 def test_an_edit_stays_beside_a_step_that_changed_too(bench, cli):
