@@ -1,6 +1,6 @@
 """Count the real documents in a folder that are read right, and those read wrong in silence.
 
-python scripts/bench_documents.py FOLDER [--model SPEC] [--cache FOLDER]
+python scripts/bench_documents.py FOLDER [--model SPEC [--label]] [--cache FOLDER]
 
 FOLDER holds the documents and `truth.json`, which gives for each document's relative path:
 
@@ -80,6 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", help="such as openai:MODEL or batch:DIR")
+    parser.add_argument("--label", action="store_true", help="label every document")
     parser.add_argument("--cache", type=Path, default=Path(".stepsmith/cache/replies"))
     arguments = parser.parse_args()
     truths = json.loads((arguments.folder / "truth.json").read_text(encoding="utf-8"))
@@ -89,7 +90,9 @@ def main() -> None:
         settings = load_settings(model=arguments.model or "none")
         if model := open_model(settings, arguments.cache):
             try:
-                label_with(model, [copy / name for name in truths], Reading())
+                label_with(
+                    model, [copy / name for name in truths], Reading(), always=arguments.label
+                )
             except StepsmithError as error:
                 sys.exit(str(error))
         for name, truth in truths.items():

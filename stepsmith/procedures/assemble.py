@@ -7,6 +7,7 @@ from itertools import zip_longest
 
 from stepsmith.procedures.blocks import Block, FullStep, Heading, Item, Paragraph, TableText, unwrap
 from stepsmith.procedures.bookkeeping import (
+    are_steps,
     gives_an_order,
     is_bookkeeping,
     reads_like_a_step,
@@ -68,6 +69,8 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
         ]
         if role == "preconditions" and notes.settled.of_name(section.name) == "waived":
             role = "waived"
+        if not role and labelled and _steps_start_anew(case):
+            role = "" if are_steps([each.text for each in section.tokens]) else "other"
         if role in _PHASES:
             found, introduction = read_steps(section.tokens, _PHASES[role], notes)
             used = {(step.phase, step.label) for step in steps if step.label}
@@ -134,6 +137,12 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
     )
     tables = [t.rows for s in case.sections for t in s.tokens if isinstance(t, TableText)]
     return with_table(with_parameters(procedure), tables)
+
+
+def _steps_start_anew(case: Case) -> bool:
+    """Whether the list under "Steps" does not go on from a list above it."""
+    tokens = (t for each in case.sections if each.role == "steps" for t in each.tokens)
+    return next((t.label for t in tokens if isinstance(t, Item)), "") in ("", "1")
 
 
 def _without_headings(section: Section, notes: Notes) -> Section:

@@ -10,7 +10,8 @@ from stepsmith.procedures.names import fold, folded, is_filler, section_role
 _BOOKKEEPING = folded(
     "actual, observed, status, pass, fail, passed, failed, verdict, priority, severity, risk, "
     "importance, criticality, complexity, author, owner, tester, reviewer, approver, assignee, "
-    "assigned, reporter, designer, designed, prepared, written, created, creation, updated, "
+    "assigned, reporter, reported, designer, designed, prepared, written, created, creation, "
+    "updated, "
     "modified, executed, tested, reviewed, review, approved, approval, signature, sign, signed, "
     "initial, witness, date, timestamp, estimate, estimated, effort, version, revision, release, "
     "build, sprint, milestone, cycle, phase, module, submodule, component, feature, area, "

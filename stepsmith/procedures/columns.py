@@ -10,11 +10,13 @@ from stepsmith.errors import InputError
 from stepsmith.procedures import markup
 from stepsmith.procedures.blocks import Row
 from stepsmith.procedures.bookkeeping import (
+    are_steps,
     gives_an_order,
     is_bookkeeping,
     is_bookkeeping_name,
     is_wordy,
 )
+from stepsmith.procedures.features import looks_like_gherkin
 from stepsmith.procedures.labels import opens_list, split_case_id, step_number
 from stepsmith.procedures.names import (
     COLUMN_ROLES,
@@ -43,6 +45,8 @@ _ALIASES = {
 # Each row under one of these is a case, however short.
 _SCENARIOS = folded("scenario, test scenario, test case description")
 _SAMPLE = 50
+# More descriptions than this, with no numbers and few orders among them, are a list of cases.
+_MOST_UNNUMBERED = 10
 _SINGLE = ("number", "id", "title", "type", "phase")
 _VERDICT = re.compile(
     r"(?i)(pass(ed)?|fail(ed)?|p|f|ok|nok|blocked|skipped|not (run|tested)|untested|n/?a|\W)*"
@@ -279,12 +283,18 @@ def _tell_cases_from_steps(columns: Columns, body: Sequence[Row], chosen: set[st
         counts = all(step_number(columns.value(row, "id").lstrip("Ss-")) for row in rows)
         if counts and fold(columns.name(places["id"][0])) == "id" and each_its_own("id"):
             places["number"] = places.pop("id")
-    is_scenario = fold(columns.name(places["action"][0])) in _SCENARIOS
+    name = columns.name(places["action"][0])
+    is_scenario = fold(name) in _SCENARIOS or (
+        is_vague_action(name)
+        and "number" not in places
+        and len(rows) > _MOST_UNNUMBERED
+        and not are_steps([columns.value(row, "action") for row in rows])
+    )
     if is_scenario and not (columns.has_cases or _counts_steps(columns) or "action" in chosen):
         places["title"] = list(places["action"])
         if "number" in places and each_its_own("number"):
             places["id"] = places.pop("number")
-    if not (columns.has_cases or _counts_steps(columns)) and _holds_scripts(columns, rows):
+    if not (columns.has_cases or _counts_steps(columns)) and holds_scripts(columns, rows):
         used = columns.ignored.union(*(places[role] for role in places.keys() - {"description"}))
         before = (n for n in range(places["action"][0]) if n not in used)
         places["title"] = [n for n in before if not is_bookkeeping_name(columns.name(n))][:1]
@@ -299,9 +309,11 @@ def _tell_cases_from_steps(columns: Columns, body: Sequence[Row], chosen: set[st
             places.setdefault("detail", []).append(place)
 
 
-def _holds_scripts(columns: Columns, rows: Sequence[Row]) -> bool:
+def holds_scripts(columns: Columns, rows: Sequence[Row]) -> bool:
     """Whether most rows list several steps, and so are cases."""
     texts = [as_list(columns.value(row, "action")) for row in rows[:_SAMPLE]]
+    if texts and all(looks_like_gherkin(columns.value(row, "action")) for row in rows):
+        return True
     return 3 * sum(opens_list(text) and "\n" in text for text in texts) >= 2 * len(texts) > 2
 
 

@@ -175,6 +175,11 @@ def nest_under_title(root: Node) -> None:
         root.content = [*root.tokens, first]
 
 
+def _only_names(node: Node) -> bool:
+    """Whether it is a section such as "Information", which holds the id of the case around it."""
+    return node.has("id") and not (node.id or node.children or node.has_steps())
+
+
 def join_parts(node: Node) -> None:
     """Dissolve the headings that only divide the steps of one case."""
     content: list[Token | Node] = []
@@ -189,6 +194,9 @@ def join_parts(node: Node) -> None:
             continue
         join_parts(entry)
         numbers = entry.numbers()
+        if _only_names(entry) and node.has_steps() and not node.has("id"):
+            content.extend(entry.content)
+            continue
         earlier = last.numbers() if last else own
         if entry.id or entry.has("id") or names_a_case(entry.title) or not numbers:
             content.append(entry)

@@ -20,11 +20,12 @@ _STEP_NUMBER = re.compile(
 )
 _KEYCAP = "\ufe0f\u20e3"
 SCENARIO = re.compile(r"Feature:|Scenario(?: [Oo]utline)?:")
-_BEFORE_A_DASH = re.compile(r"(?i)((?:expected|actual)(?: \w+)?|pre-?conditions?) [-–—] ")
+_BEFORE_A_DASH = re.compile(r"(?i)((?:expected|actual)(?: \w+)?|pre-?conditions?|status) [-–—] ")
 _AFTER_ID = r"(?:\s*$|\s*[:|–—]\s*|\s+-\s+|\.\s+)"
 _ID = r"[A-Z][A-Z0-9]{0,15}(?:[-_][A-Z0-9]{0,16}){0,6}\d(?:\.\d+)*[a-z]?"
 _CASE_WORD = re.compile(
-    r"(?i)\W*(?:(?:test ?case|case|scenario)\b(?! (?:summary|index|overview|list))"
+    r"(?i)\W*(?:(?:test ?case|case|scenario)\b"
+    r"(?! (?:summary|index|overview|list|information|details|format|template|design|coverage))"
     r"|test(?:\s*[:#\d–—-]| (?:that|the|an?|with|if|whether|for)\b))"
 )
 _CASE_TITLES = [
@@ -36,7 +37,8 @@ _CASE_TITLES = [
         rf"(?P<id>{_ID}){_AFTER_ID}",
         r"(?P<id>[A-Z]{2,10} \d+(?:\.\d+)+)(?:\s*[:–—]\s*|\s+-\s+)",
         # Without punctuation after it, "UTF-8" or "SHA256" must not pass for an id.
-        rf"(?=TC[-_\d]|\S*[-_]0\d|\S+-\d{{3}})(?!(?:SHA|AES|ISO|RFC|RS)-)(?P<id>{_ID})\s+",
+        rf"(?=TC[-_\d]|\S*[-_]0\d|\S+-\d{{3}}|[A-Z]+\d{{3,}}\.\d)"
+        rf"(?!(?:SHA|AES|ISO|RFC|RS)-)(?P<id>{_ID})\s+",
     )
 ]
 

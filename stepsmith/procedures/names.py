@@ -101,7 +101,7 @@ COLUMN_ROLES = tuple(_COLUMNS)
 # The names that people build from the same few words, in more ways than a list could hold.
 _OF_A_TEST = r"(?:(?:test|testing|testcase|case|tc|manual|detailed|the) )*"
 _SHAPES = {
-    role: re.compile(_OF_A_TEST + shape)
+    role: re.compile(f"{_OF_A_TEST}(?:{shape})")
     for role, shape in {
         "steps": r"(?:(?:verif\w+|validation|execution|reproduc\w+|scenario|user) )?"
         r"(?:steps|procedures?|actions|instructions)"
@@ -116,7 +116,8 @@ _SHAPES = {
         "setup": r"(?:environment|initial|system) (?:set ?up|preparation)"
         r"|(?:initial|preliminary|preparation) steps",
         "remark": r"(?<=\w )status|actual (?:results?|outputs?|outcomes?|behaviou?rs?)",
-        "data": r"(?:input|test) (?:values?|parameters?)|data (?:required|used)|required data",
+        "data": r"(?:input|test) (?:values?|parameters?)|data (?:required|used)|required data"
+        r"|configuration data",
         "id": r"(?<=\w )(?:id|no|number|#)",
         "title": r"(?<=\w )(?:name|title)",
         "description": r"(?:short |brief )?(?:description|objectives?|purpose|goals?)",

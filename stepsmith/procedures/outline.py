@@ -4,6 +4,7 @@ A heading with a known name ("Steps") opens a section. Any other heading may be 
 of cases, a part of one case or mere commentary, and what lies under it decides which.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -42,6 +43,7 @@ from stepsmith.procedures.tables import TableCase
 from stepsmith.procedures.titles import tokens_of
 
 _SHARED = ("preconditions", "setup", "cleanup")
+_COMMON = re.compile(r"(?i)\b(common|shared|general|global|all|every|each)\b")
 
 
 def find_cases(blocks: Sequence[Block], notes: Notes, choices: Choices) -> list[Case]:
@@ -158,6 +160,9 @@ def _cases(node: Node, shared: list[Section], numbered: bool, notes: Notes) -> I
         if _holds_cases(child, numbered):
             cases += _cases(child, shared, numbered, notes)
             above = child
+        elif not cases and roles and (common := _common_sections(child)):
+            notes.add(child.heading.where, "read it as a part of each case after it")
+            shared = shared + common
         elif above and above.flat and cases:
             with notes.collecting(cases[-1].unread):
                 _leave_out(child, notes, in_case=True)
@@ -180,6 +185,13 @@ def _cases(node: Node, shared: list[Section], numbered: bool, notes: Notes) -> I
             needed = _may_hold_a_case(section)
             leave_out(section, "text outside the cases", notes, in_case=needed)
     yield from cases
+
+
+def _common_sections(node: Node) -> list[Section]:
+    """The sections of a heading such as "Common set-up", if it has nothing else."""
+    sections = split_sections(node.tokens)
+    is_common = _COMMON.search(node.title) and not node.children
+    return sections if is_common and all(each.role in _SHARED for each in sections) else []
 
 
 def _has_list(section: Section) -> bool:

@@ -335,6 +335,7 @@ def _table(rows: Sequence[Row]) -> Table:
         pieces: list[str] = []
         for line in tidy(cell).split("\n"):
             apart = starts_item(line) or (":" in line and starts_structure(line))
+            apart = apart or bool(re.match(r"(Given|When|Then|And|But) ", line))
             joins = bool(pieces) and re.search(r"\w[-_]$", pieces[-1])
             pieces.append(("\n" if apart else "" if joins else " ") + line)
         return "".join(pieces).strip()

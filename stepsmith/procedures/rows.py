@@ -53,7 +53,9 @@ def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[
         where = group.rows[0].where
         if group.kind in _NOT_CASES or _is_stray(group, columns):
             texts = dict.fromkeys(cell for row in group.rows for cell in row.cells if cell)
-            leave_out = notes.left_out if group.kind in _NOT_CASES else notes.aside
+            is_blank = not columns.value(group.rows[0], "action")
+            leave_out = notes.aside if is_blank else notes.unread
+            leave_out = notes.left_out if group.kind in _NOT_CASES else leave_out
             leave_out(where, "a row that is not a case", " | ".join(texts))
             continue
         case_id, title = (group.id, group.title) if group.id else split_case_id(group.title)
@@ -138,6 +140,11 @@ def _is_stray(group: _Group, columns: Columns) -> bool:
     """Whether rows such as "Total" have no steps, no title and nothing like an id."""
     roles = ("action", "detail", "shared")
     has_steps = any(columns.value(row, role) for row in group.rows for role in roles)
+    if columns.places.get("title") == [] and not opens_list(columns.value(group.rows[0], "action")):
+        # Below the cases, a summary may stand in the column of their steps.
+        has_steps &= "expected" not in columns.places or any(
+            columns.value(row, "expected") for row in group.rows
+        )
     return not (has_steps or group.title or any(map(str.isdigit, group.id)))
 
 
@@ -145,8 +152,10 @@ def _opens_case(group: _Group, row: Row, key: str, title: str, columns: Columns)
     if key not in ("", group.id) or (group.title and title not in ("", group.title)):
         return True
     number = columns.value(row, "number")
-    if not (number or key) and _is_script(columns, group.rows[0]):
-        return _is_script(columns, row) or bool(title)
+    is_listed = columns.places.get("title") in ([], columns.places["action"])
+    if not (number or key) and (is_listed or _is_script(columns, group.rows[0])):
+        action = columns.value(row, "action")
+        return bool(title or action) and not re.match(r"(?:[2-9]|\d\d)[.)]", action)
     restarts = number == "1" and columns.value(group.rows[-1], "number") not in ("", "0", "1")
     return restarts and bool(title) and not key
 

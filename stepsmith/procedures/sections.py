@@ -1,5 +1,6 @@
 """Dividing one case into its sections: preconditions, steps, expected results and the rest."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -110,7 +111,7 @@ class _Splitter:
         return [section for section in self._sections if section.tokens or section.role]
 
     def _open(self, label: Label) -> None:
-        name = label.block.text.partition("\n")[0].partition(":")[0] if label.block.text else ""
+        name = re.split(r"[\n:]| [-–—] ", label.block.text)[0] if label.block.text else ""
         self._current = Section(label.role, name if name != label.text else "", label.where)
         self._sections.append(self._current)
         self._opener = label

@@ -83,7 +83,7 @@ def _lines_as_items(tokens: Sequence[Token], notes: Notes) -> Iterator[Token]:
             number = re.match(r"(\d{1,4})[.)]\s+", token.text)
             yield Item(token.text[number.end() if number else 0 :], token.where, OUTERMOST)
         elif isinstance(token, Paragraph) and not token.verbatim and not headed:
-            lines = re.split(r"\n(?=[A-Z])", token.text)
+            lines = re.split(r"\n(?=[A-Z])", re.sub(r"^(\([^()]*\))\n", r"\1 ", token.text))
             if len(lines) > 1:
                 notes.add(token.where, "these lines have no numbers; read each as a step")
             yield from (Item(line, token.where) for line in lines if not is_filler(line))

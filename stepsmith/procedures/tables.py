@@ -25,6 +25,7 @@ from stepsmith.procedures.forms import Break, form_tokens, labelled
 from stepsmith.procedures.labels import (
     Label,
     Token,
+    as_label,
     opens_list,
     split_case_id,
     split_label,
@@ -40,6 +41,7 @@ from stepsmith.procedures.rows import (
     with_merged_results,
 )
 from stepsmith.procedures.sections import STEP_ROLES, Case, written
+from stepsmith.procedures.text import typed_blocks
 
 _LONGEST_FORM = 300
 # A form that leaves more than this share of its text without a role is some other table.
@@ -70,11 +72,33 @@ def expand_table(table: Table, notes: Notes, choices: Choices) -> list[Token]:
         size = sum(len(cell) for row in rows for cell in row.cells)
         if _names_a_case(tokens) and (unplaced := _unplaced(tokens)) < _MOST_UNPLACED * size:
             readings.append((unplaced, tokens, Notes(notes.settled)))
+    if not readings and any(_holds_a_case(cell) for row in rows for cell in row.cells):
+        return list(_cases_in_cells(rows))
     if not readings:
         return [TableText(table.text, table.where, verbatim=True, rows=tuple(rows))] if rows else []
     _, tokens, own = min(readings, key=lambda reading: reading[0])
     notes.take(own)
     return tokens
+
+
+def _holds_a_case(cell: str) -> bool:
+    roles = {split_label(line)[0] for line in cell.split("\n") if ":" in line}
+    return {"steps", "expected"} <= roles
+
+
+def _cases_in_cells(rows: Sequence[Row]) -> Iterator[Token]:
+    """A table may only frame its cases, each written out in one cell."""
+    header = Row((), "") if any(map(_holds_a_case, rows[0].cells)) else rows[0]
+    for row in rows:
+        for place, cell in enumerate(row.cells):
+            if _holds_a_case(cell):
+                lines = cell.split("\n")
+                title = "" if split_label(lines[0])[0] else lines.pop(0)
+                yield Heading(title, row.where, MINOR_HEADING)
+                blocks = typed_blocks([(line, row.where) for line in lines])
+                yield from (as_label(block) or block for block in blocks)
+            elif cell and row is not header:
+                yield Unplaced(cell, row.where, kind="a cell by a case", name=header.cell(place))
 
 
 def _unplaced(tokens: Sequence[Token]) -> int:
@@ -164,6 +188,8 @@ def _above_the_cases(rows: Sequence[Row]) -> Iterator[Token]:
         name, *values = row.filled
         if values and (role := section_role(name)) in ("preconditions", "setup", "cleanup"):
             yield from labelled(name, role, "\n".join(values), row.where)
+        elif not values and "\n" not in name and split_case_id(name)[0]:
+            yield Heading(name, row.where, MINOR_HEADING)
         else:
             yield Unplaced(" | ".join(row.filled), row.where, kind="a row above the header")
 
@@ -225,7 +251,10 @@ def _parts(rows: Sequence[Row], choices: Choices, *, strict: bool) -> _Parts:
             # The form that stood above the first header stands above each later one.
             body = runs[-1][1]
             above = {each.filled[0] for each in runs[0][1] if split_label(each.filled[0])[0]}
-            if start := next((n for n, each in enumerate(body) if each.filled[0] in above), 0):
+            starts = (
+                n for n, each in enumerate(body) if each.filled[0] in above or _is_title(each)
+            )
+            if start := next(starts, 0):
                 runs[-1:] = [(header, body[:start]), (None, body[start:]), (row, [])]
             continue
         is_guessed = is_header(row, choices, again=bool(header) or strict)
@@ -244,6 +273,10 @@ def _parts(rows: Sequence[Row], choices: Choices, *, strict: bool) -> _Parts:
         elif header:
             parts.append((None, [header, *body]))
     return parts
+
+
+def _is_title(row: Row) -> bool:
+    return row.is_banner and bool(split_case_id(row.filled[0])[0])
 
 
 def _names(row: Row) -> list[str]:

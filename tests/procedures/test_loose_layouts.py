@@ -174,3 +174,59 @@ def test_a_result_between_two_lists_is_checked_there(read):
     text = "# T-1\nSteps:\n- Open it\n- Wait\n\nExpected: It runs\n\nSteps:\n- Shut it\n"
     (case,) = read(text).procedures
     assert [step.expected for step in case.steps] == ["", "It runs", ""]
+
+
+def test_a_long_list_of_descriptions_is_a_list_of_cases(sheet):
+    rows = [[f"Tank {n} with no lid", "It spills"] for n in range(12)]
+    assert [len(c.steps) for c in sheet(["Description", "Expected"], *rows).procedures] == [1] * 12
+
+
+def test_a_summary_below_the_cases_is_no_case(sheet):
+    rows = [[f"1. Open tap {n}\n2. Wait", "It runs"] for n in range(3)]
+    document = sheet(["Steps", "Expected"], *rows, ["All taps were covered", ""])
+    assert [len(case.steps) for case in document.procedures] == [2, 2, 2]
+    assert unread(document) == ["All taps were covered"]
+
+
+def test_a_whole_case_in_each_cell(read, brief):
+    cell = "<td>Case {0}<br>Steps:<br>1. Open tap {0}<br>2. Wait<br>Expected: It runs</td>"
+    rows = "".join(f"<tr>{cell.format(n)}<td>Pass</td></tr>" for n in (1, 2))
+    document = read(f"<table><tr><th>Case</th><th>Verdict</th></tr>{rows}</table>", "a.html")
+    assert brief(document) == [f"{n}|{n}: 1 Open tap {n}; 2 Wait" for n in (1, 2)]
+    assert (document.procedures[1].expected, unread(document)) == (("It runs",), [])
+
+
+def test_a_scenario_in_the_only_row_of_a_table(read, brief):
+    table = (
+        "<tr><td colspan=2>Scenario {0}: Fill<tr><td>Preconditions<td>Steps"
+        "<tr><td>Power is on<td>When I open tap {0}<br>Then it runs"
+    )
+    document = read(f"<table>{table.format(1)}{table.format(2)}</table>", "a.html")
+    assert brief(document) == [f"{n}|Fill: 1 I open tap {n}; 2 it runs -> it runs" for n in (1, 2)]
+
+
+def test_a_common_section_opens_each_case_after_it(read, brief):
+    document = read("""
+        ## Common to all
+        **Setup**
+        1. Plug it in
+        ## TAP001.001 Fill
+        **Test configuration data**
+        1. `MODE` = fast
+
+        **Steps**
+        - Open it
+        - Wait
+        """)
+    assert brief(document) == ["TAP001.001|Fill: 1 (setup) Plug it in; 2 Open it; 3 Wait"]
+
+
+def test_a_section_of_information_names_the_case_around_it(read, brief):
+    text = "# Fill\n## Test Case Information\n- Test ID: T-1\n## Steps\n1. Open it\n"
+    assert brief(read(text)) == ["T-1|Fill: 1 Open it"]
+
+
+def test_a_list_above_the_steps_that_orders_nothing_needs_a_person(read, brief):
+    document = read("# T-1\n1. A leaky tap\n2. A slow drain\n\nSteps:\n1. Open it\n")
+    assert brief(document) == ["T-1|T-1: 1 Open it"]
+    assert unread(document) == ["A leaky tap A slow drain"]

@@ -7,11 +7,12 @@ from itertools import groupby
 from stepsmith.procedures import cells
 from stepsmith.procedures.blocks import Aside, Block, FullStep, Item, Paragraph, Table
 from stepsmith.procedures.bookkeeping import states_a_claim
-from stepsmith.procedures.columns import Choices, Columns
+from stepsmith.procedures.columns import Choices, Columns, holds_scripts
 from stepsmith.procedures.labelling.pieces import Piece, pieces_of
 from stepsmith.procedures.labelling.store import COLUMN, Labelled, in_need_of_labels, matched
 from stepsmith.procedures.labels import opens_list, split_case_id, split_label, split_step
 from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.packed import as_list
 from stepsmith.procedures.rows import read_cases, report_columns
 from stepsmith.procedures.sections import Case, Section
 
@@ -108,10 +109,10 @@ def _add(case: Case, entry: _Entry, notes: Notes) -> None:
     elif role == "title" and not case.title:
         case_id, title = split_case_id(" ".join(text.split()))
         case.id, case.title = case.id or case_id, title
-    elif role in _ACTIONS and entry.piece.table and opens_list(text):
+    elif role in _ACTIONS and entry.piece.table and opens_list(as_list(text)):
         section = _SECTION_OF.get(role, role)
         case.sections.append(
-            Section(section, section, where, cells.field_tokens(section, text, where))
+            Section(section, section, where, cells.field_tokens(section, as_list(text), where))
         )
     elif role in _ACTIONS:
         section = _SECTION_OF.get(role, role)
@@ -169,5 +170,7 @@ def _table_cases(table: Table, row: Sequence[_Entry], notes: Notes, choices: Cho
         (notes.unread if places or not ignored else notes.left_out)(header.where, "a table", text)
         return []
     columns = Columns(header, places, ignored)
+    if "number" in places and holds_scripts(columns, body):
+        places.setdefault("id", places.pop("number"))  # It counts the cases.
     report_columns(columns, body, notes)
     return list(read_cases(columns, body, notes))
