@@ -184,10 +184,14 @@ def _for_a_person(result: "Generation") -> Iterator[str]:
 
 
 def _described(test: "GeneratedTest", step: "GeneratedStep") -> str:
-    from stepsmith.marks import on_one_line
+    from stepsmith.marks import PRECONDITION, is_precondition, on_one_line
+    from stepsmith.procedures.settled import settle_command
 
     place = f"{test.path}:{step.line or 1}: step {step.step.label}, {_state(step)}"
-    reasons = step.problems[:3] or ["a model wrote it; read it before you trust it"]
+    reasons = list(step.problems[:3] or ["a model wrote it; read it before you trust it"])
+    if step.state == "unresolved" and is_precondition(step.step):
+        command = settle_command(step.step.action.removeprefix(PRECONDITION), "waived")
+        reasons.append(f"if no code can establish it, run `{command}`")
     text = on_one_line(step.step.action or step.step.expected)
     return "\n    ".join([f"{place}: {text}", *reasons])
 

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import shlex
 import subprocess
 import sys
 from dataclasses import replace
@@ -114,6 +115,18 @@ def test_a_precondition_that_nothing_establishes_fails_until_it_is_taught(kettle
     assert kettle.cli("kb", "learn", NEW).code == 0
     test = generate(kettle, OVERFILL, out="tests/test_next.py", **state)
     assert states(test) == [("P1", "self.kettle.on = False")]
+
+
+@pytest.mark.parametrize("text", ["The cable is plugged in.", 'The "mains" cable costs $5'])
+def test_the_summarys_command_waives_a_precondition_in_every_procedure(kettle, text):
+    generate(kettle, OVERFILL, preconditions=[text])
+    summary = kettle.cli("generate", "new.json", "--model", "none", "--out", NEW).out
+    command = re.search(r"run `stepsmith (settle .*)`", summary)[1]
+    assert kettle.cli(*shlex.split(command)).code == 0
+    assert states(generate(kettle, OVERFILL, preconditions=[text])) == []
+    generate(kettle, OVERFILL, out="tests/test_next.py", id="K-2", preconditions=[text])
+    assert unittest("tests.test_new", "tests.test_next").endswith("OK\n")
+    assert states(generate(kettle, OVERFILL, preconditions=["Another cable"])) != []
 
 
 def test_a_changed_precondition_changes_the_code(kettle):
