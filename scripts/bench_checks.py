@@ -17,8 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 import psutil
-from held_out import add_split_arguments
-from scipy.stats import binomtest
+from held_out import add_split_arguments, share
 
 from stepsmith import pycode
 from stepsmith.checks import Checker, file_problems
@@ -132,13 +131,6 @@ def alone(module, name):
 def cpu_seconds() -> float:
     children = psutil.Process().children()
     return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
-
-
-def share(part: int, whole: int) -> str:
-    if not whole:
-        return "none"
-    interval = binomtest(part, whole).proportion_ci(method="wilson")
-    return f"{part}/{whole} = {part / whole:.1%} ({interval.low:.1%} to {interval.high:.1%})"
 
 
 def replaced(module, node, text: str) -> str:

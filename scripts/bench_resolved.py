@@ -10,6 +10,7 @@ import argparse
 from collections import defaultdict
 from pathlib import Path
 
+from held_out import share
 from rapidfuzz.distance import LCSseq
 
 from stepsmith import pycode
@@ -42,7 +43,7 @@ def main() -> None:
             far, mean = sum(lcs < 0.5 for lcs in resolved), sum(lcs for _, lcs in rows) / len(rows)
             print(
                 f"{path.name}, {name}: {len(rows)} steps, LCS {mean:.3f}, "
-                f"{len(resolved)} resolved, {far} of them far ({far / max(1, len(resolved)):.0%})",
+                f"resolved {share(len(resolved), len(rows))}, far {share(far, len(resolved))}",
                 flush=True,
             )
 

@@ -1,8 +1,10 @@
-"""The split by file, for the benchmarks."""
+"""The split by file, and shares with their intervals, for the benchmarks."""
 
 import argparse
 import hashlib
 from pathlib import Path
+
+from scipy.stats import binomtest
 
 from stepsmith.kb import KnowledgeBase
 from stepsmith.records import Pair
@@ -30,3 +32,11 @@ def split(arguments: argparse.Namespace) -> tuple[KnowledgeBase, list[Pair], set
     training = kb.subset(pair for pair in kb.pairs if fifth(pair) > measured)
     hidden = {Path(pair.root, pair.file) for pair in kb.pairs if fifth(pair) <= measured}
     return training, [pair for pair in kb.pairs if fifth(pair) == measured], hidden
+
+
+def share(part: int, whole: int) -> str:
+    """With Wilson's 95% interval."""
+    if not whole:
+        return "none"
+    interval = binomtest(part, whole).proportion_ci(method="wilson")
+    return f"{part}/{whole} = {part / whole:.1%} ({interval.low:.1%} to {interval.high:.1%})"
