@@ -101,3 +101,18 @@ def test_the_very_words_outrank_a_step_in_which_one_of_them_is_read_as_a_value(p
     project.build("pairs.csv")
     (step,) = project.generate(["Drop the cache"])
     assert (step["status"], step["code"]) == ("reused", "bench.flush()")
+
+
+@pytest.mark.parametrize(
+    ("code", "status"), [("bench.clamp(probe)", "unresolved"), ("bench.clamp()", "reused")]
+)
+def test_an_added_word_may_name_another_object_than_the_tests_variable(project, code, status):
+    test = 'def test_{}(bench):\n  step("{}")\n  probe = bench.take({})\n  step("{}")\n  {}\n'
+    tests = [
+        test.format("first", "Take a probe", "", "Clamp the probe", code),
+        test.format("spare", "Open the drawer", "spare=True", "Fasten the spare probe", code),
+    ]
+    project.write("test_old.py", "def step(text): pass\n" + "".join(tests))
+    project.build()
+    steps = project.generate(["Take a probe", "Clamp the spare probe"])
+    assert [step["status"] for step in steps] == ["reused", status]

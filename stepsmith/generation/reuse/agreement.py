@@ -11,6 +11,7 @@ from stepsmith import pycode
 from stepsmith.english import wording
 from stepsmith.generation.reuse.ranking.candidates import Candidate
 from stepsmith.generation.reuse.ranking.features import likeness
+from stepsmith.records import Pair
 
 # Two pieces of code with at least this LCS count as the same way to do a step.
 _ALIKE = 0.6
@@ -22,7 +23,10 @@ _LEAST_CONFIDENCE = 0.01
 
 
 def disagreement(chosen: Candidate, ranked: Sequence[Candidate], *, calibrated: bool) -> str:
-    """Why `chosen` is no safe answer, or "". Code that a person taught always is one."""
+    """Why `chosen` is no safe answer, or "". Code that a person taught for these words is one."""
+    if not chosen.means_the_same and (variables := _own_variables(chosen.pair)):
+        # "Sign in as another user" has the code of "Sign in as a user", with another `user`.
+        return f'the step says more than "{chosen.pair.step}", and may not mean `{variables[0]}`'
     if chosen.pair.origin == "learned":
         return ""
     scores = likeness([candidate.code for candidate in ranked], [chosen.code])[:, 0]
@@ -36,6 +40,12 @@ def disagreement(chosen: Candidate, ranked: Sequence[Candidate], *, calibrated: 
     if not is_likely or chosen.confidence < _LEAST_CONFIDENCE:
         return f'the code of "{chosen.pair.step}" is unlikely to be right in another test'
     return ""
+
+
+def _own_variables(pair: Pair) -> list[str]:
+    """The names that the code reads, and that its test had made for itself."""
+    shared = {need.name for need in pair.needs if need.kind in ("import", "fixture", "definition")}
+    return [name for name in pycode.names(pair.code).free if name not in {*shared, "self"}]
 
 
 def _rival(
