@@ -137,7 +137,8 @@ class Runner:
         if any(re.search(rf"(?m)^{name} = [\w.]+[(\[]", text) for text in nearby):
             return None
         defined = rf"def {name}\(|name ?= ?[\"']{name}[\"']"
-        if re.search(defined, self._environment.plugin_source):
+        made = rf"\n{name} = [\w.]+\("
+        if re.search(f"{defined}|{made}", self._environment.plugin_source):
             return None
         asking = rf"def test\w*\([^)]*\b{name}\b"
         tree = self._types.tree

@@ -30,6 +30,13 @@ def given(fixture: Callable[..., Iterator[T]]) -> T: ...
 def given(fixture: Callable[..., T]) -> T: ...
 """
 }
+# The fixtures of pytest itself that tests use most, each with the module and name of its type.
+_PYTEST_TYPES = {
+    "caplog": ("pytest", "LogCaptureFixture"),
+    "capsys": ("pytest", "CaptureFixture"),
+    "monkeypatch": ("pytest", "MonkeyPatch"),
+    "tmp_path": ("pathlib", "Path"),
+}
 
 
 @dataclass(frozen=True)
@@ -43,13 +50,14 @@ def typed_text(module: Module, tree: SourceTree, name_of: Callable[[Path], str])
     """`name_of` gives the name that a file can be imported by, or ""."""
     lines = list(module.lines)
     fixtures = tree.fixtures(module.path) | tree.fixtures_of(module)
+    known = {*fixtures, *_PYTEST_TYPES}
     added: dict[int, list[str]] = {}
     used: list[str] = []
     for outline in functions_of(module):
         first = outline.node.body[0]
         margin = lines[first.lineno - 1].encode()[: first.col_offset].decode()
         if not margin.strip():
-            names = [name for name in _fixtures_asked_for(outline) if name in fixtures]
+            names = [name for name in _fixtures_asked_for(outline) if name in known]
             added[pycode.first_line(first)] = [margin + _binding(name) for name in names]
             used += names
         # The code after an unresolved step would count as unreachable, and go unchecked.
@@ -58,12 +66,14 @@ def typed_text(module: Module, tree: SourceTree, name_of: Callable[[Path], str])
                 lines[node.lineno - 1] = lines[node.lineno - 1].replace("raise ", "_  =  ", 1)
     copies: dict[str, str] = {}
     for name in used:
-        if name not in copies:
+        if name not in fixtures:
+            copies[name] = _of_pytest(name)
+        elif name not in copies:
             fixture = fixtures[name]
             source = None if fixture.module is module else name_of(fixture.module.path)
             copies[name] = _copy(name, fixture.node, source)
             assert isinstance(fixture.node, Function)
-            used += (other for other in pycode.parameter_names(fixture.node) if other in fixtures)
+            used += (other for other in pycode.parameter_names(fixture.node) if other in known)
     numbered = []
     for number, line in enumerate(lines, 1):
         numbered += [*((0, binding) for binding in added.get(number, ())), (number, line)]
@@ -75,6 +85,12 @@ def typed_text(module: Module, tree: SourceTree, name_of: Callable[[Path], str])
 
 def _binding(name: str) -> str:
     return f"{name} = _given(_fixture_{name}())"
+
+
+def _of_pytest(name: str) -> str:
+    """As `_copy`, for a fixture that pytest brings."""
+    module, kind = _PYTEST_TYPES[name]
+    return f"def _fixture_{name}():\n    from {module} import {kind}\n    return {kind}"
 
 
 @lru_cache(maxsize=1024)

@@ -17,7 +17,9 @@ LIBRARIES = ".venv/lib/python3.11/site-packages"
 FILES = {
     f"{LIBRARIES}/pages.py": "class Page:\n    def open(self):\n        return self\n",
     f"{LIBRARIES}/pytest.py": "def __getattr__(name): ...\n",
-    f"{LIBRARIES}/weather.py": "import pytest\n@pytest.fixture\ndef rain(): ...\n",
+    f"{LIBRARIES}/weather.py": (
+        "import pytest\n@pytest.fixture\ndef rain(): ...\nsnow = pytest.fixture()(lambda: 0)\n"
+    ),
     f"{LIBRARIES}/weather-1.dist-info/entry_points.txt": "[pytest11]\nweather = weather\n",
     f"{LIBRARIES}/trap.pth": "import pathlib; pathlib.Path(__file__).with_name('ran').touch()\n",
     "pyrefly.toml": "[errors]\nmissing-attribute = false\n",
@@ -132,6 +134,7 @@ def problems_of(source, checker, home):
         (FUNCTION, HEAT, "kiln.heet(900)", "attribute", 5, "Kiln has no `heet`; it has `heat`"),
         (FUNCTION, HEAT, "print('𝄞é'); door.slam()", "attribute", 5, "Door has no `slam`"),
         (FUNCTION, HEAT, "kiln.open().shut()", "attribute", 5, "Kiln has no `shut`"),
+        (FUNCTION.replace("door", "tmp_path"), HEAT, "tmp_path.wipe()", "attribute", 5, "`wipe`"),
         (FUNCTION, HEAT, "kiln.heat(900, fast=1)", "call", 5, "`fast`"),
         (FUNCTION, HEAT, "kiln.heat()", "call", 5, "`degrees`"),
         (FUNCTION, HEAT, "kiln.heat(900, True)", "call", 5, "got 2"),
@@ -178,7 +181,7 @@ def test_what_is_certain_blocks(checker, home, source, old, new, kind, line, say
         (FUNCTION, HEAT, "kiln.heat.assert_not_called()"),
         (FUNCTION, HEAT, "with pytest.raises(TypeError):\n            kiln.heat()"),
         (FUNCTION, HEAT, "kiln.heet(900)  # stepsmith-ignore"),
-        (FUNCTION, "door)", "door, rain, tmp_path, spare=None)"),
+        (FUNCTION, "door)", "door, rain, snow, tmp_path, spare=None)"),
         (FUNCTION, "def test_firing(", "@pytest.mark.parametrize('n', [1])\ndef test_firing(n, "),
         (FUNCTION, "def test", "def test_other():\n    nonsense()\n\ndef test"),
     ],
