@@ -205,7 +205,10 @@ def _read(found: Diagnostic, module: Module) -> _Error | None:
         is_self = pycode.dotted_name(node.value) in ("self", "cls")
         return _Error(found, node.attr, "self" if is_self else owners[0])
     calls = (outer for outer in reversed([*around, node]) if isinstance(outer, ast.Call))
-    call = next((c for c in calls if c is not node or found.kind == "cannot-fail"), node)
+    # A call that is marked as a whole is an argument of the call that is wrong.
+    is_whole = isinstance(node, ast.Call) and span_of(node) == (found.start, found.end)
+    is_argument = is_whole and found.kind == "call"
+    call = next((c for c in calls if c is not node or not is_argument), node)
     if not isinstance(call, ast.Call) or (found.code == "not-callable" and "None" in quoted[-1]):
         return None
     called = pycode.last_name(call)

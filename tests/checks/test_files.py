@@ -236,6 +236,12 @@ def test_a_value_from_before_the_action_is_a_doubt(checker, home, test, is_stale
     assert found == [("stale", False, 8)] * is_stale
 
 
+@pytest.mark.parametrize("code", ["print(kiln.heat())", "print(kiln.heat(900, int()))"])
+def test_a_wrong_call_inside_another_is_the_one_that_is_named(checker, home, code):
+    (problem,) = problems_of(FUNCTION.replace(HEAT, code), checker, home)
+    assert (problem.name, "print" in problem.message) == ("heat", False)
+
+
 def test_steps_after_an_unresolved_one_are_checked(checker, home):
     source = FUNCTION.replace(HEAT, "raise NotImplementedError('Unresolved step: Heat')")
     (problem,) = problems_of(source.replace("degrees", "warmth"), checker, home)
