@@ -143,9 +143,11 @@ def selecting(options: RunOptions, names: Sequence[str]) -> RunOptions:
 
 
 def is_row_of(case: CaseResult, name: str, defined: Sequence[str]) -> bool:
-    """Libraries that give unittest parameters add a row's number to the function or the class."""
+    """Libraries that give unittest parameters add a row's number to the function, or any
+    ending to the class."""
     found = ".".join(case.id.partition("[")[0].split("::")[1:])
-    numbered = r"\.".join(rf"{re.escape(part)}(_\d+(_\w*)?)?" for part in name.split("."))
+    *classes, function = map(re.escape, name.split("."))
+    numbered = "".join(rf"{cls}(_\w+)?\." for cls in classes) + rf"{function}(_\d+(_\w*)?)?"
     return found == name or (found not in defined and bool(re.fullmatch(numbered, found)))
 
 
