@@ -44,6 +44,7 @@ _ALIASES = {
 }
 # Each row under one of these is a case, however short.
 _SCENARIOS = folded("scenario, test scenario, test case description")
+_STEP_CODE = re.compile(r"[A-Z]+(?:[-_.][A-Z]*\d+)+")
 _SAMPLE = 50
 # More descriptions than this, with no numbers and few orders among them, are a list of cases.
 _MOST_UNNUMBERED = 10
@@ -199,7 +200,7 @@ def map_columns(header: Row, body: Sequence[Row], choices: Choices) -> Columns |
     columns = Columns(header, places, ignored | {n for n in chosen if chosen[n] == "ignore"})
     if "action" not in places and {"title", "expected"} <= places.keys():
         places["action"] = list(places["title"])
-    if "action" not in places or ("action" not in chosen.values() and _is_vague(columns)):
+    if "action" not in places or ("action" not in chosen.values() and _is_vague(columns, values)):
         return None
     _tell_cases_from_steps(columns, body, set(chosen.values()))
     return columns
@@ -234,6 +235,7 @@ def _roles(name: str, values: list[str]) -> dict[str, int]:
     roles = dict(column_roles(name))
     lettered = values[:2] == ["a", "b"]
     numbers = sum(bool(step_number(v)) and (lettered or not v.isalpha()) for v in values[:200])
+    numbers += sum(_STEP_CODE.fullmatch(value) is not None for value in values[:200])
     # "Step" heads the numbers in one table and the actions in the next.
     if fold(name) in ("step", "teststep", "") and numbers > len(values[:200]) / 2:
         return {"number": 0}
@@ -254,10 +256,11 @@ def _counts_steps(columns: Columns) -> bool:
     return any("step" in columns.name(n).casefold() for n in columns.places.get("number", ()))
 
 
-def _is_vague(columns: Columns) -> bool:
+def _is_vague(columns: Columns, values: list[list[str]]) -> bool:
     """A "Description" alone may as well describe a revision or a setting."""
     named = fold(columns.name(columns.places["action"][0])) not in VAGUE_ACTIONS
-    return not (named or _counts_steps(columns) or "expected" in columns.places)
+    has_results = any(any(values[place]) for place in columns.places.get("expected", ()))
+    return not (named or _counts_steps(columns) or has_results)
 
 
 def _tell_cases_from_steps(columns: Columns, body: Sequence[Row], chosen: set[str]) -> None:
@@ -270,9 +273,12 @@ def _tell_cases_from_steps(columns: Columns, body: Sequence[Row], chosen: set[st
         return role not in chosen and all(cells) and len(set(cells)) == len(cells)
 
     packed = any(opens_list(columns.value(row, "action")) for row in rows)
+    packed = packed or (bool(rows) and holds_scripts(columns, rows))
     if "number" in places and each_its_own("number"):
         titled = "title" in places and each_its_own("title") and (packed or len(rows) > 1)
-        all_packed = packed and all(opens_list(columns.value(row, "action")) for row in rows)
+        all_packed = packed and all(
+            opens_list(as_list(columns.value(row, "action"))) for row in rows
+        )
         header = fold(columns.name(places["title"][0])) if titled else ""
         names_steps = header == "name" or (header == "title" and _counts_steps(columns))
         if names_steps and not packed and "id" not in places:

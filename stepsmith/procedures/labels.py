@@ -19,7 +19,7 @@ _STEP_NUMBER = re.compile(
     re.IGNORECASE,
 )
 _KEYCAP = "\ufe0f\u20e3"
-SCENARIO = re.compile(r"Feature:|Scenario(?: [Oo]utline)?:")
+SCENARIO = re.compile(r"Feature:|Scenario(?: [Oo]utline)? ?:")
 _BEFORE_A_DASH = re.compile(r"(?i)((?:expected|actual)(?: \w+)?|pre-?conditions?|status) [-–—] ")
 _AFTER_ID = r"(?:\s*$|\s*[:|–—]\s*|\s+-\s+|\.\s+)"
 _ID = r"[A-Z][A-Z0-9]{0,15}(?:[-_][A-Z0-9]{0,16}){0,6}\d(?:\.\d+)*[a-z]?"

@@ -11,6 +11,8 @@ _INNER_NUMBER = re.compile(
     r"(?i)(?<=[\s,;])(?:step ?(\d{1,2})[.:]|(\d{1,2})[.)]) *(?=[(\"“]?[^\W\d])"
 )
 _AWAITS_A_VALUE = re.compile(r"(?i)(?:\b(?:to|of|is|at|by|with|than|and|or|steps?|equals?)|=) $")
+# Whatever sign opens every line, as "#" does in a wiki's list, or "1>".
+_ANY_MARK = re.compile(r"^\d{0,2}([^\w\s\"'`“(\[<{$/]{1,3}) *")
 _IN_DOUBT = UNSURE.format("a number in it may start another step; give each step its own line")
 
 
@@ -52,7 +54,13 @@ def _broken(line: str, number: int, taken: set[int]) -> str:
 def _numbered(text: str) -> str:
     """Lines are steps if they are sentences, or if enough of them say to do something."""
     steps: list[str] = []
-    for line in lines_of(text):
+    lines = lines_of(text)
+    marks = [_ANY_MARK.match(line) for line in lines]
+    if len(lines) > 1 and len({mark and mark[1] for mark in marks}) == 1 and marks[0]:
+        items = [_ANY_MARK.sub("", line, 1) for line in lines]
+        if are_steps(items):
+            return "\n".join(f"{number}. {item}" for number, item in enumerate(items, 1))
+    for line in lines:
         is_awaited = bool(steps) and steps[-1].endswith((":", ","))
         begins = gives_an_order(line) or (line[0].isupper() and not re.match(r"[\w ]+[:=]", line))
         if steps and (is_awaited or not begins or split_label(line)[0]):

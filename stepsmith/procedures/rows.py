@@ -145,7 +145,8 @@ def _is_stray(group: _Group, columns: Columns) -> bool:
         has_steps &= "expected" not in columns.places or any(
             columns.value(row, "expected") for row in group.rows
         )
-    return not (has_steps or group.title or any(map(str.isdigit, group.id)))
+    is_unused = group.id.isdecimal() and all(row.filled == [group.id] for row in group.rows)
+    return is_unused or not (has_steps or group.title or any(map(str.isdigit, group.id)))
 
 
 def _opens_case(group: _Group, row: Row, key: str, title: str, columns: Columns) -> bool:

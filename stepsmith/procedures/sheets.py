@@ -24,6 +24,7 @@ from stepsmith.tables import HEADER_SEARCH_ROWS, OLD_OFFICE, ZIP, Sheet, read_sh
 
 _HIDDEN_ROWS = "hidden rows"
 _FRONT_SHEETS = folded("cover, cover page, summary, test summary, index, legend, dashboard")
+_BUG_LOG = re.compile(r"(?i)(bug|defect)s?( (report|log|list)s?)?")
 _MOST_QUOTED = 2000
 _UNNAMED = re.compile(r"(?i)(sheet|tabelle|feuil|hoja|blad|foglio|planilha|лист)? ?\d*")
 
@@ -69,7 +70,8 @@ def read_spreadsheet(sheets: list[ShownSheet], notes: Notes, choices: Choices) -
     for sheet in sheets:
         # A sheet with no cases is judged as a whole, below.
         own = Notes(notes.settled)
-        if not (found := assemble([sheet.table], own, choices)):
+        is_log = len(sheets) > 1 and _BUG_LOG.fullmatch(sheet.name.strip())
+        if is_log or not (found := assemble([sheet.table], own, choices)):
             others.append(sheet)
             continue
         found = _with_hidden_columns(with_nearby(found, sheet.hidden), sheet, choices)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from stepsmith.procedures.blocks import IMAGE, FullStep, Heading, Item, Paragraph, unwrap
 from stepsmith.procedures.bookkeeping import split_name, states_a_claim
-from stepsmith.procedures.labels import OUTERMOST, Label, Token, follows, split_label
+from stepsmith.procedures.cells import field_tokens
+from stepsmith.procedures.labels import OUTERMOST, Label, Token, follows, opens_list, split_label
 from stepsmith.procedures.names import is_filler
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.sections import written
@@ -82,6 +83,8 @@ def _lines_as_items(tokens: Sequence[Token], notes: Notes) -> Iterator[Token]:
         if isinstance(token, Heading):
             number = re.match(r"(\d{1,4})[.)]\s+", token.text)
             yield Item(token.text[number.end() if number else 0 :], token.where, OUTERMOST)
+        elif isinstance(token, Paragraph) and not token.verbatim and opens_list(token.text):
+            yield from field_tokens("steps", token.text, token.where)
         elif isinstance(token, Paragraph) and not token.verbatim and not headed:
             lines = re.split(r"\n(?=[A-Z])", re.sub(r"^(\([^()]*\))\n", r"\1 ", token.text))
             if len(lines) > 1:

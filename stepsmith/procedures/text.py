@@ -25,6 +25,7 @@ from stepsmith.procedures.blocks import (
 from stepsmith.procedures.inline import plain_text, struck_text
 from stepsmith.procedures.labels import SCENARIO, follows, split_label, starts_structure
 from stepsmith.procedures.limits import Unreadable
+from stepsmith.procedures.packed import with_line_breaks
 from stepsmith.procedures.syntax import is_flat, one_or_many, parse_yaml
 
 _HEADING = re.compile(r"(#{1,6})(?:\s+|(?=[^\W\d]))(.*)")
@@ -32,7 +33,9 @@ _RULE = re.compile(r"([-=~*_])(?: ?\1){2,}")
 _FENCE = re.compile(r"(`{3,}(?=[^`]*$)|~{3,}(?=[\w ]*$))")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-:|+= ]+")
 _BOLD_LINE = re.compile(r"\*\*[^*]+[^*:.!]\*\*")
-_BULLET = re.compile(r"[-*+•◦▪‣·–●○■□☐➢\uf0b7\uf0a7\uf0d8](?:\s+|$)(?:\[[ xX]\]\s+)?")
+_BULLET = re.compile(
+    r"[-*+•◦▪‣·–●○■□☐➢\uf0b7\uf0a7\uf0d8](?:\s+|$|(?<=[-•])(?=[A-Z][a-z]+ ))(?:\[[ xX]\]\s+)?"
+)
 _NUMBER = re.compile(
     r"""(?:\*\*(?=[\w.]+[.)]\*\*))?
     (?: \(?(?P<closed>\d{1,5}(?:\.\d{1,3}){0,5}[a-z]?|[a-zA-Z]|[ivx]{2,4}|\#)
@@ -173,7 +176,10 @@ class Scanner:
             self._open = item
         elif (packed := _PACKED.fullmatch(self._clean(line))) and split_label(packed[1])[0]:
             self._add(Paragraph(packed[1], where, self._level(indent)))
-            self._open = Item(packed[2], where, self._level(indent), "1")
+            first, *later = with_line_breaks(f"1. {packed[2]}").split("\n")
+            self._open = Item(first[3:], where, self._level(indent), "1")
+            for each in later:
+                self._prose(re.sub(r"^\D*(\d+). *", r"\1. ", each), where, indent)
         elif self._markdown and not self._open and not indent and _BOLD_LINE.fullmatch(line):
             text = self._clean(line)
             is_label = starts_structure(text)
@@ -212,7 +218,7 @@ class Scanner:
         if bullet and not (number and number["closed"]):
             return Item(self._clean(line[bullet.end() :]), where, self._level(indent))
         if not number:
-            return None
+            return self._item_without_its_dot(line, where, indent)
         label = number[number.lastgroup or 0]
         above = self._open.label.partition(".")[0] if isinstance(self._open, Item) else ""
         outer = label.partition(".")[0]
@@ -222,6 +228,13 @@ class Scanner:
         if inside and not _OPENS_A_LIST.fullmatch(label):
             return None  # A wrapped line may begin with the number that ends its sentence.
         return Item(self._clean(line[number.end() :]), where, self._level(indent), label)
+
+    def _item_without_its_dot(self, line: str, where: str, indent: int) -> Item | None:
+        above, found = self._open, re.match(r"(\d{1,3}) +(?=[A-Z][a-z])", line)
+        if not (found and isinstance(above, Item) and indent <= above.indent):
+            return None
+        item = Item(self._clean(line[found.end() :]), where, above.indent, found[1])
+        return item if follows(item.label, above.label) else None
 
     def _listing(self, fence: str, where: str, indent: int) -> None:
         start = self._next

@@ -257,24 +257,26 @@ def _with_breaks(tokens: Sequence[Token]) -> Iterator[Token]:
         elif isinstance(token, Label) and token.role in ("id", "steps") and not token.text:
             upcoming = "1" if token.role == "steps" else upcoming
         first_labels.append(upcoming)
-    level, role, stepped = MINOR_HEADING, "", False
+    level, role, stepped, has_begun = MINOR_HEADING, "", False, False
     for token, label in zip(tokens, reversed(first_labels), strict=True):
         if isinstance(token, Break):
             if stepped and label in ("0", "1"):
                 yield Heading("", token.where, level)
-                role, stepped = "", False
+                stepped = has_begun = False
+            role = "" if role == "cleanup" or not (stepped or role == "setup") else role
             continue
         if isinstance(token, Label):
             role = token.role
             stepped = stepped and (role not in ("steps", "cleanup") or bool(token.text))
         elif isinstance(token, Heading) and not isinstance(token, TableCase):
-            level, role, stepped = token.level, "", False
+            level, role, stepped, has_begun = token.level, "", False, False
         elif isinstance(token, Paragraph) and not token.verbatim and split_case_id(token.text)[0]:
             role, stepped = "", False
         elif isinstance(token, Item):
-            stepped |= role in ("steps", "cleanup") or (
-                isinstance(token, FullStep) and role != "setup"
-            )
+            # A form may give its clean-up above its steps.
+            is_step = isinstance(token, FullStep) and role not in ("setup", "cleanup")
+            has_begun = has_begun or is_step or role == "steps"
+            stepped |= has_begun and (is_step or role in ("steps", "cleanup"))
         yield token
 
 
@@ -321,6 +323,8 @@ def _with_titles(tokens: list[Token]) -> Iterator[Token]:
 
 def _is_title(line: Paragraph, after: Token | None, unstyled: bool, first: bool) -> bool:
     text = line.text
+    if SCENARIO.match(text) and isinstance(after, FullStep) and not isinstance(line, Unplaced):
+        return True
     if (
         isinstance(line, Unplaced)
         or line.verbatim
@@ -331,8 +335,6 @@ def _is_title(line: Paragraph, after: Token | None, unstyled: bool, first: bool)
         return False
     if text.startswith(IMAGE.partition("{")[0]):
         return False
-    if SCENARIO.match(text) and isinstance(after, FullStep):
-        return True
     case_id, title = split_case_id(text)
     opens = (isinstance(after, Item) and after.label in ("0", "1")) or (
         isinstance(after, Label) and after.role in ("description", "preconditions", "steps")

@@ -33,6 +33,8 @@ def unread(document):
         ("Open it\n2. Shut it", ["Open it", "Shut it"]),
         ("Open the tap\nWait until it\nruns clear", ["Open the tap", "Wait until it runs clear"]),
         ("Prime the pump.\nBleed the line.", ["Prime the pump.", "Bleed the line."]),
+        ("# Open it\n# Shut it", ["Open it", "Shut it"]),
+        ("1> Open it\n2> Shut it", ["Open it", "Shut it"]),
         ("1. Set it to 2. Then wait", ["Set it to 2. Then wait"]),
         ("1. Pick tank 2. Then wait\n2. Stop", ["Pick tank 2. Then wait", "Stop"]),
         ("Log in as:\nName: ann\nPin: 7", ["Log in as:\nName: ann\nPin: 7"]),
@@ -230,3 +232,28 @@ def test_a_list_above_the_steps_that_orders_nothing_needs_a_person(read, brief):
     document = read("# T-1\n1. A leaky tap\n2. A slow drain\n\nSteps:\n1. Open it\n")
     assert brief(document) == ["T-1|T-1: 1 Open it"]
     assert unread(document) == ["A leaky tap A slow drain"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1. Open it\n2 Shut it\n",
+        "Steps: 1) Open it  2) Shut it\n",
+        "- Owner: Ops\n- Steps: 1) Open it  2) Shut it\n",
+        "Test Case 1:\n -Open it\n -Shut it\n",
+    ],
+)
+def test_lists_typed_in_haste(read, text):
+    assert [step.action for step in read(text).procedures[0].steps] == ["Open it", "Shut it"]
+
+
+def test_a_blank_record_of_results_is_no_case(read):
+    table = "| TC | Description | Result |\n|-|-|-|\n| 1 | Fill | |\n"
+    assert len(read(f"## TC-1: Fill\n1. Open it\n## Overall\n{table}").procedures) == 1
+
+
+def test_counted_rows_that_list_steps_with_any_sign_are_cases(sheet, brief):
+    rows = [[n, f"Tap {n}", f"# Open tap {n}\n# Wait"] for n in (1, 2)]
+    assert brief(sheet(["ID", "Description", "Steps"], *rows)) == [
+        f"{n}|{n}: 1 Open tap {n}; 2 Wait" for n in (1, 2)
+    ]
