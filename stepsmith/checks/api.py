@@ -10,7 +10,7 @@ from stepsmith.codebase.types import Instance, Named, Type, Types, decorators_of
 from stepsmith.kb.symbols import Symbol
 from stepsmith.pycode import Function, callee, strings_in
 
-_KEEP_SIGNATURES = frozenset(
+KEEP_SIGNATURES = frozenset(
     {"staticmethod", "classmethod", "abstractmethod", "contextmanager", "asynccontextmanager"}
     | {"step", "cache", "lru_cache", "override", "final"}
 )
@@ -77,7 +77,7 @@ def _wrapper_keywords(symbol: Symbol, types: Types) -> set[str] | None:
     """The keywords that a function's decorators may take for themselves; None if unknown."""
     keywords: set[str] = set()
     for decorator in getattr(symbol.node, "decorator_list", ()):
-        if callee(decorator).rpartition(".")[2] not in _KEEP_SIGNATURES:
+        if callee(decorator).rpartition(".")[2] not in KEEP_SIGNATURES:
             name = decorator.func if isinstance(decorator, ast.Call) else decorator
             wrapper = types.of(name, {}, symbol.module)
             if not isinstance(wrapper, Named) or wrapper.symbol.kind != "function":

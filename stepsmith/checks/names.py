@@ -15,12 +15,15 @@ from itertools import islice
 from pathlib import Path
 
 from stepsmith import pycode
+from stepsmith.checks.api import KEEP_SIGNATURES
 from stepsmith.checks.environment import Environment, methods_in, standard_methods
 from stepsmith.checks.language_server import ServerError
 from stepsmith.checks.problems import Problem, undefined
 from stepsmith.checks.team_code import TeamCode, top_level_imports
 from stepsmith.checks.type_checker import UNTRACED, Diagnostic, TypeChecker, span_of
+from stepsmith.codebase.types import decorators_of
 from stepsmith.kb.symbols import Module, SourceTree
+from stepsmith.kb.symbols.paths import text_or_nothing
 
 # How many of the team's files that use a name are checked, to see if they raise the same error.
 _MOST_WITNESSES = 4
@@ -145,13 +148,36 @@ class Names:
             message = f"`{name}()` is not awaited, so it never runs"
         elif found.code == "not-callable":
             message = f"`{name}` is called, and is a {first.rpartition('got ')[2]}"
-        elif found.kind == "call" and error.owner not in first:
-            message = f"{error.owner}(): {message}"
+        elif found.kind == "call":
+            message = message if error.owner in first else f"{error.owner}(): {message}"
+            is_certain = found.code == "unexpected-keyword" or not self._is_wrapped(first, module)
         # A name from a file that the user has not named must not reach a prompt.
         close = re.search(r"Did you mean `(\w+)`", rest)
         if close and (close[1] in module.source or any(self._team.sources_with(close[1], ""))):
             message += f"; it has `{close[1]}`" if found.kind != "undefined" else ""
         return Problem(found.kind, message, is_certain, found.start[0], name)
+
+    def _is_wrapped(self, message: str, module: Module) -> bool:
+        """Whether a message is about a method with a decorator that may bind `self` itself.
+
+        The type checker then counts the arguments one short.
+        """
+        *owners, name = "".join(re.findall(r"in function `([\w.]+)`", message)).split(".")
+        path = self._file_of(owners[:-1], module) if len(owners) > 1 else None
+        return any(
+            isinstance(node, pycode.Function)
+            and node.name == name
+            and any(arg.arg in ("self", "cls") for arg in node.args.args)
+            and bool(decorators_of(node) - KEEP_SIGNATURES)
+            for node in pycode.walk(text_or_nothing(path) if path else module.source)
+        )
+
+    def _file_of(self, parts: list[str], near: Module) -> Path | None:
+        """The source of a module of the team's, or else of an installed one."""
+        stem, installed = "/".join(parts), self._environment.package
+        places = [*installed(stem), *installed(f"{stem}/__init__")]
+        own = self._tree.locate(".".join(parts), near.path)
+        return own or next(filter(Path.is_file, places), None)
 
     def _is_theirs(self, error: _Error, module: Module) -> bool:
         """Whether a missing module would be in the team's code, whatever is installed."""

@@ -15,7 +15,21 @@ from stepsmith.kb.symbols.module import parse_module
 
 LIBRARIES = ".venv/lib/python3.11/site-packages"
 FILES = {
-    f"{LIBRARIES}/pages.py": "class Page:\n    def open(self):\n        return self\n",
+    f"{LIBRARIES}/pages.py": """
+from typing import Generic, TypeVar
+F = TypeVar("F")
+
+class Cached(Generic[F]):
+    __call__: F
+
+def cached(method: F) -> Cached[F]: ...
+
+class Page:
+    def open(self):
+        return self
+    @cached
+    def title(self, language): ...
+""",
     f"{LIBRARIES}/pytest.py": "def __getattr__(name): ...\n",
     f"{LIBRARIES}/weather.py": (
         "import pytest\n@pytest.fixture\ndef rain(): ...\nsnow = pytest.fixture()(lambda: 0)\n"
@@ -25,7 +39,7 @@ FILES = {
     "pyrefly.toml": "[errors]\nmissing-attribute = false\n",
     "kiln/__init__.py": """
 import unittest
-from pages import Page
+from pages import Page, cached
 
 def step(text): ...
 
@@ -44,6 +58,8 @@ class Kiln(Page):
     def degrees(self): return 20
     def part(self, name): return Door() if name else GlassDoor() if name is None else self
     async def cool(self): ...
+    @cached
+    def shelf(self, number): ...
 
 def light():
     return Kiln()
@@ -194,6 +210,8 @@ def test_sound_files_have_no_problems(checker, home, source, old, new):
     ("old", "new"),
     [
         (HEAT, "door.wipe()"),
+        (HEAT, "kiln.shelf(1)"),
+        (HEAT, "kiln.title('en')"),
         (HEAT, "kiln.serial.glow_gently()"),
         ("def test", "@pytest.mark.skipif(Kiln().label)\ndef test"),
     ],
