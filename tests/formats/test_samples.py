@@ -1,5 +1,6 @@
 """Files that a release stored. No test here rests on today's prompts or rankers."""
 
+import ast
 import hashlib
 import json
 import shlex
@@ -137,6 +138,7 @@ def test_generated_tests_show_no_drift(cli):
 )
 def test_a_generated_test_is_left_as_it_is(cli, document, name, states):
     without_the_precondition()
+    replace_in("generated/test_inbox.py", "    Preconditions:\n    - The filter is on.\n\n", "")
     path = Path(f"generated/test_{name}.py")
     before = path.read_bytes()
     (test,) = cli("generate", document, "--out", path, *NO_MODEL, "--json").json["procedures"]
@@ -144,7 +146,11 @@ def test_a_generated_test_is_left_as_it_is(cli, document, name, states):
         " ".join([step["status"], *(key for key in ("edited", "accepted") if step[key])])
         for step in test["steps"]
     ]
-    assert (test["change"], path.read_bytes()) == ("unchanged", before)
+    if "unresolved" in states:  # Its best draft, which is a comment, may be another by now.
+        assert ast.dump(ast.parse(path.read_bytes())) == ast.dump(ast.parse(before))
+        assert "# By hand." in text_of(path)
+    else:
+        assert (test["change"], path.read_bytes()) == ("unchanged", before)
 
 
 def test_a_hand_edit_outlives_a_change_of_its_step(cli):
