@@ -145,12 +145,13 @@ def measure(arguments, copy, file, tests):
         for proof in names and prove_source(root / file, together, chosen, root=root, tests=names):
             kept[proof.name][field] = proof.to_json()
 
-    try_on([version.name for version in versions], "proof")
+    # Without mutants the team's own test may have other verdicts, so it is proved that way too.
+    try_on([*tests, *(version.name for version in versions)], "proof")
     missed = [
         version
         for version in versions
         if version.kind in ABOUT_ACTIONS
-        and not worse(kept[version.name]["proof"], results[version.test]["own"])
+        and not worse(kept[version.name]["proof"], results[version.test]["proof"])
     ]
     try_on({name for v in missed for name in (v.name, v.test)}, "withheld", withhold=True)
     return list(results.values())
@@ -199,7 +200,7 @@ def report(results):
 
 
 def flagged_by(spoiled, result):
-    if verdict := worse(spoiled["proof"], result["own"]):
+    if verdict := worse(spoiled["proof"], result["proof"]):
         return verdict
     if "withheld" in spoiled and worse(spoiled["withheld"], result["withheld"]):
         return "--withhold"
@@ -212,13 +213,13 @@ def is_caught_by_the_audit(spoiled, result):
 
 
 def add_audits(results, arguments):
-    """Audit the spoiled tests that were missed, and the team's own tests behind them."""
+    """Audit the spoiled tests that were missed, and all the team's own tests."""
     asked = []
     for result in results:
         missed = [s for s in result["spoiled"].values() if flagged_by(s, result) == "missed"]
         source = (arguments.root / result["file"]).read_text()
         steps = [step.text for step in Victim(source, result["test"], "").marked]
-        for each in [result, *missed] if missed else ():
+        for each in [result, *missed]:
             module = parse_module(each.get("source", source), Path(result["file"]), "")
             asked.append((each, (module, result["test"], result["test"], steps)))
     model = open_model(load_settings(model=arguments.model), arguments.out / "replies")
@@ -226,7 +227,7 @@ def add_audits(results, arguments):
         asked, audit_tests([test for _, test in asked], model), strict=True
     ):
         each["gaps"] = list(audit.gaps) if audit else []
-    own = [result["gaps"] for result in results if "gaps" in result]
+    own = [result["gaps"] for result in results]
     print(f"The audit names a gap in {sum(map(bool, own))} of {len(own)} of the team's own tests")
 
 
@@ -237,6 +238,7 @@ def main():
     parser.add_argument("--program", nargs="+", default=[], help="from the root")
     parser.add_argument("--python", default="")
     parser.add_argument("--leave-out", nargs="+", default=[], help="patterns of files")
+    parser.add_argument("--skip", type=int, default=0, help="the files to pass over, if tuned on")
     parser.add_argument("--tests", type=int, default=60)
     parser.add_argument("--each-file", type=int, default=8, help="the most tests of one file")
     parser.add_argument("--model", help="the model that audits what the prover misses")
@@ -246,7 +248,7 @@ def main():
     os.environ["STEPSMITH_PROOFS"] = str(arguments.out / "proofs")
     results = []
     with copy_project(arguments.root) as copy:
-        for file, tests in candidates(arguments):
+        for file, tests in islice(candidates(arguments), arguments.skip, None):
             kept = arguments.out / f"{file.replace('/', '.')}.json"
             if not kept.exists():
                 kept.write_text(json.dumps(measure(arguments, copy, file, tests)))

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from stepsmith import pycode
 from stepsmith.kb.mining.markers import With
+from stepsmith.proving.aliases import Aliases, is_literal, may_change
 from stepsmith.proving.calls import (
     acts,
     assigned_call,
@@ -18,7 +19,8 @@ from stepsmith.proving.calls import (
     is_idle,
     is_named_as_a_check,
 )
-from stepsmith.proving.formulas import Aliases, Formula, formula_of, is_literal
+from stepsmith.proving.formulas import Formula, formula_of
+from stepsmith.proving.own_data import OwnData
 from stepsmith.proving.steps import statements_in
 from stepsmith.pycode import Function, blocks_of, callee, last_name
 
@@ -36,6 +38,7 @@ _MOCK = re.compile(r"assert_(?:not_|any_|has_)?(?:call|await)\w*")
 _CATCH_ALL = frozenset({"Exception", "BaseException", "AssertionError"})
 _NOT_EXPECTED = re.compile(r"msg|message|timeout|description|reason|interval|retries|tol|delta")
 _MOST_WAYS = 3
+ONLY_WHEN_IT_HOLDS = "runs only after an `if` has found that it holds"
 
 
 @dataclass(eq=False)
@@ -53,6 +56,8 @@ class Check:
     awaited: str = ""
     flaw: str = ""
     """Why it cannot fail, where its code alone shows that."""
+    doubt: str = ""
+    """Why it may check only what the test itself did. A fault that it notices outweighs that."""
     is_guess: bool = False
     """It counts only because its step's words ask for a check."""
     is_known: bool = True
@@ -78,6 +83,7 @@ class Check:
             "kind": self.kind,
             "wanted": self.wanted,
             "formula": self.formula.text,
+            "given": self.formula.given,
             "leaves": self.formula.leaves,
             "doubtful": self.formula.is_doubtful,
             "ways": self.ways,
@@ -88,8 +94,9 @@ class Check:
 class Finder:
     """Finds the checks among the statements of one function."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, module: ast.Module) -> None:
         self.aliases = Aliases(function)
+        self.own = OwnData(function, module, self.aliases)
         self._meant_to_fail = {
             inner
             for statement in statements_in(function.body)
@@ -140,8 +147,21 @@ class Finder:
         match test:
             case ast.Call(ast.Name("all" | "any"), [ast.GeneratorExp(item) | ast.ListComp(item)]):
                 test = item if wanted else test
-        formula = formula_of([test], statement, self.aliases)
-        return Check(statement, "condition", test, formula=formula, wanted=wanted)
+        formula = formula_of([test], statement, self.aliases, self.own)
+        doubt = self._reads_back(formula, statement)
+        return Check(statement, "condition", test, formula=formula, wanted=wanted, doubt=doubt)
+
+    def _reads_back(self, formula: Formula, at: ast.stmt) -> str:
+        """`kiln.degrees = 500` and then `assert kiln.degrees == 500`."""
+        read = {ast.unparse(self.aliases.expanded(node, at)) for node in formula.read}
+        for earlier in self.aliases.before(at):
+            match earlier:
+                case ast.Assign([ast.Attribute() | ast.Subscript() as target], value):
+                    is_it = read == {ast.unparse(self.aliases.expanded(target, earlier))}
+                    between = self.aliases.between(earlier, at)
+                    if is_it and self.own.holds(value) and not may_change(between, target):
+                        return "reads back what the test has just stored"
+        return ""
 
     def _known_call(self, statement: ast.stmt, call: ast.Call) -> Check | None:
         name = last_name(call)
@@ -151,8 +171,9 @@ class Finder:
         count = 1 if name.endswith("None") else 2
         is_method = isinstance(call.func, ast.Attribute)
         if name in _UNITTEST and is_method and is_simple and len(call.args) >= count:
-            formula = formula_of(call.args[:count], statement, self.aliases, method=name)
-            return Check(statement, "method", call, formula=formula)
+            formula = formula_of(call.args[:count], statement, self.aliases, self.own, method=name)
+            doubt = self._reads_back(formula, statement)
+            return Check(statement, "method", call, formula=formula, doubt=doubt)
         if name in _AWAITED and len(call.args) > 1 + name.endswith("Regex") and is_simple:
             place = 1 + name.endswith("Regex")
             return Check(statement, "call", call, ways=[{"silenced": place}])
@@ -183,6 +204,16 @@ class Finder:
         elif subject and isinstance(first, ast.Call) and isinstance(first.func, ast.Attribute):
             own = ast.dump(self.aliases.expanded(subject[0], statement))
             check.flaw = "compares a value with itself" if ast.dump(first.func.value) == own else ""
+        if subject:
+            asked = f"{ast.unparse(subject[0])}.{name.replace('to_be_', 'is_')}()"
+            guards = self.aliases.guards(statement)
+            if any(outcome and ast.unparse(guard.test) == asked for guard, outcome in guards):
+                check.flaw = ONLY_WHEN_IT_HOLDS
+        elif "not_" not in name:
+            mock = callee(call).rpartition(".")[0]
+            made = (discarded_call(s) or assigned_call(s) for s in self.aliases.before(statement))
+            if mock and any(each and callee(each) == mock for each in made):
+                check.doubt = "looks for a call that the test made by itself"
         return check
 
     def helper(self, statement: ast.stmt, call: ast.Call) -> Check:
@@ -192,14 +223,18 @@ class Finder:
         if is_named or last_name(call).startswith("wait"):
             for argument in given:
                 test = argument.body if isinstance(argument, ast.Lambda) else argument
-                if isinstance(test, ast.Compare | ast.BoolOp):
+                # A later `a or b` is more likely a value than a condition.
+                is_joined = isinstance(test, ast.BoolOp) and len(given) == 1
+                is_joined |= isinstance(test, ast.BoolOp) and any(map(_compares, ast.walk(test)))
+                if is_joined or isinstance(test, ast.Compare):
                     return self._condition(statement, test, None)
         ways = [w for w in self._arguments(statement, call) if is_named or w["is_expected"]]
         check = Check(statement, "call", call, ways=ways[:_MOST_WAYS], is_known=False)
         check.is_guess = not ways and not is_named
         given += [keyword.value for keyword in call.keywords]
         values = [self.aliases.expanded(argument, statement) for argument in given]
-        read = [ast.dump(value) for value in values if not is_literal(value)]
+        read = [ast.dump(value) for value in values if not self.own.holds(value)]
+        check.formula = Formula(read=[node for node in given if not self.own.holds(node)])
         if len(read) == 2 and read[0] == read[1]:
             check.flaw = "compares a value with itself"
         return check
@@ -241,9 +276,16 @@ class Finder:
             return None
         check = Check(statement, "context", body, awaited=awaited)
         check.is_broad = any(callee(n) in _CATCH_ALL for kind in caught for n in ast.walk(kind))
-        if awaited == "exception" and isinstance(body[-1], ast.Raise) and body[-1].exc:
+        is_raised = isinstance(body[-1], ast.Raise) and body[-1].exc
+        if awaited == "exception" and (is_raised or (check.is_broad and fails_outright(body[-1]))):
             check.flaw = "raises by itself what it expects"
+        elif all(isinstance(s, ast.Expr | ast.Assert) and self.own.holds(s) for s in body):
+            check.flaw = "runs nothing of the program"
         return check
+
+
+def _compares(node: ast.AST) -> bool:
+    return isinstance(node, ast.Compare)
 
 
 def _expecting(call: ast.Call) -> bool:

@@ -2,137 +2,29 @@
 
 import ast
 import copy
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from stepsmith import pycode
+from stepsmith.proving.aliases import Aliases, is_literal, may_change
 from stepsmith.proving.calls import acts
-from stepsmith.proving.steps import statements_in
-from stepsmith.pycode import Function, blocks_of, callee, last_name
+from stepsmith.proving.own_data import OwnData
+from stepsmith.pycode import callee, last_name
 
-_NOT_A_LITERAL = object()
 # Calls that compute from their arguments alone, and are safe to make again.
 _PURE = frozenset("abs all any approx bool isclose isinstance range round".split())
 _PURE_METHODS = frozenset({"startswith", "endswith"})
+# These are too, but it is harder to find an argument for a given result. So their result is a
+# leaf, unless the check also reads their argument, as in `items == sorted(items)`.
+_DERIVING = frozenset("len max min set sorted str sum tuple".split())
+_DERIVING_METHODS = frozenset("lower upper strip".split())
 _MAKERS = frozenset("dict float frozenset int list repr set sorted str tuple".split())
 _COPIERS = frozenset({"copy", "deepcopy", "dict", "list"})
 _DISPLAYS = ast.Dict | ast.Set | ast.ListComp | ast.SetComp | ast.DictComp
-
-
-def is_literal(node: ast.expr) -> bool:
-    return pycode.literal_value(node, _NOT_A_LITERAL) is not _NOT_A_LITERAL
-
-
-def _is_constant(node: ast.expr) -> bool:
-    """A literal that nothing can change later, unlike a list."""
-    return is_literal(node) and not isinstance(pycode.literal_value(node), list | dict | set)
-
-
-def bound_at(statement: ast.stmt) -> set[str]:
-    """The names that a statement binds, apart from those in the blocks under it."""
-    if isinstance(statement, pycode.Definition):
-        return {statement.name}
-    inner = {s for block in blocks_of(statement) for s in block}
-    nodes = pycode.walk_outside(set(ast.iter_child_nodes(statement)) - inner, ast.stmt)
-    return {n.id for n in nodes if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Load)}
-
-
-class Aliases:
-    """What a function's names stand for at one of its statements."""
-
-    def __init__(self, function: Function) -> None:
-        self._statements = list(statements_in(function.body))
-        self._place = {statement: n for n, statement in enumerate(self._statements)}
-        self._block = {
-            statement: block
-            for owner in (function, *self._statements)
-            for block in blocks_of(owner)
-            for statement in block
-        }
-        self._bindings: dict[str, list[ast.stmt]] = {}
-        for statement in self._statements:
-            for name in bound_at(statement):
-                self._bindings.setdefault(name, []).append(statement)
-        nodes = ast.walk(function)
-        self._shared = {
-            n for x in nodes if isinstance(x, ast.Nonlocal | ast.Global) for n in x.names
-        }
-
-    def bindings(self, name: str) -> list[ast.stmt]:
-        return self._bindings.get(name, [])
-
-    def is_shared(self, name: str) -> bool:
-        """Whether a function inside this one may bind the name."""
-        return name in self._shared
-
-    def origin(self, node: ast.expr, at: ast.stmt) -> str:
-        """The code that last gave a name its value, whatever has happened since."""
-        name = node.id if isinstance(node, ast.Name) else ""
-        earlier = [s for s in self.bindings(name) if self._place[s] < self._place[at]]
-        return ast.unparse(getattr(earlier[-1], "value", None) or node if earlier else node)
-
-    def expanded(self, node: ast.expr, at: ast.stmt, *, calls: bool = True) -> ast.expr:
-        """An expression with each name replaced by its value, where reading that now is the same.
-
-        Without `calls`, a name that holds the result of a call stays.
-        """
-        aliases = self
-
-        class Expander(ast.NodeTransformer):
-            def visit_Name(self, name: ast.Name) -> ast.expr:
-                return aliases._value(name.id, at, calls) or name
-
-        result: ast.expr = Expander().visit(copy.deepcopy(node))
-        return result
-
-    def _value(self, name: str, at: ast.stmt, calls: bool) -> ast.expr | None:
-        earlier = [s for s in self.bindings(name) if self._place[s] < self._place[at]]
-        source = earlier[-1] if earlier and not self.is_shared(name) else None
-        match source:
-            case ast.Assign([ast.Name()], value) | ast.AnnAssign(
-                ast.Name(), value=ast.expr() as value
-            ):
-                pass
-            case _:
-                return None
-        # It has to run on every way here, and no loop may bring a later binding round.
-        block = self._block[source]
-        is_repeated = any(
-            isinstance(loop, ast.For | ast.AsyncFor | ast.While)
-            and source.lineno < loop.lineno <= at.lineno <= other.lineno <= pycode.last_line(loop)
-            for other in self.bindings(name)
-            for loop in self._statements
-        )
-        if at.lineno > pycode.last_line(block[-1]) or is_repeated or (acts(value) and not calls):
-            return None
-        between = self._statements[self._place[source] + 1 : self._place[at]]
-        read = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
-        if any(read & bound_at(statement) for statement in [source, *between]):
-            return None
-        value = self.expanded(value, source, calls=calls)
-        is_timeless = _is_constant(value) or isinstance(value, ast.Name)
-        if is_timeless or not (is_literal(value) or any(_may_change(s, value) for s in between)):
-            return value
-        return None
-
-
-def _may_change(statement: ast.stmt, value: ast.expr) -> bool:
-    """Whether reading `value` may give something else after a statement."""
-    match statement:
-        case ast.Assign([ast.Name()], other) | ast.AnnAssign(ast.Name(), value=ast.expr() as other):
-            return acts(other) and ast.dump(other) != ast.dump(value)
-        case ast.Pass():
-            return False
-        case ast.Assert(test):
-            return acts(test)
-        case ast.Expr(ast.Call() as call):
-            name = last_name(call)
-            is_quiet = name.startswith("assert") and not any(map(acts, call.args))
-            return not (is_quiet or name.lower().endswith("step"))
-        case ast.With(items):
-            return not all(last_name(i.context_expr).lower().endswith("step") for i in items)
-    return True
+_COMPUTED = ast.Compare | ast.BoolOp | ast.UnaryOp | ast.BinOp | ast.IfExp
 
 
 @dataclass
@@ -140,14 +32,25 @@ class Formula:
     """Made by `formula_of`."""
 
     text: str = ""
+    given: str = "True"
+    """What the `if` statements on the way to the check have found already."""
     nodes: list[ast.expr] = field(default_factory=list)
+    """The code of each leaf, which may stand in an earlier statement."""
     leaves: list[dict[str, Any]] = field(default_factory=list)
+    makers: dict[int, ast.expr] = field(default_factory=dict)
+    """For the leaves that are the result of a call, what was called."""
+    read: list[ast.expr] = field(default_factory=list)
+    """What the check's own statement reads of the program."""
     is_doubtful: bool = False
     """Whether only a rare value may make it fail, as in `a + b != 10`."""
     calls: int = 0
     """How often the test makes the calls that its leaves come from."""
     are_calls_apart: bool = False
     """Whether statements of their own make them all, as when a request is sent twice."""
+
+    @property
+    def is_guarded(self) -> bool:
+        return self.given != "True"
 
     @property
     def reads_one_thing(self) -> bool:
@@ -161,41 +64,108 @@ class Formula:
 
 
 def formula_of(
-    operands: Sequence[ast.expr], at: ast.stmt, aliases: Aliases, *, method: str = ""
+    operands: Sequence[ast.expr], at: ast.stmt, aliases: Aliases, own: OwnData, *, method: str = ""
 ) -> Formula:
     """`method` is the assert method that takes the operands. Without one there is one condition."""
-    formula = Formula()
-    keys: dict[str, int] = {}
-    results: set[int | str] = set()
+    # The first reading finds the leaves, and the second relates other values to them.
+    first = _Reader(at, aliases, own, frozenset())
+    first.formula_of(operands, method)
+    return _Reader(at, aliases, own, frozenset(first.observed)).formula_of(operands, method)
 
-    def leaf(node: ast.expr, *, is_fixed: bool = False, is_truth: bool = False) -> ast.expr:
-        value = aliases.expanded(node, at)
-        formula.nodes.append(node)
+
+class _Reader:
+    def __init__(self, at: ast.stmt, aliases: Aliases, own: OwnData, known: frozenset[str]) -> None:
+        self._check, self._aliases, self._own, self._known = at, aliases, own, known
+        self._formula = Formula()
+        self._keys: dict[str, int] = {}
+        self._results: set[int | str] = set()
+        self._read: dict[int, ast.expr] = {}
+        self._derives = False
+        self.observed: set[str] = set()
+
+    def formula_of(self, operands: Sequence[ast.expr], method: str) -> Formula:
+        formula, at = self._formula, self._check
+        is_class = method.endswith("IsInstance")
+        use = "kind" if is_class or method.endswith("None") else "" if method else "truth"
+        parts = [
+            self._leaf(node, at, is_fixed=True) if is_class and place else self._part(node, at, use)
+            for place, node in enumerate(operands)
+        ]
+        formula.text = ast.unparse(ast.Tuple(parts, ast.Load()))
+        formula.calls = len(self._results)
+        formula.are_calls_apart = all(isinstance(result, str) for result in self._results)
+        formula.given = " and ".join(self._guards()) or "True"
+        # A named constant is what the check expects, unless it is all that the check reads.
+        role = "expected" if formula.observes else "observed"
+        for each in formula.leaves:
+            each["role"] = role if each["role"] == "named" else each["role"]
+        read = (n for place, n in self._read.items() if formula.leaves[place]["role"] == "observed")
+        formula.read = list(dict.fromkeys(read))
+        kinds = {type(node) for operand in parts for node in ast.walk(operand)}
+        is_negative = bool(kinds & {ast.NotEq, ast.NotIn, ast.Not}) or "Not" in method
+        is_rare = is_negative and (ast.BinOp in kinds or "Regex" in method)
+        formula.is_doubtful = is_rare or self._derives
+        return formula
+
+    def _guards(self) -> Iterator[str]:
+        for guard, outcome in self._aliases.guards(self._check):
+            nodes = ast.walk(self._aliases.expanded(guard.test, guard))
+            if any(isinstance(node, ast.expr) and _key(node) in self._known for node in nodes):
+                yield f"bool({ast.unparse(self._part(guard.test, guard))}) is {outcome}"
+
+    def _leaf(
+        self, node: ast.expr, at: ast.stmt, use: str = "", *, is_fixed: bool = False
+    ) -> ast.expr:
+        """`use` is "truth" or "kind" where the check asks no more of the value than that."""
+        formula, aliases = self._formula, self._aliases
+        value, place = aliases.expanded(node, at), len(formula.nodes)
+        role = "fixed" if is_fixed else _role(value, self._own)
         if acts(value):
             written = aliases.expanded(node, at, calls=False)
-            results.add(id(node) if acts(written) else _key(written))
+            self._results.add(id(node) if acts(written) else _key(written))
+        if role == "observed":
+            self.observed.add(_key(value))
+        if at is self._check:
+            self._read[place] = node
+        origin = (aliases.source(node, at) or (at, node))[1]
+        origin = origin.value if isinstance(origin, ast.Await) else origin
+        if role == "observed" and isinstance(origin, ast.Call):
+            formula.makers[place] = origin.func
+        formula.nodes.append(node)
         formula.leaves.append(
             {
                 "text": ast.unparse(node),
-                "role": "fixed" if is_fixed else _role(value),
-                "same": keys.setdefault(_key(value), len(keys)),
+                "role": role,
+                "same": self._keys.setdefault(_key(value), len(self._keys)),
                 "origin": aliases.origin(node, at),
-                "domain": _domain(value) or "truth" * is_truth,
+                "domain": _domain(value) or use,
                 "literal": ast.unparse(value) if is_literal(value) else "",
+                "is_earlier": at is not self._check,
             }
         )
-        return ast.Subscript(ast.Name("v"), ast.Constant(len(formula.nodes) - 1))
+        return ast.Subscript(ast.Name("v"), ast.Constant(place))
 
-    def part(node: ast.expr, is_truth: bool = False) -> ast.expr:
+    def _part(self, node: ast.expr, at: ast.stmt, use: str = "") -> ast.expr:
+        def part(inner: ast.expr, use: str = "") -> ast.expr:
+            return self._part(inner, at, use)
+
+        def fixed(inner: ast.expr) -> ast.expr:
+            return self._leaf(inner, at, is_fixed=True)
+
+        truth = "truth" if use == "truth" else ""
         match node:
             case _ if is_literal(node):
-                return leaf(node)
+                return self._leaf(node, at)
+            case ast.Name() if inlined := self._inlined(node, at, use):
+                return inlined
+            case ast.Compare(left, [ast.Is() | ast.IsNot()] as signs, [ast.Constant(None) as none]):
+                return ast.Compare(part(left, "kind"), signs, [part(none)])
             case ast.Compare(left, signs, rest):
                 return ast.Compare(part(left), signs, [part(side) for side in rest])
             case ast.BoolOp(sign, values):
-                return ast.BoolOp(sign, [part(value, is_truth) for value in values])
+                return ast.BoolOp(sign, [part(value, truth) for value in values])
             case ast.UnaryOp(sign, operand):
-                return ast.UnaryOp(sign, part(operand, is_truth and isinstance(sign, ast.Not)))
+                return ast.UnaryOp(sign, part(operand, truth if isinstance(sign, ast.Not) else ""))
             case ast.BinOp(left, ast.Add() | ast.Sub() as sign, right):
                 return ast.BinOp(part(left), sign, part(right))
             case ast.IfExp(test, body, other):
@@ -206,71 +176,122 @@ def formula_of(
                 if _has_no_stars(given):
                     bound = ast.Attribute(part(owner), name)
                     return ast.Call(bound, [part(value) for value in given], [])
+            case ast.Call(ast.Name("isinstance") as called, [value, kind]) if _is_pure(node):
+                return ast.Call(fixed(called), [part(value, "kind"), fixed(kind)], [])
             case ast.Call(called, given, named) if _is_pure(node):
-                function = leaf(called, is_fixed=True)
-                is_class = last_name(node) == "isinstance"
-                rest = [leaf(v, is_fixed=True) if is_class else part(v) for v in given[1:]]
-                keywords = [ast.keyword(k.arg, leaf(k.value, is_fixed=True)) for k in named]
-                return ast.Call(function, [part(given[0]), *rest], keywords)
-        return leaf(node, is_truth=is_truth)
+                function, rest = fixed(called), [part(value) for value in given]
+                return ast.Call(function, rest, [ast.keyword(k.arg, fixed(k.value)) for k in named])
+            case _ if (inner := _derived_from(node)) and self._reaches_a_leaf(inner, at):
+                self._derives = True
+                return _with_operand(node, part(inner))
+        return self._leaf(node, at, use)
 
-    is_class = method.endswith("IsInstance")
-    parts = [
-        leaf(node, is_fixed=True) if is_class and place else part(node, not method)
-        for place, node in enumerate(operands)
-    ]
-    formula.text = ast.unparse(ast.Tuple(parts, ast.Load()))
-    formula.calls = len(results)
-    formula.are_calls_apart = all(isinstance(result, str) for result in results)
-    # A named constant is what the check expects, unless it is all that the check reads.
-    role = "expected" if formula.observes else "observed"
-    for each in formula.leaves:
-        each["role"] = role if each["role"] == "named" else each["role"]
-    kinds = {type(node) for operand in parts for node in ast.walk(operand)}
-    is_negative = bool(kinds & {ast.NotEq, ast.NotIn, ast.Not}) or "Not" in method
-    formula.is_doubtful = is_negative and (ast.BinOp in kinds or "Regex" in method)
-    return formula
+    def _inlined(self, name: ast.Name, at: ast.stmt, use: str) -> ast.expr | None:
+        """After `ok = a == b`, `assert ok` is a formula over `a` and `b`."""
+        if not (found := self._aliases.source(name, at)):
+            return None
+        source, value = found
+        is_computed = isinstance(value, _COMPUTED) or _is_pure(value)
+        is_current = not may_change(self._aliases.between(source, at), value)
+        if not is_computed or is_literal(value) or not is_current or self._own.holds(value):
+            return None
+        start = len(self._formula.nodes)
+        inlined = self._part(value, source, use)
+        if at is self._check:
+            self._read |= dict.fromkeys(range(start, len(self._formula.nodes)), name)
+        return inlined
+
+    def _reaches_a_leaf(self, node: ast.expr, at: ast.stmt) -> bool:
+        if _key(self._aliases.expanded(node, at)) in self._known:
+            return True
+        inner = _derived_from(node)
+        return inner is not None and self._reaches_a_leaf(inner, at)
+
+
+def _derived_from(node: ast.expr) -> ast.expr | None:
+    """The `x` of `len(x)`, `x.lower()` or `x[0]`."""
+    match node:
+        case ast.Call(ast.Name(name), [inner], []) if name in _DERIVING and _has_no_stars([inner]):
+            return inner
+        case ast.Call(ast.Attribute(inner, name), [], []) if name in _DERIVING_METHODS:
+            return inner
+        case ast.Subscript(inner, index) if not pycode.names_in([index]).free:
+            return inner
+    return None
+
+
+def _with_operand(node: ast.expr, operand: ast.expr) -> ast.expr:
+    new: ast.expr = copy.deepcopy(node, {id(_derived_from(node)): operand})
+    return new
+
+
+class _WithoutCopies(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.Call(ast.Attribute(inner, "copy"), [], []):
+                return inner
+            case ast.Call(args=[inner], keywords=[]) if last_name(node) in _COPIERS:
+                return inner
+        return node
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        match node.values:
+            case [ast.FormattedValue(inner, -1, None)]:
+                return ast.Call(ast.Name("str", ast.Load()), [self.visit(inner)], [])
+        return node
 
 
 def _key(value: ast.expr) -> str:
     """The same for two expressions that read one thing, even if one of them copies it."""
-    match value:
-        case ast.Call(ast.Attribute(inner, "copy"), [], []):
-            return _key(inner)
-        case ast.Call(args=[inner], keywords=[]) if last_name(value) in _COPIERS:
-            return _key(inner)
-    return ast.dump(value)
+    return ast.dump(_WithoutCopies().visit(copy.deepcopy(value)))
 
 
 def _has_no_stars(nodes: Sequence[ast.expr]) -> bool:
     return not any(isinstance(node, ast.Starred | ast.GeneratorExp) for node in nodes)
 
 
-def _is_pure(call: ast.Call) -> bool:
+def _is_pure(call: ast.expr) -> bool:
+    if not isinstance(call, ast.Call):
+        return False
     is_known = callee(call).removeprefix("pytest.").removeprefix("math.") in _PURE
+    is_known |= callee(call) in ("max", "min") and len(call.args) > 1 and not call.keywords
+    is_known |= callee(call) in ("re.search", "re.match") and _matches_no_text(call)
     if last_name(call) in ("all", "any") and call.args:
         is_known &= isinstance(call.args[0], ast.List | ast.Tuple)
     return is_known and bool(call.args) and _has_no_stars(call.args)
 
 
-def _role(value: ast.expr) -> str:
+def _matches_no_text(call: ast.Call) -> bool:
+    """Such a pattern may match any text. For another, a text that matches is hard to find."""
+    pattern = pycode.string_of(call.args[0]) if call.args else None
+    with suppress(re.error):
+        return pattern is not None and bool(re.match(pattern, "") and re.match(pattern, "~"))
+    return False
+
+
+def _role(value: ast.expr, own: OwnData) -> str:
     name = "" if isinstance(value, ast.Call) else last_name(value)
     if name == "ANY" or isinstance(value, ast.GeneratorExp | ast.Lambda):
         return "fixed"
     if isinstance(value, ast.Constant) and value.value is None:
         return "fixed"
-    if not any(isinstance(node, ast.Name) for node in ast.walk(value)):
+    if own.holds(value):
         return "expected"
     return "named" if len(name) > 1 and name.isupper() and pycode.dotted_name(value) else "observed"
 
 
 def _domain(value: ast.expr) -> str:
     """What is known of all the values that an expression can have."""
-    if isinstance(value, ast.Call) and callee(value) == "len":
-        return "count"
-    if isinstance(value, ast.Call) and last_name(value) == "count" and value.args:
-        return "count"
-    if isinstance(value, ast.JoinedStr) and pycode.strings_in(value):
-        return "text"
+    match value:
+        case ast.Call(ast.Name("len")) | ast.Call(ast.Attribute(attr="count"), [_, *_]):
+            return "count"
+        case ast.Call(ast.Name("sum"), [ast.GeneratorExp(ast.Constant(1))]):
+            return "count"
+        case ast.JoinedStr() if pycode.strings_in(value):
+            return "text"
+        case ast.BinOp(form, ast.Mod()) | ast.Call(ast.Attribute(form, "format")):
+            if re.sub(r"%\S+|\{.*\}", "", pycode.string_of(form) or ""):
+                return "text"
     is_made = isinstance(value, ast.Call) and callee(value) in _MAKERS
     return "typed" if is_made or isinstance(value, _DISPLAYS | ast.Compare) else ""

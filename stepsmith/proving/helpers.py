@@ -88,11 +88,11 @@ class Helpers:
         self.modules[file] = module
         for number, outline in enumerate(o for o in functions_of(module) if o.node.name == name):
             if not outline.is_test and not pycode.fixture_name(outline.node):
-                yield _helper(file, outline.node, f"{file}:{name}:{number}")
+                yield _helper(file, module, outline.node, f"{file}:{name}:{number}")
 
 
-def _helper(file: str, node: Function, name: str) -> Helper:
-    helper, finder = Helper(file, node), Finder(node)
+def _helper(file: str, module: Module, node: Function, name: str) -> Helper:
+    helper, finder = Helper(file, node), Finder(node, module.tree)
     statements = list(statements_in(node.body))
     answers = any(
         isinstance(s, ast.Return) and s.value and pycode.dotted_name(s.value) != "self"

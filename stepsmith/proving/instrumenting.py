@@ -53,6 +53,8 @@ class _Editor:
         for check in checks:
             for place, leaf in enumerate(check.formula.nodes):
                 self._wrap(leaf, "leaf", check.id, place)
+            for place, maker in check.formula.makers.items():
+                self._wrap(maker, "maker", check.id, place)
             if check.kind == "condition":
                 self._wrap(check.node, "test", check.id)
             elif check.kind == "context":

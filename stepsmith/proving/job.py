@@ -209,7 +209,7 @@ class _Job:
         helpers = Helpers(
             self._root, sorted(f for f in others if f.endswith(".py")), {file: module}
         )
-        plans = [plan_of(subject, helpers) for subject in subjects]
+        plans = [plan_of(subject, module.tree, helpers) for subject in subjects]
 
         @cache
         def workspace() -> Workspace:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stepsmith.proving.baseline import Baseline, flaky
-from stepsmith.proving.finding import Check
-from stepsmith.proving.formulas import is_literal
+from stepsmith.proving.finding import ONLY_WHEN_IT_HOLDS, Check
 from stepsmith.proving.plan import Plan
 from stepsmith.proving.results import Verdict
 from stepsmith.proving.steps import Step
@@ -67,18 +66,21 @@ class Judge:
             return Judgement("vacuous", f"{code} {check.flaw}")
         if check.is_broad and note.get("slip"):
             return Judgement("vacuous", f"{code} passes on a {note['slip']} in the test's own code")
+        doubt = check.doubt or "reads only what a mock was told to return" * ("is_canned" in note)
         if check.kind not in ("condition", "method"):
-            return None
+            return Judgement("unproven", f"{code} {doubt}") if doubt else None
         if not any(outcome.of(key).get("held") for outcome in self._baseline.surveyed):
             return Judgement("vacuous", f"{code} fails already, and the test passes")
         if note.get("is_live") and not re.search(r" is |assertIs\(", check.text):
             return Judgement("unproven", f"both sides of {code} are one object, and no copy")
         if note.get("can_fail"):
-            return None
+            return Judgement("unproven", f"{code} {doubt}") if doubt else None
         if note.get("can_fail") is None:
             return Judgement("unproven", f"no value was found that makes {code} fail")
         if not check.formula.observes:
             return Judgement("vacuous", f"{code} reads nothing of the program")
+        if check.formula.is_guarded:
+            return Judgement("vacuous", f"{code} {ONLY_WHEN_IT_HOLDS}")
         if not check.formula.reads_one_thing:
             return Judgement("vacuous", f"{code} holds for any value")
         may_repeat = check.formula.are_calls_apart or _ABOUT_REPEATING.search(step.text)
@@ -108,6 +110,8 @@ class Judge:
             return Judgement("unproven", f"the run with {code} changed {how}")
         if outcome.result in ("passed", "xpassed"):
             return Judgement("vacuous", f"the test still passes when {code} is made to fail")
+        if outcome.result in ("skipped", "xfailed"):
+            return Judgement("vacuous", f"the test is only {outcome.result} when {code} fails")
         ending = outcome.ending
         own = {self._plan.subject.ids[statement] for statement in step.statements}
         raised = any(outcome.of(name).get("raised") for name in own)
@@ -162,5 +166,4 @@ class Judge:
 
 def _reads_only_its_arguments(call: Check, inner: list[Check]) -> bool:
     """`verify_equal(1, 1)`: literals go in, and the helper's checks read nothing else."""
-    given = [*call.node.args, *(keyword.value for keyword in call.node.keywords)]
-    return all(map(is_literal, given)) and all(check.reads_only_parameters for check in inner)
+    return not call.formula.read and all(check.reads_only_parameters for check in inner)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise, takewhile
 
 from stepsmith import pycode
+from stepsmith.proving.aliases import bound_at
 from stepsmith.proving.calls import (
     BUILT_IN_READERS,
     acts,
@@ -15,11 +16,11 @@ from stepsmith.proving.calls import (
     is_named_as_a_check,
 )
 from stepsmith.proving.finding import Check, Finder
-from stepsmith.proving.formulas import bound_at
 from stepsmith.proving.helpers import Helpers
 from stepsmith.proving.steps import Step, Subject, statements_in
 from stepsmith.pycode import Definition, blocks_of, callee
 
+_ASKED = {"kind": "type", "truth": "bool"}
 _READING = re.compile(r"(?i)\W*(?:read|get|fetch|note|record|measure|query|list|look|find|save)\b")
 
 
@@ -87,8 +88,8 @@ class Plan:
                     yield statement
 
 
-def plan_of(subject: Subject, helpers: Helpers) -> Plan:
-    plan, finder = Plan(subject), Finder(subject.node)
+def plan_of(subject: Subject, module: ast.Module, helpers: Helpers) -> Plan:
+    plan, finder = Plan(subject), Finder(subject.node, module)
     is_whole = subject.steps[0].line == subject.node.lineno
     idle: Step | None = None
     for step in subject.steps:
@@ -101,7 +102,7 @@ def plan_of(subject: Subject, helpers: Helpers) -> Plan:
         elif is_empty(step) and step.label and not step.is_met and not _holds_steps(step, subject):
             idle = step
     if not plan.verifications:
-        return plan_of(subject.as_one_step(), helpers)
+        return plan_of(subject.as_one_step(), module, helpers)
     for verification in plan.verifications:
         for check in verification.checks:
             check.id = subject.ids[check.statement]
@@ -197,14 +198,20 @@ def _sample_of(
 ) -> Sample | None:
     """None unless all that a check reads was bound before its action, and takes no call to read."""
     observed = [
-        finder.aliases.expanded(node, check.statement, calls=False)
-        for node, leaf in zip(check.formula.nodes, check.formula.leaves, strict=True)
-        if leaf["role"] == "observed"
+        finder.aliases.expanded(n, check.statement, calls=False) for n in check.formula.read
     ]
+    is_call = check.kind == "call"
+    if is_call and not (check.inner and all(each.reads_only_parameters for each in check.inner)):
+        return None  # A helper may use an old name to look up something new.
     if action.start is None or action.step.is_precondition or not observed:
         return None
     paths = [path for node in observed for path in _paths(node)]
     parameters = pycode.parameter_names(subject.node)
+    leaves = [leaf for leaf in check.formula.leaves if leaf["role"] == "observed"]
+    if leaves and all(n["text"] in parameters and n["domain"] in _ASKED for n in leaves):
+        # `assert kiln is not None` asks of a fixture what was settled before the test began.
+        asked = tuple(f"{_ASKED[leaf['domain']]}({leaf['text']})" for leaf in leaves)
+        return Sample(asked, (), tuple(dict.fromkeys(leaf["text"] for leaf in leaves)))
     values: list[str] = []
     data: list[str] = []
     names = []
@@ -218,7 +225,7 @@ def _sample_of(
             names.append(root)
         elif root in parameters and not re.fullmatch(r"\w+|self\.\w+", ast.unparse(path)):
             return None  # To read a fixture's property may be to ask the rig.
-        (values if bindings and not is_called else data).append(ast.unparse(path))
+        (values if bindings and not (is_called or is_call) else data).append(ast.unparse(path))
     return Sample(tuple(values), tuple(data), tuple(dict.fromkeys(names))) if names else None
 
 

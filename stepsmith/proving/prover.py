@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from stepsmith import pycode
+from stepsmith.proving.aliases import bound_at
 from stepsmith.proving.baseline import Baseline, confirm
 from stepsmith.proving.calls import acts, fails_outright
 from stepsmith.proving.finding import Check
-from stepsmith.proving.formulas import bound_at
 from stepsmith.proving.judging import Judge, Judgement
 from stepsmith.proving.mutating import Fault, Program
 from stepsmith.proving.plan import Action, Plan, Verification

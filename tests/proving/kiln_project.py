@@ -31,6 +31,9 @@ class Kiln:
 
     def ping(self):
         return None
+
+    def is_visible(self):
+        return self.locked
 """
 KIT = """\
 import logging

@@ -109,6 +109,11 @@ def test_every_kind_of_marker_and_of_test(cli, tmp_path):
             if degrees > 100:
                 assert kiln.locked
 
+        @pytest.mark.parametrize("degrees, wanted", [(50, 50)])
+        def test_its_own_table(kiln, degrees, wanted):
+            kiln.heat(degrees)
+            assert degrees == wanted
+
         def test_without_steps(kiln):
             '''A kiln starts cold.'''
             assert kiln.read() == 20
@@ -132,11 +137,12 @@ def test_every_kind_of_marker_and_of_test(cli, tmp_path):
         "test_calls": ["proven", "unproven"],
         "TestKiln.test_comments": ["proven", "proven"],
         "test_rows": ["proven"],
+        "test_its_own_table": ["vacuous"],
         "test_without_steps": ["proven"],
         "test_without_checks": ["vacuous"],
         "test_with_an_action_lost": ["unproven"],
     }
-    assert result.json["tests"][3]["steps"][0]["text"] == "A kiln starts cold."
+    assert result.json["tests"][4]["steps"][0]["text"] == "A kiln starts cold."
     assert verdicts(cli("prove", f"{path}::test_rows[50]", "--json")) == {"test_rows": ["vacuous"]}
 
 

@@ -6,6 +6,7 @@ from stepsmith.proving import prove
 from tests.proving.kiln_project import heating, make_project
 
 UNIT = "case = unittest.TestCase()\n"
+OWN = "import re\nHOT = 500\ndef is_fine(kiln):\n    return True\n"
 SOUND = [
     "assert kiln.read() == 500",
     "assert 499 < kiln.read() <= 500",
@@ -49,6 +50,22 @@ SOUND = [
     "door_is_shut(kiln)",
     "verify(kiln.read() == 500)",
     "soft_equal(kiln.read(), 500)",
+    "verify_equal(kiln.read() or 1, 500)",
+    "ok = kiln.read() == 500\nassert ok",
+    "ok = kiln.read() == 500\nfor _ in range(2):\n    assert ok",
+    "total = early + 1\nassert kiln.read() != total",
+    "heard = []\nkiln.listener = heard.append\nkiln.heat(5)\nassert heard == [5]",
+    "bad = []\nfor line in kiln.log:\n    if 'x' in line:\n        bad += [line]\nassert not bad",
+    "ok = False\nwith contextlib.suppress(ValueError):\n    kiln.heat(5)\n    ok = True\nassert ok",
+    "assert kiln.read() == HOT",
+    "assert kiln.log == sorted(kiln.log)",
+    "assert answer == answer.lower()",
+    "assert len(kiln.log) == len(set(kiln.log))",
+    "assert not re.search(r'\\d', answer)",
+    "if kiln.read() > 100:\n    assert kiln.read() == 500",
+    "if kiln.read() == 500:\n    kiln.ping()\n    assert kiln.read() == 500",
+    "kiln.degrees = 1\nkiln.heat(1)\nassert kiln.degrees == 1",
+    "assert Kiln().read() == 20",
 ]
 VACUOUS = {
     "assert True": "reads nothing",
@@ -92,6 +109,28 @@ VACUOUS = {
     "verify_loosely(kiln.read(), 500)": "still passes",
     "verify_sloppily(kiln, 500)": "itself",
     "mock.Mock(unsafe=True).called_once_with(500)": "thrown away",
+    "ok = kiln.read() == 500 or True\nassert ok": "any value",
+    "ok = answer == answer\nassert ok": "itself",
+    "assert max(kiln.read(), 500) >= 500": "any value",
+    "assert re.match('.*', answer)": "any value",
+    "assert 'it should be %s' % answer": "any value",
+    "assert Kiln() is not None": "any value",
+    "made = Kiln()\nassert isinstance(made, Kiln)": "any value",
+    "assert kiln.read is not None": "any value",
+    "errors = []\nassert not errors": "reads nothing",
+    "wanted = {'degrees': 500}\nassert wanted['degrees'] == 500": "reads nothing",
+    "assert HOT == 500": "reads nothing",
+    "assert is_fine(kiln)": "reads nothing",
+    "wanted = 500\nverify_equal(wanted, 500)": "nothing of the program",
+    "with pytest.raises(AssertionError):\n    assert 1 == 2": "nothing of the program",
+    "assert str(answer) == f'{answer}'": "itself",
+    "assert len(kiln.log) == len(list(kiln.log))": "itself",
+    "got = kiln.read()\nwanted = got\nkiln.ping()\nassert got == wanted": "itself",
+    "with pytest.raises(Exception):\n    kiln.heat(5)\n    assert False": "raises by itself",
+    "if kiln.read() == 500:\n    assert kiln.read() >= 500": "after an `if`",
+    "if kiln.read() != 500:\n    pytest.skip('cold')\nassert kiln.read() == 500": "after an `if`",
+    "if kiln.is_visible():\n    expect(kiln).to_be_visible()": "after an `if`",
+    "try:\n    assert kiln.locked\nexcept AssertionError:\n    pytest.skip()": "only skipped",
 }
 UNPROVEN = {
     "assert kiln.locked\nassert kiln.read() == 500 or True": "one of its checks cannot fail",
@@ -99,6 +138,14 @@ UNPROVEN = {
     "kiln.ping()": "nothing was found",
     "assert early == 20": "reads `early`, taken before step 1",
     "seen = early\nassert seen < 500": "reads `early`, taken before step 1",
+    "verify_equal(early, 20)": "reads `early`, taken before step 1",
+    "assert kiln is not None": "reads `kiln`, taken before step 1",
+    "assert kiln": "reads `kiln`, taken before step 1",
+    "got, wanted = kiln.read(), kiln.read()\nassert got == wanted": "itself",
+    "assert kiln.log[0] in kiln.log": "no value was found",
+    "kiln.degrees = 5\nassert kiln.degrees == 5": "just stored",
+    "kiln.read = mock.Mock(return_value=5)\nassert kiln.read() == 5": "a mock was told",
+    "fake = mock.Mock()\nfake(5)\nfake.assert_called_with(5)": "the test made by itself",
     # The failed assertion is swallowed, and the test breaks further on.
     "try:\n    assert kiln.read() == 500\n    late = 1\nexcept Exception:\n    pass\nprint(late)": (
         "another cause"
@@ -111,7 +158,7 @@ CHECKS = [*SOUND, *VACUOUS, *UNPROVEN]
 def steps(tmp_path_factory):
     root = tmp_path_factory.mktemp("kiln")
     tests = (heating(n, check, before="early = kiln.read()") for n, check in enumerate(CHECKS))
-    path = make_project(root, "".join(tests))
+    path = make_project(root, OWN + "".join(tests))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STEPSMITH_PROOFS", str(tmp_path_factory.mktemp("proofs")))
         proofs = prove([path])

@@ -13,10 +13,12 @@ from __future__ import annotations
 import ast
 import builtins
 import inspect
+from abc import ABCMeta
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from enum import Enum
+from functools import cached_property
 from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
@@ -53,6 +55,15 @@ def is_misspelt_mock(value: Any) -> bool:
     return any(isinstance(name, str) and name.startswith(_MISSPELT_ON_MOCKS) for name in names)
 
 
+def kind_of_maker(function: Any) -> str:
+    """What a call tells of its result: a class gives an instance, and a mock what it was told."""
+    if type(function) is type or type(function) is ABCMeta:
+        return "class" if function.__new__ is object.__new__ else ""
+    if type(function).__module__.endswith("mock"):
+        return "" if function.side_effect or function._mock_wraps else "mock"
+    return ""
+
+
 def variations(value: Any) -> Iterator[Any]:
     """Other values of the same kind, the least surprising first."""
     if isinstance(value, bool):
@@ -63,14 +74,14 @@ def variations(value: Any) -> Iterator[Any]:
         far = 2 * abs(value) + 1000
         yield from (value + 1, value - 1, 0, far, -far)
     elif isinstance(value, str):
-        yield from (f"{value}~", "", "~")
+        yield from (f"{value}~", "", "~", f" {value.swapcase()} ")
     elif isinstance(value, bytes):
         yield from (value + b"~", b"", b"~")
     elif isinstance(value, dict):
         yield {key: next(variations(item), "~") for key, item in value.items()} or {"~": None}
         yield from ({**value, "~": None}, {})
     elif type(value) in _CONTAINERS:
-        yield from (type(value)([*value, "~"]), type(value)())
+        yield from map(type(value), ([*value, "~"], [], [*value, *value][::-1]))
     elif hasattr(type(value), "__add__"):
         for step in (1, -1, timedelta(days=400), timedelta(days=-400)):
             with suppress(Exception):
@@ -95,9 +106,12 @@ def _related(value: Any, other: Any) -> Iterator[Any]:
             yield from ({other}, {other: None})
 
 
-def _candidates(leaf: dict[str, Any], value: Any, others: list[Any]) -> list[Any]:
+def _candidates(leaf: dict[str, Any], value: Any, others: list[Any], maker: str) -> list[Any]:
     domain = leaf["domain"]
-    if domain == "truth" and _is_true_by_mistake(leaf["text"], value):
+    if domain in ("truth", "kind") and _is_true_by_mistake(leaf["text"], value):
+        return []
+    may_be_false = hasattr(type(value), "__bool__") or hasattr(type(value), "__len__")
+    if maker == "class" and (domain == "kind" or (domain == "truth" and not may_be_false)):
         return []
     found = chain(variations(value), *(_related(value, other) for other in others), _ANY_VALUES)
     if domain == "count":
@@ -136,8 +150,14 @@ class Formula:
     """One evaluation of a check, which can be repeated on other values."""
 
     def __init__(
-        self, spec: dict[str, Any], seen: dict[int, Any], holds: Callable[[tuple[Any, ...]], bool]
+        self,
+        spec: dict[str, Any],
+        seen: dict[int, Any],
+        makers: dict[int, str],
+        holds: Callable[[tuple[Any, ...]], bool],
     ) -> None:
+        self._makers, self._text = makers, spec["formula"]
+        self._is_given = eval(f"lambda v: {spec['given']}", {})
         self._leaves, self._holds, self._is_doubtful = spec["leaves"], holds, spec["doubtful"]
         self._compute = eval(f"lambda v: {spec['formula']}", {})
         self._errors = 0
@@ -170,17 +190,34 @@ class Formula:
         is_one = self._values[0] is self._values[1] and type(self._values[0]) in (list, dict, set)
         return is_one and self._leaves[0]["origin"] == self._leaves[1]["origin"]
 
+    @property
+    def is_canned(self) -> bool:
+        """Whether all that it observes was returned by mocks."""
+        return {self._makers.get(group[0]) for group in self._groups} == {"mock"}
+
+    @cached_property
+    def _sums(self) -> list[Any]:
+        """`x != a + b` fails only where `x` is that sum."""
+        sums = []
+        for node in ast.walk(ast.parse(self._text)):
+            if isinstance(node, ast.BinOp):
+                with suppress(Exception):
+                    sums.append(eval(ast.unparse(node), {"v": self._values}))
+        return sums
+
     def _failing(self, changes: dict[int, Any]) -> tuple[Any, ...] | None:
+        values = [changes.get(n, old) for n, old in enumerate(self._values)]
         try:
-            operands = self._compute([changes.get(n, old) for n, old in enumerate(self._values)])
-            return None if self._holds(operands) else operands
+            operands = self._compute(values)
+            return None if self._holds(operands) or not self._is_given(values) else operands
         except Exception:
             self._errors += 1
             return None
 
     def _options(self, group: list[int]) -> list[Any]:
         others = [value for place, value in enumerate(self._values) if place not in group]
-        return _candidates(self._leaves[group[0]], self._values[group[0]], others)
+        leaf, value = self._leaves[group[0]], self._values[group[0]]
+        return _candidates(leaf, value, [*others, *self._sums], self._makers.get(group[0], ""))
 
     def search(self) -> Search:
         options = [self._options(group) for group in self._groups]

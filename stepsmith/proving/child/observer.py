@@ -28,7 +28,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .changes import Formula, Search, described, is_misspelt_mock, is_plain, variations
+from .changes import (
+    Formula,
+    Search,
+    described,
+    is_misspelt_mock,
+    is_plain,
+    kind_of_maker,
+    variations,
+)
 from .lines import LineTracer
 
 Note = dict[str, Any]
@@ -55,6 +63,7 @@ class Observer:
         self._order, self._specs = order, order.get("specs", {})
         self._notes: dict[str, Note] = {}
         self._leaves: dict[str, dict[int, Any]] = {}
+        self._makers: dict[str, dict[int, str]] = {}
         self._samples: dict[str, str | None] = {}
         self._open_checks: list[str] = []
         self._statement = ""
@@ -137,10 +146,21 @@ class Observer:
             self._note(self._open_checks[-1])["entered"] = True
 
     def leaf(self, check: str, place: int, value: Any) -> Any:
-        key = self._key(check)
-        if key and ("survey" in self._order or key == self._order.get("change")):
+        is_asked = "survey" in self._order or self._order.get("change", "").endswith(check)
+        if is_asked and check in self._specs:
             self._leaves.setdefault(check, {})[place] = value
         return value
+
+    def maker(self, check: str, place: int, function: Any) -> Any:
+        """Around the function whose result is a leaf. Only its kind is kept, and not its owner."""
+        self._makers.setdefault(check, {})[place] = kind_of_maker(function)
+        return function
+
+    def _take_leaves(self, check: str) -> dict[int, Any]:
+        """Those from earlier statements stay, since the check may be in a loop below them."""
+        seen, leaves = self._leaves.get(check, {}), self._specs[check]["leaves"]
+        self._leaves[check] = {n: value for n, value in seen.items() if leaves[n]["is_earlier"]}
+        return seen
 
     def test(self, check: str, value: Any) -> Any:
         """Around a condition."""
@@ -154,10 +174,10 @@ class Observer:
             wanted = truth if key != self._order.get("change") else wanted
         note["held" if truth == wanted else "failed"] = True
         if truth != wanted and key != self._order.get("change"):
-            self._leaves.pop(check, None)
-            return truth
+            self._take_leaves(check)
+            return value
         found = self._search(check, key, lambda operands: bool(operands[0]) == wanted)
-        return bool(found.operands[0]) if found else truth
+        return bool(found.operands[0]) if found else value
 
     def callee(self, check: str, owner: Any, name: str = "") -> Any:
         """Around the function that a check calls, or around its owner if `name` is given."""
@@ -212,7 +232,7 @@ class Observer:
             answer = function(*arguments, **keywords)
         except AssertionError:
             note["failed"] = True
-            self._leaves.pop(check, None)
+            self._take_leaves(check)
             raise
         note["held"] = True
         if found := self._search(check, key, holds):
@@ -223,16 +243,18 @@ class Observer:
         self, check: str, key: str, holds: Callable[[tuple[Any, ...]], bool]
     ) -> Search | None:
         """Notes whether a check can fail. It returns the change, if that is to be made."""
-        seen, note = self._leaves.pop(check, {}), self._note(key)
+        seen, note = self._take_leaves(check), self._note(key)
         is_changed = key == self._order.get("change")
         is_asked = "survey" in self._order and not note.get("can_fail")
         if not is_changed and not (is_asked and note["ran"] <= _MOST_SEARCHES):
             return None
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            formula = Formula(self._specs[check], seen, holds)
+            formula = Formula(self._specs[check], seen, self._makers.get(check, {}), holds)
             found = formula.search()
         note["is_live"] = formula.has_a_live_snapshot
+        if formula.is_canned:
+            note["is_canned"] = True
         if found.can_fail or note.get("can_fail", False) is False:
             note["can_fail"] = found.can_fail
         if not (is_changed and found.can_fail):
