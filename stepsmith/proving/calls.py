@@ -10,7 +10,8 @@ BUILT_IN_READERS = frozenset(
     "round set sorted str sum tuple type zip".split()
 )
 _LOGGER = re.compile(r"(?i)(?:^|\.)_?(?:log|logger|logging|caplog|warnings)\.\w+$")
-_IDLE = frozenset("print pprint sleep pump advance wait_for_timeout flush".split())
+_WAITS = frozenset("sleep pump advance wait_for_timeout".split())
+_IDLE = _WAITS | {"print", "pprint", "flush"}
 _CHECKING = re.compile(
     r"_*(?:(?:assert|verify|expect|should|must)(?:_|[A-Z]|$)"
     r"|check(?:[A-Z]|$|_(?!(?:out|in|call|output|box)(?:_|$))))|.*_should_"
@@ -21,6 +22,10 @@ _FAILING = re.compile(r"(?i)_*(?:fail(?:_\w*)?|(?:add|log|record|report|test)_?f
 def is_idle(call: ast.Call) -> bool:
     """It prints, logs or waits, and neither acts on the program nor checks it."""
     return last_name(call) in _IDLE or bool(_LOGGER.search(callee(call)))
+
+
+def is_wait(call: ast.Call | None) -> bool:
+    return call is not None and last_name(call) in _WAITS
 
 
 def acts(node: ast.AST) -> bool:

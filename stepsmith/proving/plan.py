@@ -14,6 +14,7 @@ from stepsmith.proving.calls import (
     discarded_call,
     fails_outright,
     is_named_as_a_check,
+    is_wait,
 )
 from stepsmith.proving.finding import Check, Finder
 from stepsmith.proving.helpers import Helpers
@@ -111,8 +112,10 @@ def plan_of(subject: Subject, module: ast.Module, helpers: Helpers) -> Plan:
                 plan.open_ended |= {check} if is_open else set()
             if action := _action_of(check, verification.step, plan):
                 plan.actions[check] = action
-                if sample := _sample_of(check, verification.step, action, finder, subject):
-                    plan.samples[check] = sample
+                for each in (action, *_waits(action, verification.step, check, subject)):
+                    if sample := _sample_of(check, each, finder, subject):
+                        plan.actions[check], plan.samples[check] = each, sample
+                        break
     return plan
 
 
@@ -193,9 +196,17 @@ def _action_of(check: Check, own: Step, plan: Plan) -> Action | None:
     return None
 
 
-def _sample_of(
-    check: Check, step: Step, action: Action, finder: Finder, subject: Subject
-) -> Sample | None:
+def _waits(action: Action, own: Step, check: Check, subject: Subject) -> Iterator[Action]:
+    """A step that only lets time pass makes stale what was read between the action and it."""
+    results = {name for statement in action.step.statements for name in bound_at(statement)}
+    if not results & set(pycode.names_in(check.formula.read).free):
+        for step in subject.steps:
+            calls = [discarded_call(statement) for statement in step.statements]
+            if action.step.line < step.line < own.line and calls and all(map(is_wait, calls)):
+                yield Action(step, tuple(step.statements), step.statements[0])
+
+
+def _sample_of(check: Check, action: Action, finder: Finder, subject: Subject) -> Sample | None:
     """None unless all that a check reads was bound before its action, and takes no call to read."""
     observed = [
         finder.aliases.expanded(n, check.statement, calls=False) for n in check.formula.read

@@ -121,6 +121,19 @@ def test_every_kind_of_marker_and_of_test(cli, tmp_path):
         def test_without_checks(kiln):
             print(kiln)
 
+        def test_read_before_the_wait(kiln):
+            # Heat the kiln
+            answer = kiln.heat(500)
+            # Verify that it is hot
+            seen = kiln.read()
+            assert seen == 500
+            # Wait for it to cool
+            time.sleep(0)
+            # Verify that it is still hot
+            assert seen == 500
+            # Verify that the heating was accepted
+            assert answer == "ok"
+
         def test_with_an_action_lost(kiln):
             # Cool the kiln
             pass
@@ -140,6 +153,7 @@ def test_every_kind_of_marker_and_of_test(cli, tmp_path):
         "test_its_own_table": ["vacuous"],
         "test_without_steps": ["proven"],
         "test_without_checks": ["vacuous"],
+        "test_read_before_the_wait": ["proven", "unproven", "proven"],
         "test_with_an_action_lost": ["unproven"],
     }
     assert result.json["tests"][4]["steps"][0]["text"] == "A kiln starts cold."
