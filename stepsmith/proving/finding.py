@@ -35,6 +35,7 @@ _AWAITED = {
 }
 _UNITTEST = {n for n in dir(unittest.TestCase) if n.startswith("assert")} - {*_AWAITED}
 _MOCK = re.compile(r"assert_(?:not_|any_|has_)?(?:call|await)\w*")
+_UNCALLED = re.compile("assert|(not_)?to_(be|have)_")
 _CATCH_ALL = frozenset({"Exception", "BaseException", "AssertionError"})
 _NOT_EXPECTED = re.compile(r"msg|message|timeout|description|reason|interval|retries|tol|delta")
 _MOST_WAYS = 3
@@ -115,6 +116,10 @@ class Finder:
                 check = self._condition(statement, test, True)
                 check.flaw = "compares, and throws the result away"
                 return check
+            case ast.Expr(ast.Attribute(attr=name) as test) if _UNCALLED.match(name):
+                check = self._condition(statement, test, True)
+                check.flaw = "is never called"
+                return check
             case ast.If(test, body, other):
                 trips = [any(map(fails_outright, block)) for block in (body, other)]
                 return self._condition(statement, test, trips[1]) if sum(trips) == 1 else None
@@ -177,6 +182,10 @@ class Finder:
         if name in _AWAITED and len(call.args) > 1 + name.endswith("Regex") and is_simple:
             place = 1 + name.endswith("Regex")
             return Check(statement, "call", call, ways=[{"silenced": place}])
+        if name in _AWAITED and is_simple and len(call.args) == 1:
+            return Check(
+                statement, "call", call, flaw="has no `with`, and is given nothing to call"
+            )
         is_playwright = callee(chain_of(call)[-1]) == "expect" and re.match("(not_)?to_", name)
         if is_method and (is_playwright or _MOCK.fullmatch(name)):
             return self._library_call(statement, call, waits=bool(is_playwright))

@@ -54,7 +54,7 @@ class Helpers:
 
     def behind(self, call: ast.Call, depth: int = _DEPTH) -> tuple[list[Check], bool]:
         """The checks that a call may run, and whether it may fail in some other way too."""
-        passed = (argument.id for argument in call.args if isinstance(argument, ast.Name))
+        passed = filter(str.isidentifier, map(pycode.callee, call.args))
         found = self._of(last_name(call))
         is_open = not found
         found = [*found, *(h for name in passed for h in self._of(name, only_own=True))]

@@ -176,7 +176,9 @@ class _Job:
         if self._program and not self._program_files:
             log.warning("the program has no Python files, so no mutants are tried.")
         limit = min(options.run.timeout, max(options.budget, _SECONDS_TO_START))
-        self._run = replace(layout.importing_from(self._root, options.run), timeout=limit)
+        self._run = replace(
+            layout.importing_from(self._root, options.run), timeout=limit, guards_project=True
+        )
         self._stack = ExitStack()
         self._copy: Workspace | None = None
 

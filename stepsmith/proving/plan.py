@@ -95,6 +95,8 @@ def plan_of(subject: Subject, module: ast.Module, helpers: Helpers) -> Plan:
     idle: Step | None = None
     for step in subject.steps:
         checks = _checks_of(step, finder, helpers, verifies=step.verifies or is_whole)
+        if is_whole and all(check.is_guess for check in checks):
+            checks = _handed_on(step, finder, helpers) or checks
         if checks or ((step.verifies or is_whole) and not _holds_steps(step, subject)):
             plan.verifications.append(
                 Verification(step, checks, idle or _if_only_told(step, checks))
@@ -147,11 +149,10 @@ def _checks_of(step: Step, finder: Finder, helpers: Helpers, *, verifies: bool) 
     checks = []
     for statement in step.statements:
         check, call = finder.plain(statement), discarded_call(statement)
-        if check is None and call and is_named_as_a_check(call):
-            # Where the words ask for no check, `verify_email(user)` may well be an action.
-            inner = [] if verifies else helpers.behind(call)[0]
-            if verifies or any(not isinstance(each.statement, ast.If) for each in inner):
-                check = finder.helper(statement, call)
+        # Where the words ask for no check, `verify_email(user)` may well be an action.
+        is_named = check is None and call and is_named_as_a_check(call)
+        if call and is_named and (verifies or _asserts(call, helpers)):
+            check = finder.helper(statement, call)
         checks += [check] if check else []
     if checks or not verifies:
         return checks
@@ -161,6 +162,20 @@ def _checks_of(step: Step, finder: Finder, helpers: Helpers, *, verifies: bool) 
     # The step acts as well, and what a call does as an action is no check of its result.
     calls = [guess for guess in guesses if guess.kind == "call"]
     return [guess for guess in guesses if guess not in calls] + calls[1:][-1:]
+
+
+def _handed_on(step: Step, finder: Finder, helpers: Helpers) -> list[Check]:
+    """The calls of a test that leaves its assertions to other functions."""
+    return [
+        finder.helper(statement, call)
+        for statement in step.statements
+        if (call := discarded_call(statement)) and _asserts(call, helpers)
+    ]
+
+
+def _asserts(call: ast.Call, helpers: Helpers) -> bool:
+    """A helper's `if ...: raise` may only guard its action."""
+    return any(not isinstance(check.statement, ast.If) for check in helpers.behind(call)[0])
 
 
 def _acts(statement: ast.stmt) -> bool:

@@ -38,6 +38,8 @@ class RunOptions:
     pytest_args: tuple[str, ...] = ()
     fenced: str = ""
     """Tests in files whose names begin with this may not change a file outside the copy."""
+    guards_project: bool = False
+    """No test may reach past the copy, by an absolute path, to write in the project itself."""
 
     def __post_init__(self) -> None:
         if not self.timeout > 0:

@@ -70,6 +70,7 @@ class Child:
                 **setup,
                 "root": str(workspace.root),
                 "origin": str(workspace.origin),
+                "guards_project": options.guards_project,
                 "basetemp": str(workspace.scratch / name),
                 "spare_coverage": coverage and coverage.origin,
             }

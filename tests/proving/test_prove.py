@@ -118,6 +118,14 @@ def test_every_kind_of_marker_and_of_test(cli, tmp_path):
             '''A kiln starts cold.'''
             assert kiln.read() == 20
 
+        def test_through_a_coroutine(kiln):
+            import asyncio
+
+            async def fire():
+                assert kiln.heat(500) == "ok"
+
+            asyncio.run(fire())
+
         def test_without_checks(kiln):
             print(kiln)
 
@@ -152,6 +160,7 @@ def test_every_kind_of_marker_and_of_test(cli, tmp_path):
         "test_rows": ["proven"],
         "test_its_own_table": ["vacuous"],
         "test_without_steps": ["proven"],
+        "test_through_a_coroutine": ["proven"],
         "test_without_checks": ["vacuous"],
         "test_read_before_the_wait": ["proven", "unproven", "proven"],
         "test_with_an_action_lost": ["unproven"],
@@ -170,6 +179,7 @@ def test_tests_that_misbehave_end_clearly_and_leave_the_project_alone(
         "flaky": flaky,
         "hangs": "time.sleep(600)\nassert kiln.locked",
         "exits": "os._exit(7)",
+        "escapes": f"open({str(tmp_path / 'kit.py')!r}, 'a').write('#')",
         "skipped": "pytest.skip('no rig')",
         "writes": "os.remove('kit.py')\nopen('new.txt', 'x')\nassert kiln.locked",
     }
@@ -179,12 +189,13 @@ def test_tests_that_misbehave_end_clearly_and_leave_the_project_alone(
     assert (hang.code, hang.json["tests"][0]["status"]) == (1, "timeout")
     del tests["hangs"]
     result = cli("prove", *(f"tests/test_kiln.py::test_{name}" for name in tests), "--json")
-    red, _, exits, *_ = result.json["tests"]
+    red, _, exits, escapes, *_ = result.json["tests"]
     statuses = [test["status"] for test in result.json["tests"]]
-    assert statuses == ["red", "flaky", "red", "skipped", "green"]
+    assert statuses == ["red", "flaky", "red", "red", "skipped", "green"]
     assert "tests/test_kiln.py, line 18: AssertionError" in red["reason"]
     assert "status 7" in exits["reason"]
-    assert list(verdicts(result).values()) == [["unproven"]] * 4 + [["proven"]]
+    assert "kit.py in the project itself" in escapes["reason"]
+    assert list(verdicts(result).values()) == [["unproven"]] * 5 + [["proven"]]
     assert (result.code, contents(tmp_path)) == (1, before)
 
 

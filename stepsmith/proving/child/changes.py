@@ -46,9 +46,13 @@ def is_plain(value: Any, depth: int = 6) -> bool:
     return isinstance(value, _SCALARS)
 
 
+def _is_mock(value: Any) -> bool:
+    return any(kind.__name__ == "NonCallableMock" for kind in type(value).__mro__)
+
+
 def is_misspelt_mock(value: Any) -> bool:
     """`mock.called_once_with(1)` asserts nothing, and returns another mock."""
-    if not type(value).__module__.endswith("mock"):
+    if not _is_mock(value):
         return False
     maker = getattr(value, "_mock_new_parent", None)
     names = (getattr(mock, "_mock_name", None) for mock in (value, maker))
@@ -59,8 +63,8 @@ def kind_of_maker(function: Any) -> str:
     """What a call tells of its result: a class gives an instance, and a mock what it was told."""
     if type(function) is type or type(function) is ABCMeta:
         return "class" if function.__new__ is object.__new__ else ""
-    if type(function).__module__.endswith("mock"):
-        return "" if function.side_effect or function._mock_wraps else "mock"
+    if _is_mock(function):
+        return "" if function.side_effect or function._mock_wraps is not None else "mock"
     return ""
 
 
@@ -193,7 +197,14 @@ class Formula:
     @property
     def is_canned(self) -> bool:
         """Whether all that it observes was returned by mocks."""
-        return {self._makers.get(group[0]) for group in self._groups} == {"mock"}
+
+        def is_made_up(place: int) -> bool:
+            """A mock makes up each attribute that it is asked for, and all of them are true."""
+            value, leaf = self._values[place], self._leaves[place]
+            is_child = _is_mock(value) and getattr(value, "_mock_new_parent", None) is not None
+            return self._makers.get(place) == "mock" or (is_child and leaf["domain"] == "truth")
+
+        return bool(self._groups) and all(is_made_up(group[0]) for group in self._groups)
 
     @cached_property
     def _sums(self) -> list[Any]:

@@ -1,4 +1,7 @@
-"""Stops a model's test, or a mutant, before it replaces or deletes a file outside the copy."""
+"""Stops a model's test, or a mutant, before it replaces or deletes a file outside the copy.
+
+While tests are proved, it also keeps any of them from writing in the user's own project.
+"""
 
 from __future__ import annotations
 
@@ -77,6 +80,12 @@ class Fence:
         path = Path(os.path.realpath(os.fsdecode(name)))
         if "__pycache__" in path.parts or not self._allowed.isdisjoint((path, *path.parents)):
             return
+        if self._setup["guards_project"] and self._is_in_the_project(path, harms=harms):
+            self._stopped = OutsideTheCopy(
+                f"it would write {path} in the project itself, and not in the copy. "
+                "Use tmp_path, or a path from __file__."
+            )
+            raise self._stopped
         if not path.exists():
             self._allowed.add(path)  # A test may clear away what it has made.
         elif (
@@ -88,6 +97,15 @@ class Fence:
                 f"it would change {os.fsdecode(name)}, outside the project. Use tmp_path."
             )
             raise self._stopped
+
+    def _is_in_the_project(self, path: Path, *, harms: bool) -> bool:
+        """Folders that are not copied, such as a virtual environment, do not count."""
+        origin = Path(self._setup["origin"])
+        if not path.is_relative_to(origin) or (path.is_dir() and not harms):
+            return False
+        holds_temporary_files = Path(self._setup["basetemp"]).is_relative_to(path.parent)
+        twin = Path(self._setup["root"]) / path.relative_to(origin)
+        return twin.parent.is_dir() and not holds_temporary_files
 
     def _stops_a_mutant(self, path: Path) -> bool:
         """Reports the path too, so that Stepsmith learns what the unchanged code changes."""
@@ -111,6 +129,7 @@ class Fence:
 
 
 def fences(setup: dict[str, Any], channel: Channel) -> list[Fence]:
-    """The plugin, if a model's tests or mutants may run."""
+    """The plugin, if there is anything for it to stop."""
     prefix = os.environ.get(VARIABLE, "")
-    return [Fence(prefix, setup, channel)] if prefix or "usual_paths" in setup else []
+    is_needed = prefix or "usual_paths" in setup or setup["guards_project"]
+    return [Fence(prefix, setup, channel)] if is_needed else []
