@@ -33,7 +33,7 @@ class OwnData:
         }
         defined = {getattr(n, "asname", "") or getattr(n, "name", "") for n in ast.walk(module)}
         self._built_in = _PURE_NAMES - defined - stored.keys()
-        self._stubs = {node.name for node in module.body if _returns_a_constant(node)}
+        self._stubs = set(filter(None, map(_stub_name, module.body)))
 
     def holds(self, node: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
         """Whether an expression reads nothing but such values."""
@@ -73,11 +73,13 @@ def _is_frozen(value: object) -> bool:
     return all(map(_is_frozen, value)) if isinstance(value, tuple) else isinstance(value, Hashable)
 
 
-def _returns_a_constant(node: ast.stmt) -> bool:
+def _stub_name(node: ast.stmt) -> str:
+    """The name of a function that does nothing but return a constant."""
     match node:
-        case ast.FunctionDef(body=[*above, ast.Return(ast.Constant())], decorator_list=[]):
-            return all(isinstance(s, ast.Expr) and is_literal(s.value) for s in above)
-    return False
+        case ast.FunctionDef(name, body=[*above, ast.Return(ast.Constant())], decorator_list=[]):
+            if all(isinstance(s, ast.Expr) and is_literal(s.value) for s in above):
+                return name
+    return ""
 
 
 def _literal_columns(function: Function) -> Iterator[str]:

@@ -61,8 +61,9 @@ def is_misspelt_mock(value: Any) -> bool:
 
 def kind_of_maker(function: Any) -> str:
     """What a call tells of its result: a class gives an instance, and a mock what it was told."""
-    if type(function) is type or type(function) is ABCMeta:
-        return "class" if function.__new__ is object.__new__ else ""
+    if type(function) in (type, ABCMeta):
+        # A class with a `__new__` of its own may return anything.
+        return "" if any("__new__" in vars(base) for base in function.__mro__[:-1]) else "class"
     if _is_mock(function):
         return "" if function.side_effect or function._mock_wraps is not None else "mock"
     return ""
@@ -231,7 +232,10 @@ class Formula:
         return _candidates(leaf, value, [*others, *self._sums], self._makers.get(group[0], ""))
 
     def search(self) -> Search:
-        options = [self._options(group) for group in self._groups]
+        try:
+            options = [self._options(group) for group in self._groups]
+        except Exception:  # An object may raise at any touch, and the test is not at fault.
+            return Search(None)
         alone = ({n: new} for n, news in enumerate(options) for new in news)
         present = [self._values[group[0]] for group in self._groups]
         choices = product(*([*news, present[n]] for n, news in enumerate(options)))
