@@ -172,6 +172,11 @@ def _highlighted(code: str) -> Markup:
     return Markup("").join(parts())
 
 
+def _with_code(sentence: str) -> Markup:
+    """What stands between backticks is set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
+
+
 def _asset(name: str) -> str:
     return resources.files(__package__).joinpath("page", name).read_text("utf-8")
 
@@ -197,6 +202,7 @@ def render_report(result: Generation, kb: KnowledgeBase, page: Path) -> str:
     )
     environment.filters |= {
         "highlighted": _highlighted,
+        "with_code": _with_code,
         "link": link,
         "shown": shown,
         "met_by": met_by,
