@@ -89,6 +89,7 @@ def test_set_up_assumptions_claims_and_verdicts(own, cli, written, review):
     assert cli("prove", own.path).code == 0
     page = review()
     assert (page.texts(".proof b"), page.texts(".claims td")) == (["proven"], TABLE)
+    assert page.texts(".evidence code")
     assert "Verifying steps: 1 proven." in page.summary
 
     checks = "\n        ".join(CLAIMS.values())
