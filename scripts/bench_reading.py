@@ -1,6 +1,6 @@
 """Time the reading of a 10,000-step document, and check Gherkin's test data if given its path.
 
-python scripts/bench_reading.py [--steps N] [--gherkin CHECKOUT/testdata]
+python scripts/bench_reading.py [--steps N] [--runs N] [--gherkin CHECKOUT/testdata]
 """
 
 import argparse
@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 import openpyxl
 
@@ -51,10 +52,10 @@ def write(path: Path, table: Iterator[list[object]]) -> None:
     book.save(path)
 
 
-def time_reading(path: Path, steps: int) -> str:
-    """The whole command, with its start-up and its output; the median of three runs."""
+def time_reading(path: Path, steps: int, runs: int) -> str:
+    """The whole command, with its start-up and its output; the median of the runs."""
     times, processor, peak = [], [], 0
-    for _ in range(3):
+    for _ in range(runs):
         start = time.perf_counter()
         command = [sys.executable, "-m", "stepsmith", "steps", str(path), "--json"]
         with (output := path.with_name("output.json")).open("wb") as stream:
@@ -67,8 +68,8 @@ def time_reading(path: Path, steps: int) -> str:
     if (found := sum(len(case["steps"]) for case in cases)) != steps:
         sys.exit(f"{path.name}: read {found} of {steps} steps")
     return (
-        f"{path.suffix:5} {steps:,} steps in {len(cases):>6,} cases: {sorted(times)[1]:.2f} s, "
-        f"{sorted(processor)[1]:.2f} s of CPU, {peak} MiB"
+        f"{path.suffix:5} {steps:,} steps in {len(cases):>6,} cases: {median(times):.2f} s, "
+        f"{median(processor):.2f} s of CPU, {peak} MiB"
     )
 
 
@@ -100,6 +101,7 @@ def check_gherkin(testdata: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=10_000)
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--gherkin", type=Path, help="the testdata folder of cucumber/gherkin")
     arguments = parser.parse_args()
     if arguments.gherkin:
@@ -108,7 +110,7 @@ def main() -> None:
         for name in ("cases.xlsx", "cases.csv", "cases.md"):
             for per_case in (10, min(arguments.steps, 10_000)):
                 write(Path(folder, name), rows(arguments.steps, per_case))
-                print(time_reading(Path(folder, name), arguments.steps))
+                print(time_reading(Path(folder, name), arguments.steps, arguments.runs))
 
 
 if __name__ == "__main__":

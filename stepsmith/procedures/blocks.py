@@ -143,6 +143,8 @@ _INVISIBLE = str.maketrans(
 
 def visible(text: str) -> str:
     """The text as one sees it, without the differences that pasting leaves behind."""
+    if text.isascii() and text.isprintable():
+        return text
     plain = _COLOUR_CODE.sub("", text) if "\x1b" in text else text
     return unicodedata.normalize("NFC", plain.translate(_INVISIBLE))
 

@@ -36,6 +36,8 @@ class Node:
     """Its sections have headings of its own level."""
     is_text: bool = False
     """Its list is no list of steps."""
+    _listed: tuple[list[Token], list[Item]] = field(default=([], []), compare=False)
+    """The tokens in which `items` last looked, and what it found."""
 
     @property
     def tokens(self) -> list[Token]:
@@ -54,10 +56,12 @@ class Node:
 
     def items(self) -> list[Item]:
         """The entries of the lists that stand under no label, or under "Steps"."""
-        sections = (s for s in split_sections(self.tokens) if s.role in ("", "steps"))
-        return [
-            token for section in sections for token in section.tokens if isinstance(token, Item)
-        ]
+        tokens = self.tokens
+        if tokens != self._listed[0]:
+            sections = (s for s in split_sections(tokens) if s.role in ("", "steps"))
+            items = [token for each in sections for token in each.tokens if isinstance(token, Item)]
+            self._listed = (tokens, items)
+        return self._listed[1]
 
     def has_steps(self) -> bool:
         if isinstance(self.heading, TableCase):

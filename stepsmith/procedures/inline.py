@@ -12,6 +12,7 @@ from stepsmith.procedures.blocks import IMAGE
 ENTITY = re.compile(r"&(?:\w{2,8}|#\d{1,6}|#x[0-9a-fA-F]{1,5});")
 _TARGET = r"\((?P<{}>[^()\s]*(?:\([^()\s]*\)[^()\s]*)?)(?: \"[^\"]*\")?\)"
 _ESCAPE = r"\\(?P<escaped>[!-/:-@\[-`{-~])"
+_SIGNS = re.compile(r"[\\*_~<\[&]")
 _MARKUP = re.compile(
     "|".join(
         (
@@ -39,7 +40,7 @@ _MARKUP = re.compile(
 
 
 def plain_text(markdown: str) -> str:
-    return _MARKUP.sub(_replace, markdown).strip()
+    return (_MARKUP.sub(_replace, markdown) if _SIGNS.search(markdown) else markdown).strip()
 
 
 def struck_text(markdown: str) -> str:

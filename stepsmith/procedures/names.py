@@ -132,6 +132,7 @@ _OFTEN_MISSPELT = {
 _POINTER = re.compile(r"(?i)\(?(?:see|as|refer to|listed)\b[^.\n]{0,40}\bbelow\b[\W\d]*")
 _FILLER = {"", "none", "na", "nil", "notapplicable", "notrequired", "noexpectedresult"}
 _LONGEST_NAME = 80
+_MOST_WORDS = 7
 _CUSTOM_FIELD = re.compile(r"(?i)custom field \((.*)\)")
 _QUALIFIER = re.compile(r"[(\[/]")
 _NO_RESULT = re.compile(r"(?i)no expected results?( (for|in|at) this [\w ]+)?\.?")
@@ -168,9 +169,14 @@ VAGUE_RESULTS = folded("result, test result, step result, outcome")
 """These head the expectation in one table, and the verdict of a run in the next."""
 
 
+def _is_too_long(name: str) -> bool:
+    return len(name) > _LONGEST_NAME or len(name.partition("(")[0].split()) > _MOST_WORDS
+
+
+@lru_cache(maxsize=4096)
 def section_role(name: str) -> str:
     """The part that a section of this name plays, or "" for an unknown name."""
-    if len(name) > _LONGEST_NAME:
+    if _is_too_long(name):
         return ""
     if fold(name) == "testcase" and name.rstrip(": ").casefold().endswith("s"):
         return ""  # The plural heads a group of cases; only the singular labels a title.
@@ -191,7 +197,7 @@ def _role_by_shape(name: str) -> str:
 @lru_cache(maxsize=4096)
 def column_roles(name: str) -> Mapping[str, int]:
     """The parts that a column may play, each with its rank among rivals (0 is best)."""
-    if len(name) > _LONGEST_NAME:
+    if len(name) > _LONGEST_NAME or _is_too_long(name.partition("/")[0]):
         return {}
     name = wrapped[1] if (wrapped := _CUSTOM_FIELD.fullmatch(name)) else name
     # "Action (what to do)" is known by how it begins, and "Input / Action" by its action.
@@ -219,6 +225,7 @@ def points_below(text: str) -> bool:
     return _POINTER.fullmatch(text) is not None
 
 
+@lru_cache(maxsize=4096)
 def is_filler(text: str) -> bool:
     """Whether the text only says that there is nothing to say: "N/A", "None", a dash."""
     if len(text) > _LONGEST_NAME:

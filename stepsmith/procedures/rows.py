@@ -13,7 +13,7 @@ from stepsmith.procedures.azure import azure_steps
 from stepsmith.procedures.blocks import SHARED, FullStep, Row
 from stepsmith.procedures.columns import Columns
 from stepsmith.procedures.features import keyword_steps
-from stepsmith.procedures.labels import opens_list, split_case_id, split_step, step_number
+from stepsmith.procedures.labels import follows, opens_list, split_case_id, split_step, step_number
 from stepsmith.procedures.names import TESTRAIL_STEP, fold, is_filler, section_role
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.packed import with_line_breaks
@@ -150,9 +150,13 @@ def _is_stray(group: _Group, columns: Columns) -> bool:
 
 
 def _opens_case(group: _Group, row: Row, key: str, title: str, columns: Columns) -> bool:
-    if key not in ("", group.id) or (group.title and title not in ("", group.title)):
-        return True
     number = columns.value(row, "number")
+    if key not in ("", group.id):
+        return True
+    if group.title and title not in ("", group.title):
+        # One id, with its title typed again in some other way.
+        goes_on = follows(number, columns.value(group.rows[-1], "number"))
+        return not (key and (goes_on or fold(title) == fold(group.title)))
     is_listed = columns.places.get("title") in ([], columns.places["action"])
     if not (number or key) and (is_listed or _is_script(columns, group.rows[0])):
         action = columns.value(row, "action")

@@ -221,6 +221,8 @@ def continues(table: Table, above: Table, choices: Choices) -> bool:
 def is_header(row: Row, choices: Choices, *, again: bool = False) -> bool:
     """Whether a row names the columns of steps. Below a first header, it takes more to say so."""
     names = row.filled
+    if again and names and names[0].isdecimal():
+        return False
     roles = [choices.candidates(name) for name in names]
     actions = [name for name, options in zip(names, roles, strict=True) if "action" in options]
     known = sum(map(bool, roles))

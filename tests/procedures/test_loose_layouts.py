@@ -257,3 +257,10 @@ def test_counted_rows_that_list_steps_with_any_sign_are_cases(sheet, brief):
     assert brief(sheet(["ID", "Description", "Steps"], *rows)) == [
         f"{n}|{n}: 1 Open tap {n}; 2 Wait" for n in (1, 2)
     ]
+
+
+def test_a_title_typed_again_in_another_way_opens_no_case(sheet, brief):
+    rows = [["T-1", "Fill", "1", "Open it"], ["T-1", "Filling", "2", "Shut it"]]
+    assert brief(sheet(["ID", "Title", "Step", "Action"], *rows)) == [
+        "T-1|Fill: 1 Open it; 2 Shut it"
+    ]
