@@ -166,3 +166,19 @@ def test_labels_from_a_newer_version_are_refused():
     Path("a.txt.labels").write_text("format 2\n")
     with pytest.raises(InputError, match="Upgrade"):
         read_document("a.txt")
+
+
+def test_a_column_may_hold_the_outcome_of_each_case(labelled):
+    Path("a.csv").write_text("Fall,Was,Soll\nT-1,Open it,It is full\n,Wait,\n")
+    labelled("a.csv", "1 column:id 0\n2 column:step 0\n3 column:outcome 0")
+    (case,) = read_document("a.csv").procedures
+    assert (len(case.steps), case.expected, case.unread) == (2, ("It is full",), ())
+
+
+def test_one_labelled_line_may_list_steps_and_an_empty_case_stays_empty(labelled, brief):
+    Path("b.md").write_text("Plug it in\n\nFill\n\n- Steps: 1) Open it. 2) Wait.\n\nDrain\n")
+    labelled("b.md", "1 setup 0\n2 title 1\n3 step 1\n4 title 2", flags=["--label"])
+    assert brief(read_document("b.md")) == [
+        "|Fill: setup-1 (setup) Plug it in; 1 Open it.; 2 Wait.",
+        "|Drain:",
+    ]

@@ -8,16 +8,17 @@ from stepsmith.procedures import cells
 from stepsmith.procedures.blocks import Aside, Block, FullStep, Item, Paragraph, Table
 from stepsmith.procedures.bookkeeping import states_a_claim
 from stepsmith.procedures.columns import Choices, Columns, holds_scripts
+from stepsmith.procedures.features import looks_like_gherkin
 from stepsmith.procedures.labelling.pieces import Piece, pieces_of
 from stepsmith.procedures.labelling.store import COLUMN, Labelled, in_need_of_labels, matched
 from stepsmith.procedures.labels import opens_list, split_case_id, split_label, split_step
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.packed import as_list
 from stepsmith.procedures.rows import read_cases, report_columns
-from stepsmith.procedures.sections import Case, Section
+from stepsmith.procedures.sections import STEP_ROLES, Case, Section
 
 _SECTION_OF = {"step": "steps", "precondition": "preconditions", "outcome": "expected"}
-_COLUMN_OF = {"step": "action", "precondition": "preconditions"}
+_COLUMN_OF = {"step": "action", "precondition": "preconditions", "outcome": "postconditions"}
 _ACTIONS = ("step", "setup", "cleanup")
 _EVERY_CASE = 0
 
@@ -37,6 +38,7 @@ def labelled_cases(
     for block in blocks:
         if isinstance(block, Aside) and not block.live:
             notes.left_out(block.where, block.kind, block.text)
+    notes.add("the document", "read by its file of labels, and not by the rules")
     pieces = list(pieces_of(blocks))
     found = matched(pieces, labels)
     entries: dict[int, list[_Entry]] = {}
@@ -69,6 +71,9 @@ def labelled_cases(
 
 
 def _within(outer: Case, case: Case) -> Case:
+    if not any(section.role in (*STEP_ROLES, "expected") for section in case.sections):
+        # With only the shared steps, an empty case would pass for a whole test.
+        outer = replace(outer, sections=[s for s in outer.sections if s.role not in STEP_ROLES])
     before = [section for section in outer.sections if section.role != "cleanup"]
     after = [section for section in outer.sections if section.role == "cleanup"]
     sections = [*before, *case.sections, *after]
@@ -109,7 +114,9 @@ def _add(case: Case, entry: _Entry, notes: Notes) -> None:
     elif role == "title" and not case.title:
         case_id, title = split_case_id(" ".join(text.split()))
         case.id, case.title = case.id or case_id, title
-    elif role in _ACTIONS and entry.piece.table and opens_list(as_list(text)):
+    elif role == "step" and looks_like_gherkin(text):
+        cells.add_script(case, FullStep(text, where), notes)
+    elif role in _ACTIONS and opens_list(as_list(text) if entry.piece.table else text):
         section = _SECTION_OF.get(role, role)
         case.sections.append(
             Section(section, section, where, cells.field_tokens(section, as_list(text), where))

@@ -16,7 +16,7 @@ ROLES = (
 )
 COLUMN = "column:"
 """Before a role, it makes a cell the header of a column, whose cells need no labels."""
-COLUMN_ROLES = (*(role for role in ROLES if role not in ("more", "outcome")), "number")
+COLUMN_ROLES = (*(role for role in ROLES if role != "more"), "number")
 UNKNOWN = "?"
 
 _MOST_QUOTED = 70
