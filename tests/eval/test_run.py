@@ -292,7 +292,8 @@ def test_rows_of_a_test_are_told_from_its_neighbours():
     def is_row(name):
         return is_row_of(CaseResult(id=f"t.py::{name}", outcome="passed"), defined[0], defined)
 
-    assert all(map(is_row, ["TestA::test_b[x::y]", "TestA::test_b_0_big", "TestA_1_v2::test_b"]))
+    assert all(map(is_row, ["TestA::test_b[x::y]", "TestA::test_b_0_big", "TestA_new::test_b"]))
+    assert is_row("TestA_1_v2::test_b")
     assert not any(map(is_row, ["TestA::test_b_2", "TestA::test_big", "TestAB::test_b", "test_b"]))
 
 
