@@ -85,6 +85,12 @@ def test_a_faulty_reply_never_passes_as_done(git, write, reply, unresolved):
     )
 
 
+def test_a_model_that_writes_no_whole_test_is_pointed_to_stepwise(write):
+    write(STEPS, [block(CODES[0])])
+    assert write.statuses == ["unresolved"] * 3
+    assert "--stepwise" in write.test["notes"][0]
+
+
 def test_a_fault_goes_back_once(write):
     write(STEPS, [git_test(STEPS[:2], CODES[:2]), git_test()])
     assert write.statuses == ["generated"] * 3
@@ -261,3 +267,13 @@ def test_an_agent_gets_the_brief_that_the_model_does(kitchen):
     kitchen.team.write("two.md", "# TC-1: A\n\n1. Boil\n\n# TC-2: B\n\n1. Pour\n")
     assert '"TC-1", "TC-2"' in kitchen.team.cli("brief", "two.md").err
     assert "Step 1: Pour" in kitchen.team.cli("brief", "two.md", "--case", "TC-2").out
+
+
+def test_the_script_that_a_test_drives_is_quoted_whole(kitchen):
+    kitchen.team.write(
+        "tests/urn.py", "def test_element():\n    pass\n\n\nprint('the urn is hot')\n"
+    )
+    kitchen.team.write("new.md", "1. Heat the urn\n")
+    kitchen.team.build("tests", "--force")
+    brief = kitchen.team.cli("brief", "new.md", "--out", "tests/urn_test.py").out
+    assert "print('the urn is hot')" in brief

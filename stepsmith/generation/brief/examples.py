@@ -102,7 +102,9 @@ def companions(library: Library, path: Path, texts: Sequence[str]) -> list[Sourc
     found = [
         file
         for file in library.files.values()
-        if file not in library.test_files and file.path.name != "conftest.py"
+        # A script may well define a `test_connection`. Only its file's name makes that a test.
+        if not ("test" in file.path.stem and file in library.test_files)
+        if file.path.name != "conftest.py" and file.path != path
         if file.path.parent == path.parent
         if (name := " ".join(stems(file.path.stem))) and f" {name} " in own
     ]

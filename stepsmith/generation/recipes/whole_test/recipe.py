@@ -16,7 +16,11 @@ from stepsmith.generation.project import Project
 from stepsmith.generation.recipes.protocol import TestDraft
 from stepsmith.generation.recipes.whole_test.attempts import NOT_YET, Assignment
 from stepsmith.generation.recipes.whole_test.certain import CertainCode
-from stepsmith.generation.recipes.whole_test.conversation import Conversation, CutOffError
+from stepsmith.generation.recipes.whole_test.conversation import (
+    Conversation,
+    CutOffError,
+    NoAnswerError,
+)
 from stepsmith.generation.recipes.whole_test.splitting import UnusableError
 from stepsmith.generation.scheduler import Work
 from stepsmith.generation.writing.function import Drafted
@@ -30,6 +34,7 @@ from stepsmith.review.setting import Setting
 
 # Models grow careless over more steps than this, whatever the length of reply that they may give.
 _MOST_STEPS = 40
+_TOO_SMALL = "if this model cannot write a whole test, --stepwise asks it for one step at a time."
 
 
 class WholeTest:
@@ -80,7 +85,9 @@ class WholeTest:
                 if isinstance(error, CutOffError) and len(wanted) > 1:
                     size = len(wanted) // 2
                     continue
-                return _after(draft, self._unwritten(test, steps, settled, str(error)))
+                rest = self._unwritten(test, steps, settled, str(error))
+                hints = () if isinstance(error, NoAnswerError) else (_TOO_SMALL,)
+                return _after(draft, replace(rest, notes=hints))
             draft, is_begun = _after(draft, part), True
             settled = settled | {place: part.test.drafts[place] for place in wanted}
             if not test.revision and len(settled) < len(steps.steps):
