@@ -53,10 +53,13 @@ def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[
         where = group.rows[0].where
         if group.kind in _NOT_CASES or _is_stray(group, columns):
             texts = dict.fromkeys(cell for row in group.rows for cell in row.cells if cell)
-            is_blank = not columns.value(group.rows[0], "action")
-            leave_out = notes.aside if is_blank else notes.unread
-            leave_out = notes.left_out if group.kind in _NOT_CASES else leave_out
-            leave_out(where, "a row that is not a case", " | ".join(texts))
+            said = (where, "a row that is not a case", " | ".join(texts))
+            if group.kind in _NOT_CASES:
+                notes.left_out(*said)
+            elif columns.value(group.rows[0], "action"):
+                notes.unread(*said)
+            else:
+                notes.aside(*said)
             continue
         case_id, title = (group.id, group.title) if group.id else split_case_id(group.title)
         case = Case(case_id, " ".join(title.split()), where, [])

@@ -210,7 +210,12 @@ def _is_inside(item: Item, outer: _Draft) -> bool:
     if not parent.label:
         return False
     lettered = item.label.isalpha() and parent.label[0].isdecimal()
-    return lettered or bool(re.fullmatch(rf"{re.escape(parent.label)}(\.\d+|[a-z])", item.label))
+    return lettered or _extends(item.label, parent.label)
+
+
+def _extends(label: str, outer: str) -> bool:
+    """As "2.1" and "2a" extend "2"."""
+    return label.startswith(outer) and bool(re.fullmatch(r"\.\d+|[a-z]", label[len(outer) :]))
 
 
 def _labels(drafts: Sequence[_Draft], nested: bool, notes: Notes) -> list[str]:
@@ -229,7 +234,7 @@ def _flatten(
 ) -> Iterator[Step]:
     for draft, printed in zip(drafts, _labels(drafts, bool(outer), notes), strict=True):
         label = printed
-        if outer and not re.fullmatch(rf"{re.escape(outer)}(\.\d+|[a-z])", printed):
+        if outer and not _extends(printed, outer):
             label = f"{outer}{'' if printed.isalpha() and outer[-1].isdecimal() else '.'}{printed}"
         own_phase, action = _phase_of(draft, phase)
         action, inline = _split_expected(action)
