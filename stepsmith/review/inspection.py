@@ -18,6 +18,7 @@ from stepsmith.marks import (
     code_print,
     is_unresolved,
     line_prints,
+    notes_in,
     notice_of,
     on_one_line,
 )
@@ -64,7 +65,7 @@ def inspect(
 
 def own_findings(test: FoundTest, module: Module, kb: KnowledgeBase) -> list[Finding]:
     """What the file and its ledger show, without the procedure."""
-    findings = list(failing_statements(test.outline))
+    findings = [_with_remedy(each, test) for each in failing_statements(test.outline)]
     for place, step in test.of_entry.items():
         if step.lacks_code:
             findings.append(
@@ -73,6 +74,14 @@ def own_findings(test: FoundTest, module: Module, kb: KnowledgeBase) -> list[Fin
         elif _is_edited_since_learned(step, test.ledger.entries[place], module.path, kb):
             findings.append(Finding(kind="unlearned", line=step.line, message=_UNLEARNED))
     return findings
+
+
+def _with_remedy(finding: Finding, test: FoundTest) -> Finding:
+    """Unread text wants a decision and no code, so give the command that records one."""
+    above = (step for step in test.of_entry.values() if step.line <= (finding.line or 0))
+    step = max(above, key=lambda step: step.line, default=None)
+    remedies = [p for p in notes_in(step.code).problems if "stepsmith settle" in p] if step else []
+    return replace(finding, message=": ".join([finding.message, *remedies]))
 
 
 def _is_edited_since_learned(step: Placed, entry: Entry, path: Path, kb: KnowledgeBase) -> bool:
