@@ -3,6 +3,7 @@
 import ast
 import copy
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -68,20 +69,20 @@ def formula_of(
 ) -> Formula:
     """`method` is the assert method that takes the operands. Without one there is one condition."""
     # The first reading finds the leaves, and the second relates other values to them.
-    first = _Reader(at, aliases, own, frozenset())
+    first = _Reader(at, aliases, own, Counter())
     first.formula_of(operands, method)
-    return _Reader(at, aliases, own, frozenset(first.observed)).formula_of(operands, method)
+    return _Reader(at, aliases, own, first.observed).formula_of(operands, method)
 
 
 class _Reader:
-    def __init__(self, at: ast.stmt, aliases: Aliases, own: OwnData, known: frozenset[str]) -> None:
+    def __init__(self, at: ast.stmt, aliases: Aliases, own: OwnData, known: Counter[str]) -> None:
         self._check, self._aliases, self._own, self._known = at, aliases, own, known
         self._formula = Formula()
         self._keys: dict[str, int] = {}
         self._results: set[int | str] = set()
         self._read: dict[int, ast.expr] = {}
         self._derives = False
-        self.observed: set[str] = set()
+        self.observed = Counter[str]()
 
     def formula_of(self, operands: Sequence[ast.expr], method: str) -> Formula:
         formula, at = self._formula, self._check
@@ -124,7 +125,7 @@ class _Reader:
             written = aliases.expanded(node, at, calls=False)
             self._results.add(id(node) if acts(written) else _key(written))
         if role == "observed":
-            self.observed.add(_key(value))
+            self.observed[_key(value)] += 1
         if at is self._check:
             self._read[place] = node
         origin = (aliases.source(node, at) or (at, node))[1]
@@ -187,10 +188,16 @@ class _Reader:
         return self._leaf(node, at, use)
 
     def _inlined(self, name: ast.Name, at: ast.stmt, use: str) -> ast.expr | None:
-        """After `ok = a == b`, `assert ok` is a formula over `a` and `b`."""
-        if not (found := self._aliases.source(name, at)):
+        """After `ok = a == b`, `assert ok` is a formula over `a` and `b`.
+
+        A value that the check reads twice stays a leaf, so that both readings change together.
+        """
+        is_twice = self._known[_key(self._aliases.expanded(name, at))] > 1
+        if not self._known or is_twice or not (found := self._aliases.source(name, at)):
             return None
         source, value = found
+        while found := self._aliases.source(value, source):
+            source, value = found
         is_computed = isinstance(value, _COMPUTED) or _is_pure(value)
         is_current = not may_change(self._aliases.between(source, at), value)
         if not is_computed or is_literal(value) or not is_current or self._own.holds(value):

@@ -116,6 +116,8 @@ def _candidates(leaf: dict[str, Any], value: Any, others: list[Any], maker: str)
     if domain in ("truth", "kind") and _is_true_by_mistake(leaf["text"], value):
         return []
     may_be_false = hasattr(type(value), "__bool__") or hasattr(type(value), "__len__")
+    if domain == "truth" and not may_be_false and _is_lazy(value):
+        return []
     if maker == "class" and (domain == "kind" or (domain == "truth" and not may_be_false)):
         return []
     found = chain(variations(value), *(_related(value, other) for other in others), _ANY_VALUES)
@@ -126,6 +128,12 @@ def _candidates(leaf: dict[str, Any], value: Any, others: list[Any], maker: str)
     if domain == "typed" and value is not None:
         return [new for new in found if type(new) is type(value)]
     return list(found)
+
+
+def _is_lazy(value: Any) -> bool:
+    """A query that has not been run, or a filter. It is true even if it has no items."""
+    is_query = hasattr(type(value), "__iter__") and hasattr(type(value), "__getitem__")
+    return is_query or isinstance(value, (filter, map, zip))
 
 
 def _is_true_by_mistake(text: str, value: Any) -> bool:
