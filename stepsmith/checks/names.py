@@ -60,6 +60,7 @@ class Names:
         self._team = team
         self._environment = environment
         self._raised_by = cache(self._keys_of)
+        self._may_be_added = cache(self._is_added_somewhere)
 
     def problems(self, module: Module) -> list[Problem]:
         """Each has the line of its own code."""
@@ -143,7 +144,7 @@ class Names:
             owner = _owners(found.message)[0].rpartition(".")[2]
             shown = f"nothing sets `self.{name}`: " if error.owner == "self" else ""
             message = f"{shown}{owner} has no `{name}`"
-            is_certain = not self._may_be_added(error)
+            is_certain = not self._may_be_added(name, error.owner)
         elif found.kind == "cannot-fail":
             message = f"`{name}()` is not awaited, so it never runs"
         elif found.code == "not-callable":
@@ -184,15 +185,14 @@ class Names:
         top = error.name.partition(".")[0]
         return not top or self._tree.locate(top, module.path) is not None
 
-    def _may_be_added(self, error: _Error) -> bool:
+    def _is_added_somewhere(self, name: str, owner: str) -> bool:
         """Whether the team's code sets the attribute from outside, or has it in a subclass."""
-        name = error.name
         from_outside = rf"(?<!\bself)\.{name}\s*(:[^=\n]+)?=(?!=)|setattr\(.*[\"']{name}[\"']"
         if any(self._team.sources_with(name, from_outside)):
             return True
-        if error.owner == "self":
+        if owner == "self":
             return False
-        family = {error.owner.rpartition(".")[2]}
+        family = {owner.rpartition(".")[2]}
         parents = list(family)
         for parent in parents:
             heading = rf"class (\w+)\([^)]*\b{re.escape(parent)}\b"

@@ -10,6 +10,8 @@ from stepsmith.kb.symbols import python_files
 from stepsmith.kb.symbols.paths import absolute, text_or_nothing
 
 _HAS_LEDGER = re.compile(r"(?m)^# ?stepsmith: ?\{")
+# How many characters a match may reach beyond its word.
+_AROUND = 600
 
 
 def top_level_imports(source: str) -> set[str]:
@@ -52,8 +54,20 @@ class TeamCode:
     def tests_with(self, word: str, pattern: str, besides: Path) -> Iterator[Path]:
         """The files of the suite in which a pattern matches. `word` is a part of every match."""
         for path, text in self.tests.items():
-            if word in text and path != besides and re.search(pattern, text):
+            if path != besides and _matches(text, word, pattern):
                 yield path
 
     def sources_with(self, word: str, pattern: str) -> Iterator[str]:
-        return (t for t in self.sources.values() if word in t and re.search(pattern, t))
+        return (t for t in self.sources.values() if _matches(t, word, pattern))
+
+
+def _matches(text: str, word: str, pattern: str) -> bool:
+    """Only the lines around the word are searched, since a pattern is far slower than `find`."""
+    at = text.find(word)
+    while at >= 0:
+        start = text.rfind("\n", 0, max(0, at - _AROUND)) + 1
+        end = text.find("\n", at + _AROUND) + 1 or len(text)
+        if re.compile(pattern).search(text, start, end):
+            return True
+        at = text.find(word, max(at + 1, end - _AROUND // 2))
+    return False

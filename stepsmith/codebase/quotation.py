@@ -151,6 +151,7 @@ def docstring_in(text: str) -> str:
     return ""
 
 
+@lru_cache(maxsize=4096)
 def without_rows(code: str) -> str:
     """Parameter rows may be inputs that were written to derail a model, so none is ever shown."""
     if "parametrize" not in code or not (tree := pycode.parse(pycode.dedent(code))):
