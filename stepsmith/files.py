@@ -23,6 +23,8 @@ MAX_FILE_BYTES = 256 * 2**20
 
 _IGNORE_ALL = b"*\n"
 _WRITE_ATTEMPTS = 12
+# Where it differs from Latin-1, which takes any byte and so leaves the library nothing to guess.
+_WINDOWS_1252 = {code: bytes([code]).decode("cp1252", "replace") for code in range(0x80, 0xA0)}
 
 
 def read_bytes(path: Path, *, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -53,7 +55,7 @@ def decode(data: bytes, name: str, *, encoding: str | None = None) -> str:
     from bs4 import UnicodeDammit
 
     try:
-        wanted = [codecs.lookup(encoding).name] if encoding else ["utf-8", "windows-1252"]
+        wanted = [codecs.lookup(encoding).name] if encoding else ["utf-8", "iso-8859-1"]
     except LookupError:
         raise InputError(f"{encoding!r} is not an encoding. Try utf-8 or cp1252.") from None
     if not data:
@@ -68,7 +70,8 @@ def decode(data: bytes, name: str, *, encoding: str | None = None) -> str:
     if text and used not in (wanted[0], found.detector.sniffed_encoding):
         if encoding:
             raise InputError(f"{name} is not valid {encoding}. Save it as UTF-8.")
-        log.warning("%s is not UTF-8; read it as %s.", name, str(used).capitalize())
+        log.warning("%s is not UTF-8; read it as Windows-1252.", name)
+        return text.translate(_WINDOWS_1252)
     return text
 
 

@@ -2,11 +2,12 @@
 
 import html
 import io
+import posixpath
 import re
 import xml.etree.ElementTree as ET
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from stepsmith.procedures.blocks import UNSURE
@@ -23,6 +24,7 @@ _CELL = re.compile(
 _RICH = re.compile(rb"[<:](?:strike|vertAlign)\b")
 _UNUSUAL = re.compile(rb' t="e"|[<:](?:f|strike|vertAlign)[ />]')
 _HIDDEN = re.compile(rb'[<:](row|col)( [^>]*\bhidden="(?:1|true)"[^>]*)>')
+_THREAD_NOTICE = re.compile(r"(?s)^\[Threaded comment\].*?Comment:")
 _RAISED = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 NO_VALUE = UNSURE.format("a formula has no stored value; open the workbook and save it again")
 
@@ -43,9 +45,13 @@ class Look:
     cells: dict[tuple[int, int], list[Run]] = field(default_factory=dict)
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: set[int] = field(default_factory=set)
+    comments: list[tuple[int, str]] = field(default_factory=list)
+    """Each after its row."""
 
 
 def as_shown(sheet: Sheet, look: Look, notes: Notes) -> Sheet:
+    for number, comment in look.comments:
+        notes.aside(sheet.where(Row(number, ())), "a comment", comment)
     rows = {row.number: row for row in sheet.rows}
     for (number, column), runs in look.cells.items():
         row = rows.get(number, Row(number, ()))
@@ -85,7 +91,11 @@ def xlsx_looks(data: bytes, sheets: Iterable[Sheet]) -> dict[str, Look]:
             rich = {n: item for n, item in enumerate(items) if item.find("r") is not None}
             parts = _parts(archive)
             return {
-                sheet.name: _look(sheet, part(parts[sheet.name]), styles, rich) for sheet in sheets
+                sheet.name: replace(
+                    _look(sheet, part(parts[sheet.name]), styles, rich),
+                    comments=list(_comments(parts[sheet.name], part)),
+                )
+                for sheet in sheets
             }
     except (KeyError, zipfile.BadZipFile, zlib.error):
         return {}  # Other kinds of workbook keep their formatting in other ways.
@@ -113,6 +123,18 @@ def _parts(archive: zipfile.ZipFile) -> dict[str, str]:
     targets = {link.get("Id"): link.get("Target", "").removeprefix("/xl/") for link in links}
     listed = parse_xml(archive.read("xl/workbook.xml")).iter("sheet")
     return {sheet.get("name", ""): f"xl/{targets[sheet.get('id')]}" for sheet in listed}
+
+
+def _comments(sheet: str, part: Callable[[str], bytes]) -> Iterator[tuple[int, str]]:
+    """Excel keeps a copy of each threaded comment among these."""
+    folder, name = posixpath.split(sheet)
+    for link in parse_xml(part(f"{folder}/_rels/{name}.rels")):
+        if link.get("Type", "").endswith("/comments"):
+            target = posixpath.normpath(posixpath.join(folder, link.get("Target", "")))
+            for comment in parse_xml(part(target.lstrip("/"))).iter("comment"):
+                row = re.search(r"\d{1,9}", comment.get("ref", ""))
+                text = "".join(run.text or "" for run in comment.iter("t"))
+                yield int(row[0]) if row else 1, _THREAD_NOTICE.sub("", text)
 
 
 def _number(name: bytes, attributes: bytes) -> int:

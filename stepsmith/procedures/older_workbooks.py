@@ -1,4 +1,4 @@
-"""Struck-out, raised, hidden and failed cells in .xls and .ods files."""
+"""Struck-out, raised, hidden, failed and commented cells in .xls and .ods files."""
 
 import io
 import xml.etree.ElementTree as ET
@@ -13,7 +13,7 @@ from stepsmith.procedures.word_styles import whole_number
 from stepsmith.tables import Sheet
 
 _SUPERSCRIPT = 1
-_SIGNS = (b"line-through", b"text-position", b"visibility=", b"formula=")
+_SIGNS = (b"line-through", b"text-position", b"visibility=", b"formula=", b":annotation")
 
 
 def xls_looks(data: bytes, sheets: list[Sheet]) -> dict[str, Look]:
@@ -36,6 +36,7 @@ def _xls_look(book: Any, values: Sheet) -> Look:
     look = Look(
         hidden_rows={number + 1 for number, row in sheet.rowinfo_map.items() if row.hidden},
         hidden_columns={number for number, column in sheet.colinfo_map.items() if column.hidden},
+        comments=[(number + 1, note.text) for (number, _), note in sheet.cell_note_map.items()],
     )
     rows = {row.number: row for row in values.rows}
     for number in range(sheet.nrows):
@@ -98,6 +99,8 @@ def _ods_look(table: ET.Element, fonts: dict[str | None, dict[str, str]]) -> Loo
                 for line in cell.findall("p")
                 for run in (Run("\n"), *_ods_runs(line, font, fonts))
             ][1:]
+            remarks = ["".join(line.itertext()) for line in cell.iterfind("annotation/p")]
+            look.comments += [(numbers.start + 1, "\n".join(remarks))] if remarks else []
             if cell.get("formula") and not runs and not cell.get("value-type"):
                 runs = [Run(NO_VALUE)]
             if cell.get("formula") or any(run.struck or run.raised for run in runs):

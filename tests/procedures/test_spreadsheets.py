@@ -7,6 +7,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 import xlwt
+from openpyxl.comments import Comment
 from openpyxl.styles import Font
 
 from stepsmith.errors import InputError
@@ -296,3 +297,23 @@ def test_ambiguous_files_name_the_cause(text, columns, message):
 )
 def test_what_belongs_to_a_case_and_what_to_a_step(read, brief, text, cases):
     assert brief(read(text, "a.csv")) == cases
+
+
+def test_a_comment_on_a_cell_is_noted_and_needs_a_person_if_it_must_hold(brief):
+    def comment(sheet):
+        sheet["D2"].comment = Comment("The blue one", "QA")
+        sheet["E3"].comment = Comment("The level must be 5 l", "QA")
+
+    document = workbook({"Cover": [["Exported"]], "Cases": ROWS}, comment)
+    assert brief(document) == TWO_CASES
+    assert "Cases row 2: left out a comment: The blue one" in document.notes
+    assert [(t.where, t.text) for t in document.unaccounted] == [
+        ("Cases row 3", "The level must be 5 l")
+    ]
+
+
+def test_an_undefined_byte_leaves_the_rest_of_windows_text_as_it_is():
+    Path("a.csv").write_bytes(b"Action\nType \x93caf\xe9\x94 for 5 \x80\nPress \x9d\n")
+    first, second = read_document("a.csv").procedures[0].steps
+    assert (first.action, first.problem) == ("Type “café” for 5 €", "")
+    assert "cannot be read" in second.problem
