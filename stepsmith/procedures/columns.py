@@ -298,8 +298,6 @@ def _tell_cases_from_steps(columns: Columns, body: Sequence[Row], chosen: set[st
     )
     if is_scenario and not (columns.has_cases or _counts_steps(columns) or "action" in chosen):
         places["title"] = list(places["action"])
-        if "number" in places and each_its_own("number"):
-            places["id"] = places.pop("number")
     if not (columns.has_cases or _counts_steps(columns)) and holds_scripts(columns, rows):
         used = columns.ignored.union(*(places[role] for role in places.keys() - {"description"}))
         before = (n for n in range(places["action"][0]) if n not in used)

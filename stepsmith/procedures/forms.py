@@ -105,15 +105,12 @@ def _row(texts: Sequence[str], where: str) -> Iterator[Token]:
 
 
 def _fields_in(cell: str) -> list[tuple[str, list[str]]]:
-    """The "Name: value" lines of one cell. A name that is unknown and has no value is no field."""
+    """The "Name: value" lines of one cell."""
     fields: list[tuple[str, list[str]]] = []
-    lines = cell.split("\n")
-    for line in lines:
+    for line in cell.split("\n"):
         role, rest = split_label(line)
         if role and (":" in line or not fields):
             fields.append((line.removesuffix(rest).strip(" :-–—"), [rest]))
-        elif all(each.endswith(":") for each in lines):
-            fields.append(("", [line]))
         else:
             fields[-1][1].append(line)
     return fields

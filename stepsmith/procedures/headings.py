@@ -108,14 +108,6 @@ def heading_tree(tokens: Sequence[Token]) -> Node:
             section_level = min(section_level or heading.level, heading.level)
         elif may_be_part and 0 < section_level < heading.level <= MINOR_HEADING:
             top.content.append(heading)
-        elif (
-            may_be_part
-            and not below
-            and top.flat
-            and top.heading.level == heading.level
-            and (heading.text.endswith(":") or not top.has_steps())
-        ):
-            top.content.append(Label("remark", "", heading))
         else:
             while stack[-1].heading.level >= heading.level:
                 stack.pop()
