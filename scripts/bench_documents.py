@@ -6,7 +6,8 @@ FOLDER holds the documents and `truth.json`, which gives for each document's rel
 
     {"steps": [4, 2], "actions": ["Open the valve"], "results": ["Water flows"]}
 
-`steps` has the number of steps of each case, with set-up and clean-up lists, and without sub-steps.
+`steps` has the number of steps of each case, by the `DEFINITION` that the model is given too, in
+stepsmith/procedures/labelling/asking.py.
 Each of `actions` must be in some step's action, and each of `results` in some expected result.
 With --model, documents are labelled as by `stepsmith steps --model`, on a copy.
 """

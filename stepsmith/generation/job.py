@@ -112,7 +112,7 @@ def generate(
     paths = list(map(Path, [documents] if isinstance(documents, str | Path) else documents))
     if model and not dry_run:
         # One or two stray lines are quicker for a person to settle than a model's labels to check.
-        label_with(model, documents_in(paths), reading, fewest=3)
+        label_with(model, documents_in(paths), reading, sparing=True)
     job = Job(
         paths, Path(out), project, places=own, into=cls if into else None, like=like, force=force
     )

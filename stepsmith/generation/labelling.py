@@ -12,7 +12,12 @@ log = logging.getLogger(__name__)
 
 
 def label_with(
-    model: Model, files: Sequence[Path], reading: Reading, *, fewest: int = 1, always: bool = False
+    model: Model,
+    files: Sequence[Path],
+    reading: Reading,
+    *,
+    sparing: bool = False,
+    always: bool = False,
 ) -> bool:
     """Save labels beside each document that needs them. False if the model is too small to ask."""
 
@@ -22,7 +27,7 @@ def label_with(
         replies = model.complete(requests)
         return [strip_thinking(reply.text) if reply.finish == "stop" else "" for reply in replies]
 
-    works = in_need(files, reading, fewest=fewest, always=always)
+    works = in_need(files, reading, sparing=sparing, always=always)
     if works and model.continues:
         return False
     for path in label_all(works, ask, reading):

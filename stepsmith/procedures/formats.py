@@ -4,7 +4,6 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from stepsmith.procedures.document import Document, stored_document
 from stepsmith.procedures.features import read_feature
 from stepsmith.procedures.handoff import is_handoff, read_handoff
 from stepsmith.procedures.labelling.cases import labelled_cases
-from stepsmith.procedures.labelling.store import Labelled
+from stepsmith.procedures.labelling.store import Labels, labels_path
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.pdf import pdf_blocks
@@ -30,7 +29,7 @@ from stepsmith.procedures.tables import is_header
 from stepsmith.procedures.text import text_blocks
 from stepsmith.procedures.trees import as_table, tree_cases
 from stepsmith.procedures.word import word_blocks
-from stepsmith.records import Procedure
+from stepsmith.records import Procedure, Unread
 from stepsmith.tables import OLD_OFFICE, TABLE_SUFFIXES, ZIP, with_newlines
 
 _MARKDOWN = (".md", ".markdown", ".mdown", ".mkd", ".mdx")
@@ -66,7 +65,7 @@ class Reader:
     choices: Choices
     unvalidated: bool
     notes: Notes
-    labels: Sequence[Labelled] | None = None
+    labels: Labels | None = None
     """Where there are any, they decide how the blocks are read, and the rules do not."""
     blocks: list[Block] = field(default_factory=list)
     """What the file was reduced to. It stays empty for a format that says its own structure."""
@@ -127,9 +126,13 @@ class Reader:
         self.blocks = blocks
         if self.labels is None:
             return assemble(blocks, self.notes, self.choices)
-        return procedures_of(
-            labelled_cases(blocks, self.labels, self.notes, self.choices), self.notes
+        remedy = f'Check the label in {labels_path(self.file).name}, then delete its "check" line'
+        self.notes.outside += (
+            Unread(where=doubt.where, text=doubt.text, problem=f"{doubt.why}. {remedy}")
+            for doubt in self.labels.doubts
         )
+        cases = labelled_cases(blocks, self.labels.labels, self.notes, self.choices)
+        return procedures_of(cases, self.notes)
 
     def _web_page(self, data: bytes) -> list[Block]:
         from stepsmith.procedures.web_pages import html_blocks, html_in_mail

@@ -11,7 +11,7 @@ from stepsmith.procedures.accounting import account_for
 from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.document import Document
 from stepsmith.procedures.formats import Reader
-from stepsmith.procedures.labelling.store import Labelled, labels_path
+from stepsmith.procedures.labelling.store import Labels, labels_path
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.settled import Settled
@@ -23,7 +23,7 @@ def reader_of(
     encoding: str | None,
     columns: Sequence[str],
     unvalidated: bool,
-    labels: Sequence[Labelled] | None,
+    labels: Labels | None,
 ) -> Reader:
     settled = Settled.for_document(file)
     choices = Choices.parse(columns, settled)

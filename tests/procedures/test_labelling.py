@@ -63,7 +63,7 @@ def test_a_person_corrects_a_label(cli, labelled):
     stored.write_text(re.sub(r"step( +2  # Pull)", r"precondition\1", stored.read_text()))
     assert read_document("a.txt").procedures[1].preconditions == ("Pull the plug.",)
     stored.write_text(stored.read_text().replace(" title ", " heading "))
-    assert "a.txt.labels, line 8 should be" in cli("steps", "a.txt").err
+    assert "a.txt.labels, line 9 should be" in cli("steps", "a.txt").err
 
 
 def test_an_edit_keeps_the_labels_of_the_rest(labelled, brief):
@@ -112,7 +112,7 @@ def test_a_model_cannot_drop_what_must_hold(labelled):
 
 
 def test_a_sheet_is_labelled_by_its_header_and_takes_new_rows(labelled, brief):
-    rows = "".join(f"F{n};Hahn {n} öffnen;Läuft;Ops\n" for n in range(60))
+    rows = "".join(f"F{n};Hahn {n} öffnen;Läuft;Ops\n" for n in range(1500))
     Path("a.csv").write_text(f"Fall;Tun;Soll;Wer\n{rows}", encoding="utf-8")
     answer = "1 column:id 0\n2 column:step 0\n3 column:expected 0\n4 column:ignore 0"
     outcome, (prompt,) = labelled("a.csv", answer)
@@ -177,8 +177,89 @@ def test_a_column_may_hold_the_outcome_of_each_case(labelled):
 
 def test_one_labelled_line_may_list_steps_and_an_empty_case_stays_empty(labelled, brief):
     Path("b.md").write_text("Plug it in\n\nFill\n\n- Steps: 1) Open it. 2) Wait.\n\nDrain\n")
-    labelled("b.md", "1 setup 0\n2 title 1\n3 step 1\n4 title 2", flags=["--label"])
+    labelled("b.md", "1 setup 0\n2 title 1\n3 ignore 1\n4-5 step 1\n6 title 2", flags=["--label"])
     assert brief(read_document("b.md")) == [
         "|Fill: setup-1 (setup) Plug it in; 1 Open it.; 2 Wait.",
         "|Drain:",
     ]
+
+
+def doubts(outcome):
+    return [
+        (text["text"], text["problem"].partition(". Check")[0])
+        for text in outcome.json["unaccounted"]
+    ]
+
+
+def test_each_line_of_a_cell_has_its_own_label(labelled, brief):
+    Path("a.csv").write_text('"T-1\nTo do:\n* tap open\nblue one\n* tap shut\nSoll: dry",ok\n')
+    labelled("a.csv", "1 id 1\n2 ignore 1\n3 step 1\n4 more 1\n5 step 1\n6 expected 1\n7 ignore 1")
+    (case,) = read_document("a.csv").procedures
+    assert [(step.action, step.expected) for step in case.steps] == [
+        ("tap open\nblue one", ""),
+        ("tap shut", "Soll: dry"),
+    ]
+
+
+def test_a_row_with_labels_of_its_own_is_not_read_by_its_columns(labelled, brief):
+    rows = 'Fall,Was,Soll\nT-1,auf,nass\nPumpen,,\nT-2,"auf\nzu",nass\nT-3,auf,nass\n'
+    Path("a.csv").write_text(rows)
+    header = "1 column:id 0\n2 column:step 0\n3 column:expected 0"
+    labelled("a.csv", f"{header}\n7 ignore 0\n8 id 1\n9-10 step 1\n11 expected 1")
+    cases = ["T-1|T-1: 1 auf -> nass", "T-2|T-2: 1 auf; 2 zu -> nass", "T-3|T-3: 1 auf -> nass"]
+    assert brief(read_document("a.csv")) == cases
+    Path("a.csv").write_text(rows.replace("Pumpen", "T-4,auf,nass\nPumpen"))
+    assert brief(read_document("a.csv")) == [cases[0], "T-4|T-4: 1 auf -> nass", *cases[1:]]
+
+
+def test_results_and_data_go_to_the_steps_of_their_row(labelled):
+    Path("a.csv").write_text(',auf,\n5 l,zu,\n,"1. an\n2. aus","1. hell\n2. dunkel"\n')
+    labelled("a.csv", "1 step 1\n2 data 1\n3-5 step 1\n6-7 expected 1")
+    steps = read_document("a.csv").procedures[0].steps
+    assert [(step.data, step.expected) for step in steps] == [
+        ("", ""),
+        ("5 l", ""),
+        ("", "hell"),
+        ("", "dunkel"),
+    ]
+
+
+def test_some_cases_share_a_piece(labelled):
+    Path("a.txt").write_text("First\n\nTap.\n\nPlug it in.\n\nSecond\n\nTap.\n\nThird\n\nTap.\n")
+    labelled("a.txt", "1 title 1\n2 step 1\n3 setup 2-3\n4 title 2\n5 step 2\n6 title 3\n7 step 3")
+    assert [len(case.steps) for case in read_document("a.txt").procedures] == [1, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("role", "text", "why"),
+    [
+        ("more", "2. Valve shut", "its number follows a step's, but it is no step"),
+        ("more", "Close the valve", "it says to do something, but is joined to a step"),
+        ("ignore", "Close the valve", "it is ignored, but reads like a step or a result"),
+        ("description", "Close the valve", "it says to do something, but is a description"),
+    ],
+)
+def test_a_step_cannot_vanish_or_merge_in_silence(labelled, role, text, why):
+    Path("a.csv").write_text(f"Fill,1. Valve open\n,{text}\n")
+    outcome, _ = labelled("a.csv", f"1 title 1\n2 step 1\n3 {role} 1", flags=["--label"])
+    assert doubts(outcome) == [(text, why)]
+
+
+def test_a_column_of_steps_cannot_be_ignored_in_silence(labelled):
+    Path("a.csv").write_text("Fall,Tun\nFilling,Open the tap\nDraining,Pull the plug\n")
+    outcome, _ = labelled("a.csv", "1 column:title 0\n2 column:ignore 0")
+    assert doubts(outcome) == [("Tun", "this column is ignored, but reads like steps")]
+
+
+def test_a_dispute_with_the_rules_lasts_until_a_person_deletes_its_line(labelled):
+    text = "# Fill\n- Tank empty\n- Tap open\n  Expected: Water runs\n"
+    Path("b.md").write_text(text)
+    answer = "1 title 1\n2 precondition 1\n3 step 1\n4 description 1"
+    assert doubts(labelled("b.md", answer, flags=["--label"])[0]) == [
+        ("Tank empty", "the rules read it as a step, and the labels do not"),
+        ("Water runs", "the rules read it as a result, and the labels do not"),
+    ]
+    stored = Path("b.md.labels")
+    stored.write_text(re.sub(r"(?m)^check .*Tank empty\n", "", stored.read_text()))
+    Path("b.md").write_text(f"{text}- Tap shut\n")
+    assert [text for text, _ in doubts(labelled("b.md", "5 step 1")[0])] == ["Water runs"]

@@ -1,35 +1,51 @@
 """The cases that labels make of a document. Every word in them is the document's own."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from stepsmith.procedures import cells
-from stepsmith.procedures.blocks import Aside, Block, FullStep, Item, Paragraph, Table
-from stepsmith.procedures.bookkeeping import states_a_claim
+from stepsmith.procedures import cells, markup
+from stepsmith.procedures.blocks import (
+    Aside,
+    Block,
+    FullStep,
+    Item,
+    Paragraph,
+    Row,
+    Table,
+    TableText,
+)
 from stepsmith.procedures.columns import Choices, Columns, holds_scripts
-from stepsmith.procedures.features import looks_like_gherkin
-from stepsmith.procedures.labelling.pieces import Piece, pieces_of
+from stepsmith.procedures.features import keyword_steps
+from stepsmith.procedures.labelling.pieces import Piece, listed_lines, pieces_of
 from stepsmith.procedures.labelling.store import COLUMN, Labelled, in_need_of_labels, matched
-from stepsmith.procedures.labels import opens_list, split_case_id, split_label, split_step
+from stepsmith.procedures.labels import Token, split_case_id, split_label, split_step
 from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.packed import as_list
 from stepsmith.procedures.rows import read_cases, report_columns
 from stepsmith.procedures.sections import STEP_ROLES, Case, Section
 
+ACTIONS = ("step", "setup", "cleanup")
 _SECTION_OF = {"step": "steps", "precondition": "preconditions", "outcome": "expected"}
 _COLUMN_OF = {"step": "action", "precondition": "preconditions", "outcome": "postconditions"}
-_ACTIONS = ("step", "setup", "cleanup")
 _EVERY_CASE = 0
+# Rows that are added later are seen by no model, and "1. Set it to 2. Then wait" is one step.
+_FEWEST_IN_A_LINE = 3
 
 
 @dataclass
 class _Entry:
-    """A piece, with those that go on with it."""
+    """A piece, with those that go on with it; or rows that their columns read."""
 
-    role: str
+    label: Labelled
     piece: Piece
     text: str
+    header: dict[int, str] = field(default_factory=dict)
+    """For rows, the role of each column. `piece` is then in the header."""
+    rows: list[Row] = field(default_factory=list)
+
+    @property
+    def role(self) -> str:
+        return self.label.role
 
 
 def labelled_cases(
@@ -40,144 +56,225 @@ def labelled_cases(
             notes.left_out(block.where, block.kind, block.text)
     notes.add("the document", "read by its file of labels, and not by the rules")
     pieces = list(pieces_of(blocks))
-    found = matched(pieces, labels)
-    entries: dict[int, list[_Entry]] = {}
-    number = _EVERY_CASE
-    for place in in_need_of_labels(pieces, found):
-        piece, label = pieces[place], found.get(place)
-        number = label.case if label else number
-        own = entries.setdefault(number, [])
-        if label and label.role == "more" and own and own[-1].role and place - 1 in found:
-            own[-1].text += f"{' ' if piece.look in ('', 'next line') else chr(10)}{piece.text}"
-        else:
-            own.append(
-                _Entry(label.role if label and label.role != "more" else "", piece, piece.text)
-            )
-    shared, *listed = _cases(entries.pop(_EVERY_CASE, []), notes, choices)
-    cases = listed
-    for own in entries.values():
-        case, *listed = _cases(own, notes, choices)
-        if len(listed) == 1 and not (listed[0].id or listed[0].title):
-            case.sections += listed[0].sections
-            case.unread += listed.pop().unread
-        if listed and not any(section.role == "steps" for section in case.sections):
-            notes.left_out(case.where, "a heading above the cases", f"{case.id} {case.title}")
-            cases += [_within(case, each) for each in listed]
-        else:
-            cases += [case, *listed]
-    notes.left_out(shared.where, "a heading above the cases", f"{shared.id} {shared.title}")
+    entries = _entries(pieces, matched(pieces, labels))
+    numbers = {e.label.case for e in entries if not e.label.last and e.role != "ignore"}
+    shared = Case("", "", "the document", [])
+    own: dict[int, Case] = {_EVERY_CASE: shared}
+    # Each case in order, after the case under which it is a row of a table, if it is one.
+    found: list[tuple[Case | None, Case]] = []
+    for entry in _in_reading_order(entries):
+        label = entry.label
+        among = [n for n in sorted(numbers) if label.case <= n <= label.last] if label.last else []
+        for number in among or [label.case if label.case in numbers else _EVERY_CASE]:
+            if number not in own:
+                own[number] = Case("", "", entry.piece.where, [])
+                found.append((None, own[number]))
+            with notes.collecting(own[number].unread):
+                listed = _add(own[number], entry, notes, choices)
+            if listed and number != _EVERY_CASE and not (listed[0].id or listed[0].title):
+                own[number].sections += listed[0].sections
+                own[number].unread += listed.pop(0).unread
+            found += [(own[number], case) for case in listed]
+    headings = {id(above): above for above, _ in found if above and not _has_steps(above)}
+    headings[id(shared)] = shared
+    for above in headings.values():
+        notes.left_out(above.where, "a heading above the cases", f"{above.id} {above.title}")
     notes.outside += shared.unread
+    cases = []
+    for above, case in found:
+        if above is None:
+            cases += [] if id(case) in headings else [_finished(case)]
+        else:
+            cases += [
+                _within(above, case) if above is not shared and id(above) in headings else case
+            ]
     return [_within(replace(shared, unread=[]), case) for case in cases]
 
 
+def _entries(pieces: Sequence[Piece], found: Mapping[int, Labelled]) -> list[_Entry]:
+    entries: list[_Entry] = []
+    needed = set(in_need_of_labels(pieces, found))
+    latest = Labelled("", "", _EVERY_CASE)
+    header: _Entry | None = None
+    body: _Entry | None = None
+    for _, run in groupby(range(len(pieces)), key=lambda place: pieces[place].table_row):
+        places = list(run)
+        first = pieces[places[0]]
+        if header and first.table and places[0] not in needed:
+            if body is None:
+                entries.append(body := replace(header, label=replace(latest, role=COLUMN), rows=[]))
+            body.rows.append(first.table.rows[first.row])
+            continue
+        roles: dict[int, str] = {}
+        for place in places:
+            piece, label = pieces[place], found.get(place) or replace(latest, role="")
+            if label.role.startswith(COLUMN) and piece.table:
+                roles.setdefault(piece.column, label.role.removeprefix(COLUMN))
+            elif label.role == "more" and piece.column in roles:
+                continue
+            elif label.role == "more" and place - 1 in found and entries and not roles:
+                entries[-1].text += _joint(entries[-1], piece) + piece.written
+            else:
+                is_stray = label.role == "more" or label.role.startswith(COLUMN)
+                entries.append(
+                    _Entry(replace(label, role="") if is_stray else label, piece, piece.text)
+                )
+            if label.role != "ignore":
+                latest, body = label, None
+        if roles:
+            header = _Entry(latest, first, "", roles)
+    return entries
+
+
+def _joint(entry: _Entry, piece: Piece) -> str:
+    is_wrapped = piece.look == "next line" and not piece.mark
+    return " " if is_wrapped or entry.text.isalpha() else "\n"
+
+
+def _in_reading_order(entries: Sequence[_Entry]) -> Iterator[_Entry]:
+    """In a table's row, results and data belong to its steps, whichever column comes first."""
+    for _, run in groupby(entries, key=lambda entry: entry.piece.table_row):
+        row = list(run)
+        steps = [entry for entry in row if entry.role in ACTIONS and entry.piece.table]
+        columns = {step.piece.column for step in steps}
+        beside = [
+            e
+            for e in row
+            if steps and e.role in ("expected", "data") and e.piece.column not in columns
+        ]
+        results = [entry for entry in beside if entry.role == "expected"]
+        is_paired = [e.piece.number for e in results] == [e.piece.number or None for e in steps]
+        pairs = {id(step): result for step, result in zip(steps, results * is_paired, strict=False)}
+        for entry in row:
+            if not any(entry is each for each in beside):
+                yield entry
+                yield from [pairs[id(entry)]] if id(entry) in pairs else []
+        for entry in beside:
+            if entry.role == "data" and len(steps) > 1:
+                yield replace(entry, label=replace(entry.label, role="description"))
+            elif entry.role == "data" or not is_paired:
+                yield entry
+
+
+def _has_steps(case: Case) -> bool:
+    return any(section.role == "steps" for section in case.sections)
+
+
 def _within(outer: Case, case: Case) -> Case:
+    around = list(map(_recounted, outer.sections))
     if not any(section.role in (*STEP_ROLES, "expected") for section in case.sections):
         # With only the shared steps, an empty case would pass for a whole test.
-        outer = replace(outer, sections=[s for s in outer.sections if s.role not in STEP_ROLES])
-    before = [section for section in outer.sections if section.role != "cleanup"]
-    after = [section for section in outer.sections if section.role == "cleanup"]
+        around = [section for section in around if section.role not in STEP_ROLES]
+    before = [section for section in around if section.role not in ("cleanup", "expected")]
+    after = [section for section in around if section.role in ("cleanup", "expected")]
     sections = [*before, *case.sections, *after]
     return replace(case, sections=sections, unread=[*outer.unread, *case.unread])
 
 
-def _cases(entries: Sequence[_Entry], notes: Notes, choices: Choices) -> list[Case]:
-    """The case of these pieces, and then those in the rows below the headers among them."""
-    case = Case("", "", entries[0].piece.where if entries else "the document", [])
-    listed: list[Case] = []
-    with notes.collecting(case.unread):
-        for _, run in groupby(entries, key=lambda e: (id(e.piece.table), e.piece.row)):
-            row = list(run)
-            if (table := row[0].piece.table) and any(e.role.startswith(COLUMN) for e in row):
-                listed += _table_cases(table, row, notes, choices)
-            else:
-                for entry in row:
-                    _add(case, entry, notes)
-    return [replace(case, sections=list(map(_recounted, case.sections))), *listed]
+def _finished(case: Case) -> Case:
+    sections = sorted(map(_recounted, case.sections), key=lambda each: each.role == "cleanup")
+    steps = [token for each in sections if each.role == "steps" for token in each.tokens]
+    summary = steps[0].text.partition("\n")[0] if len(steps) == 1 and not case.id else ""
+    return replace(case, title=case.title or summary, sections=sections)
 
 
-def _add(case: Case, entry: _Entry, notes: Notes) -> None:
-    role, where = entry.role, entry.piece.where
+def _recounted(section: Section) -> Section:
+    """Printed numbers are kept only if they tell all the steps of a section apart."""
+    steps = [token for token in section.tokens if isinstance(token, FullStep)]
+    if not steps or len(steps) < len(section.tokens):
+        return section
+    if len({step.label for step in steps} - {""}) < len(steps):
+        steps = [replace(step, label="") for step in steps]
+    return replace(section, tokens=list(keyword_steps(steps)))
+
+
+def _add(case: Case, entry: _Entry, notes: Notes, choices: Choices) -> list[Case]:
+    """Return the cases in its rows, if it has any."""
+    role, piece, where = entry.role, entry.piece, entry.piece.where
     named, rest = split_label(entry.text)
     text = rest if named and rest else entry.text
-    last = case.sections[-1] if case.sections else None
+    last = next((each for each in reversed(case.sections) if each.role in STEP_ROLES), None)
     step = last.tokens[-1] if last and last.tokens else None
-    if not role or role.startswith(COLUMN):
+    if entry.rows:
+        return _table_cases(case, entry, notes, choices)
+    if not role:
         notes.unread(where, "text with no label", entry.text)
     elif role == "ignore":
-        # A model's word is not enough to drop something that must hold.
-        is_claim = states_a_claim(text) and bool(case.sections) and entry.piece.look != "heading"
-        is_doubtful = is_claim and not entry.piece.table
-        (notes.unread if is_doubtful else notes.left_out)(where, "text labelled ignore", entry.text)
+        notes.left_out(where, "text labelled ignore", entry.text)
     elif role == "id" and not case.id:
         case_id, title = split_case_id(entry.text)
         case.id, case.title = case_id or " ".join(text.split()), case.title or title * bool(case_id)
     elif role == "title" and not case.title:
         case_id, title = split_case_id(" ".join(text.split()))
         case.id, case.title = case.id or case_id, title
-    elif role == "step" and looks_like_gherkin(text):
-        cells.add_script(case, FullStep(text, where), notes)
-    elif role in _ACTIONS and opens_list(as_list(text) if entry.piece.table else text):
-        section = _SECTION_OF.get(role, role)
-        case.sections.append(
-            Section(section, section, where, cells.field_tokens(section, as_list(text), where))
-        )
-    elif role in _ACTIONS:
-        section = _SECTION_OF.get(role, role)
+    elif role in ACTIONS:
         number, rest = split_step(text)
-        step = cells.full_step(rest or text, where, number or entry.piece.number)
-        if last and last.role == section and isinstance(last.tokens[-1], FullStep):
+        step = cells.full_step(rest or text, where, number or piece.number)
+        name = _SECTION_OF.get(role, role)
+        if last and last.role == name and isinstance(last.tokens[-1], FullStep):
             last.tokens.append(step)
         else:
-            cells.add_steps(case, [step], where, section)
+            cells.add_steps(case, [step], where, name)
     elif role in ("expected", "data") and last and isinstance(step, FullStep):
         joined = f"{getattr(step, role)}\n{text}".strip()
         last.tokens[-1] = (
             replace(step, expected=joined) if role == "expected" else replace(step, data=joined)
         )
     elif role in ("id", "title", "description"):
-        case.sections.insert(0, Section("description", "", where, [Paragraph(text, where)]))
-    elif entry.piece.table:
-        cells.add_field(case, _SECTION_OF.get(role, role), text, where)
+        _add_to(case, "description", "", Paragraph(text, where))
     else:
-        section, item = _SECTION_OF.get(role, role), Item(text, where, label=entry.piece.number)
-        if last and last.role == section:
-            last.tokens.append(item)
-        else:
-            case.sections.append(Section(section, section, where, [item]))
+        # Only numbers tie a result of the whole case to one step.
+        name = "criteria" if role == "outcome" and not piece.number else role
+        tie = piece.mark if piece.mark.casefold().startswith("step") else ""
+        item = Item(tie + text, where, label=piece.number)
+        _add_to(case, _SECTION_OF.get(role, role), name, item)
+    return []
 
 
-def _recounted(section: Section) -> Section:
-    """Printed numbers are kept only if they tell all the steps of a section apart."""
-    steps = [token for token in section.tokens if isinstance(token, FullStep)]
-    if len({step.label for step in steps} - {""}) == len(steps):
-        return section
-    return replace(section, tokens=[replace(step, label="") for step in steps])
+def _add_to(case: Case, role: str, name: str, token: Token) -> None:
+    if case.sections and (case.sections[-1].role, case.sections[-1].name) == (role, name):
+        case.sections[-1].tokens.append(token)
+    else:
+        case.sections.append(Section(role, name, token.where, [token]))
 
 
-def _table_cases(table: Table, row: Sequence[_Entry], notes: Notes, choices: Choices) -> list[Case]:
-    header = table.rows[row[0].piece.row]
+def _table_cases(case: Case, entry: _Entry, notes: Notes, choices: Choices) -> list[Case]:
+    assert entry.piece.table
+    header = entry.piece.table.rows[entry.piece.row]
     places: dict[str, list[int]] = {}
-    filled = [place for place, text in enumerate(header.cells) if text]
-    for place, entry in zip(filled, row, strict=False):
-        role = entry.role.removeprefix(COLUMN) if entry.role.startswith(COLUMN) else ""
+    for place, role in entry.header.items():
         role = choices.role(header.cells[place]) or _COLUMN_OF.get(role, role)
         role = "detail" if role == "action" and "action" in places else role
         places.setdefault(role, []).append(place)
-    places.pop("", None)
     ignored = set(places.pop("ignore", ()))
-    body = [
-        each
-        for each in table.rows[row[0].piece.row + 1 :]
-        if each.filled not in ([], header.filled)
-    ]
+    body = [row for row in entry.rows if row.filled != header.filled]
     if "action" not in places and "title" in places:
         places["action"] = places["title"]
-    if "action" not in places:
+    if "action" not in places or not body:
         text = Table((header, *body), header.where).text
-        (notes.unread if places or not ignored else notes.left_out)(header.where, "a table", text)
+        if not places or not body:
+            notes.left_out(header.where, "a table", text)
+        elif role := _role_of_table(places):
+            table = TableText(text, header.where, verbatim=True, rows=(header, *body))
+            _add_to(case, role, "criteria" * (role == "expected"), table)
+        else:
+            notes.unread(header.where, "a table", text)
         return []
     columns = Columns(header, places, ignored)
+    if columns.dialect is markup.PLAIN:
+        place = places["action"][0]
+        texts = ("\n".join(listed_lines(row.cell(place), _FEWEST_IN_A_LINE)) for row in body)
+        body = [row.with_cell(place, text) for row, text in zip(body, texts, strict=True)]
     if "number" in places and holds_scripts(columns, body):
         places.setdefault("id", places.pop("number"))  # It counts the cases.
     report_columns(columns, body, notes)
     return list(read_cases(columns, body, notes))
+
+
+def _role_of_table(places: Mapping[str, list[int]]) -> str:
+    """A table with no steps is kept whole, as the weightiest thing that its columns hold."""
+    if places.keys() & {"setup", "cleanup", "id"}:
+        return ""
+    if places.keys() & {"expected", "postconditions"}:
+        return "expected"
+    return next((role for role in ("preconditions", "data") if role in places), "description")

@@ -18,16 +18,21 @@ COLUMN = "column:"
 """Before a role, it makes a cell the header of a column, whose cells need no labels."""
 COLUMN_ROLES = (*(role for role in ROLES if role != "more"), "number")
 UNKNOWN = "?"
+BY_COLUMN = "-"
+"""Stands for a cell below a header, where it could be mistaken for a piece that has a label."""
 
 _MOST_QUOTED = 70
-_LINE = re.compile(r"([0-9a-f]{8})\s+(\S+)\s+(\d{1,6})(?:\s+#.*)?")
+CASES = r"(\d{1,6})(?:-(\d{1,6}))?"
+_LINE = re.compile(rf"([0-9a-f]{{8}})\s+(\S+)\s+{CASES}(?:\s+#.*)?")
+_DOUBT = re.compile(r"check (.*?) \| (.*?) \| (.*)")
 _HEAD = f"""\
 # What each piece of the document is. Correct a role or a case here, and commit this file.
 # Delete it to have the rules read the document again.
-# A line is: fingerprint, role, case (0 is every case), and the start of the text.
+# A line is: fingerprint, role, case (0 is every case, 2-4 is three), and the start of the text.
 # Roles: {", ".join(ROLES)}.
 # "more" goes on with the piece above. "outcome" is an expected result of the whole case.
-# "{COLUMN}ROLE" heads a column. "{UNKNOWN}" is still unaccounted for.
+# "{COLUMN}ROLE" heads a column, and "{BY_COLUMN}" is read by it. "{UNKNOWN}" is unaccounted for.
+# A line that begins with "check" names a label in doubt. Delete it once the label is right.
 format {FORMAT}
 """
 
@@ -37,6 +42,27 @@ class Labelled:
     key: str
     role: str
     case: int
+    last: int = 0
+    """Where several cases share the piece, the last of them."""
+
+    @property
+    def cases(self) -> str:
+        return f"{self.case}-{self.last}" if self.last else str(self.case)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    where: str
+    why: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What the file holds."""
+
+    labels: Sequence[Labelled] = ()
+    doubts: Sequence[Doubt] = ()
 
 
 def is_role(role: str) -> bool:
@@ -47,33 +73,50 @@ def labels_path(document: Path) -> Path:
     return document.with_name(f"{document.name}.labels")
 
 
-def load_labels(document: Path) -> list[Labelled] | None:
+def load_labels(document: Path) -> Labels | None:
     if not document.name or not (path := labels_path(document)).is_file():
         return None
-    labels = []
+    labels, doubts = [], []
     for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
         if version := re.fullmatch(r"format (\d{1,9})", line):
             check_format({"format": int(version[1])}, path)
         elif (match := _LINE.fullmatch(line.lower())) and (
-            is_role(match[2]) or match[2] == UNKNOWN
+            is_role(match[2]) or match[2] in (UNKNOWN, BY_COLUMN)
         ):
-            labels.append(Labelled(match[1], match[2], int(match[3])))
+            labels.append(Labelled(match[1], match[2], int(match[3]), int(match[4] or 0)))
+        elif doubt := _DOUBT.fullmatch(line):
+            doubts.append(Doubt(*doubt.groups()))
         elif line and not line.startswith("#"):
             raise InputError(
                 f"{path}, line {number} should be a fingerprint, a role and a case, as in "
                 f'"0a1b2c3d step 1". The roles are {", ".join(ROLES)}.'
             )
-    return labels
+    return Labels(labels, doubts)
 
 
-def save_labels(document: Path, pieces: Sequence[Piece], labels: Sequence[Labelled]) -> None:
+def save_labels(document: Path, pieces: Sequence[Piece], stored: Labels) -> None:
     texts = {piece.key: piece.text for piece in pieces}
-    lines = (
-        f"{each.key} {each.role:<12} {each.case:>2}  # "
-        + " ".join(texts[each.key].split())[:_MOST_QUOTED].rstrip()
-        for each in labels
+    lines = [f"check {each.where} | {each.why} | {each.text}" for each in stored.doubts]
+    lines += (
+        f"{each.key} {each.role:<12} {each.cases:>2}  # {quoted(texts[each.key])}"
+        for each in stored.labels
     )
     write_atomic(labels_path(document), _HEAD + "".join(f"{line}\n" for line in lines))
+
+
+def quoted(text: str) -> str:
+    return " ".join(text.split())[:_MOST_QUOTED].rstrip()
+
+
+def listed(pieces: Sequence[Piece], labels: Mapping[int, Labelled]) -> list[Labelled]:
+    """The lines to store, from which `matched` gives the labels back."""
+    needed = set(in_need_of_labels(pieces, labels))
+    keys = {pieces[place].key for place in needed}
+    return [
+        labels.get(place) or Labelled(piece.key, UNKNOWN if place in needed else BY_COLUMN, 0)
+        for place, piece in enumerate(pieces)
+        if piece.key in keys
+    ]
 
 
 def matched(pieces: Sequence[Piece], labels: Sequence[Labelled]) -> dict[int, Labelled]:
@@ -81,23 +124,23 @@ def matched(pieces: Sequence[Piece], labels: Sequence[Labelled]) -> dict[int, La
     keys, known = [piece.key for piece in pieces], {each.key for each in labels}
     places = [place for place, key in enumerate(keys) if key in known]
     old, new = [each.key for each in labels], [keys[place] for place in places]
-    runs = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
-    found = {places[b + n]: labels[a + n] for a, b, size in runs for n in range(size)}
-    return {place: label for place, label in found.items() if label.role != UNKNOWN}
-
-
-def headers(pieces: Sequence[Piece], labels: Mapping[int, Labelled]) -> dict[int, int]:
-    """For each table whose columns are labelled, by its `id`, the row of its first header."""
-    rows: dict[int, int] = {}
-    for place in sorted(labels):
-        if labels[place].role.startswith(COLUMN) and pieces[place].table:
-            rows.setdefault(id(pieces[place].table), pieces[place].row)
-    return rows
+    if old == new:
+        found = dict(zip(places, labels, strict=True))
+    else:
+        runs = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+        found = {places[b + n]: labels[a + n] for a, b, size in runs for n in range(size)}
+    return {place: label for place, label in found.items() if is_role(label.role)}
 
 
 def in_need_of_labels(pieces: Sequence[Piece], labels: Mapping[int, Labelled]) -> list[int]:
-    """The places of all pieces but the cells below a labelled header."""
-    rows = headers(pieces, labels)
+    """The places of all pieces, but for rows that have no labels and a labelled header above."""
+    own = {pieces[place].table_row for place in labels}
+    headers: dict[int, int] = {}
+    for place in sorted(labels):
+        if labels[place].role.startswith(COLUMN) and pieces[place].table:
+            headers.setdefault(*pieces[place].table_row)
     return [
-        n for n, piece in enumerate(pieces) if piece.row <= rows.get(id(piece.table), piece.row)
+        place
+        for place, piece in enumerate(pieces)
+        if piece.table_row in own or piece.row <= headers.get(id(piece.table), piece.row)
     ]

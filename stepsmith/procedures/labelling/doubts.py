@@ -1,0 +1,153 @@
+"""Cheap checks of a model's labels, so that no step or result vanishes or merges in silence."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from stepsmith.procedures.bookkeeping import (
+    gives_an_order,
+    is_bookkeeping,
+    reads_like_a_step,
+)
+from stepsmith.procedures.document import Document
+from stepsmith.procedures.labelling.cases import ACTIONS
+from stepsmith.procedures.labelling.pieces import Piece
+from stepsmith.procedures.labelling.store import COLUMN, Doubt, Labelled, quoted
+from stepsmith.procedures.labels import follows, split_label
+from stepsmith.records import Procedure, Step
+
+# Two readings may end a step at different places, so only its start is compared.
+_COMPARED = 24
+
+
+def doubts_of(
+    pieces: Sequence[Piece],
+    labels: Mapping[int, Labelled],
+    labelled: Document,
+    by_rules: Document | None,
+) -> list[Doubt]:
+    found = [*_against_the_text(pieces, labels, labelled.procedures)]
+    if by_rules:
+        found += _against_the_rules(labelled.procedures, by_rules.procedures)
+    doubts: dict[tuple[str, str], Doubt] = {}
+    for where, why, text in found:
+        doubts.setdefault((where, _start(text)), Doubt(quoted(where), why, quoted(text) or "…"))
+    return list(doubts.values())
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.casefold())
+
+
+def _start(text: str) -> str:
+    """Without a name, number or keyword in front, which one reading may keep and another drop."""
+    text = split_label(text)[1] or text
+    bare = re.sub(r"(?i)^(?:[\W\d]|(?:step|given|when|then|and|but|verify:)(?![a-z]))*", "", text)
+    return _letters(bare or text)[:_COMPARED]
+
+
+def _steps(cases: Iterable[Procedure]) -> list[Step]:
+    return [step for case in cases for step in case.steps]
+
+
+def _results(cases: Sequence[Procedure]) -> Iterator[tuple[str, str]]:
+    for case in cases:
+        where = case.steps[-1].where if case.steps else "the document"
+        for place, text in [
+            *((s.where, s.expected) for s in case.steps),
+            *((where, t) for t in case.expected),
+        ]:
+            yield from ((place, line) for line in text.split("\n") if _start(line))
+
+
+def _tested(cases: Sequence[Procedure]) -> str:
+    """All that a test would do or check."""
+    texts = [*(step.action for step in _steps(cases)), *(text for _, text in _results(cases))]
+    return _letters("".join(texts))
+
+
+def _against_the_text(
+    pieces: Sequence[Piece], labels: Mapping[int, Labelled], cases: Sequence[Procedure]
+) -> Iterator[tuple[str, str, str]]:
+    tested = _tested(cases)
+    number, joined_to = "", ""
+    for place, label in sorted(labels.items()):
+        piece, role = pieces[place], label.role
+        goes_on = follows(piece.number, number) and piece.look != "heading"
+        if role == f"{COLUMN}ignore" and piece.table:
+            cells = [row.cell(piece.column) for row in piece.table.rows[piece.row + 1 :]]
+            lost = [text for text in cells if _is_lost(text, piece.text, tested)]
+            if 2 * len(lost) > sum(map(bool, cells)):
+                yield piece.where, "this column is ignored, but reads like steps", piece.text
+        elif goes_on and role not in (*ACTIONS, "id", "title"):
+            yield piece.where, "its number follows a step's, but it is no step", piece.written
+        elif role == "more" and joined_to in ACTIONS and _starts_anew(piece):
+            yield piece.where, "it says to do something, but is joined to a step", piece.text
+        elif (joined_to if role == "more" else role) == "ignore" and piece.look != "heading":
+            if _is_lost(piece.text, _name_of(piece), tested):
+                yield piece.where, "it is ignored, but reads like a step or a result", piece.text
+        elif role == "description" and number and gives_an_order(piece.text):
+            yield piece.where, "it says to do something, but is a description", piece.text
+        if role != "more":
+            joined_to = role
+            ends_the_list = piece.number or role in ("id", "title", "outcome")
+            number = piece.number if role in ACTIONS else "" if ends_the_list else number
+
+
+def _is_lost(text: str, name: str, tested: str) -> bool:
+    is_mere_label = split_label(text)[0] and not split_label(text)[1]
+    return (
+        reads_like_a_step(text)
+        and not (is_mere_label or is_bookkeeping(text, name))
+        and _letters(text) not in tested
+    )
+
+
+def _name_of(piece: Piece) -> str:
+    """What a cell may stand under or beside."""
+    if not piece.table or not piece.row:
+        return ""
+    beside = piece.table.rows[piece.row].cell(piece.column - 1) if piece.column else ""
+    above = piece.table.rows[0].cell(piece.column)
+    return next((name for name in (above, beside) if name and is_bookkeeping(piece.text, name)), "")
+
+
+def _starts_anew(piece: Piece) -> bool:
+    is_inner = piece.mark or piece.look.startswith(("indent", "listing"))
+    return not is_inner and piece.text[:1].isupper() and gives_an_order(piece.text.split(". ")[0])
+
+
+def _against_the_rules(
+    cases: Sequence[Procedure], rivals: Sequence[Procedure]
+) -> Iterator[tuple[str, str, str]]:
+    """Either reading may be the wrong one. Text that the rules could not place is no dispute."""
+    ours, theirs = _steps(cases), _steps(rivals)
+    outer = [step for step in theirs if not re.match(r"\d+[.a-z]", step.label)]
+    for step in _unmatched(outer, ours):
+        yield step.where, "the rules read it as a step, and the labels do not", step.action
+    held = [text for case in rivals for text in (*case.preconditions, case.description)]
+    placed = _tested(rivals) + _letters("".join([*held, *(step.data for step in theirs)]))
+    for step in _unmatched(ours, theirs):
+        if _start(step.action) in placed:
+            yield step.where, "the labels make it a step, and the rules do not", step.action
+    tested = _tested(cases)
+    for where, text in _results(rivals):
+        if _start(text) not in tested:
+            yield where, "the rules read it as a result, and the labels do not", text
+    if len(cases) != len(rivals):
+        why = f"the labels give {len(cases)} cases, and the rules {len(rivals)}"
+        yield "the document", why, "; ".join(case.title for case in cases)
+
+
+def _unmatched(steps: Sequence[Step], others: Sequence[Step]) -> Iterator[Step]:
+    left = Counter(_start(step.action) for step in others)
+    for step in steps:
+        start = _start(step.action)
+        same = (
+            key for key, n in left.items() if n and (key.startswith(start) or start.startswith(key))
+        )
+        key = start if left[start] else next(same, None)
+        if key is None:
+            yield step
+        else:
+            left[key] -= 1
