@@ -6,6 +6,8 @@ Each generated step runs against real git, after the reference's earlier steps. 
 if it leaves the files, index, branches, tags and stash as the reference's step does. A verification
 is right if it passes there, and fails at every earlier point at which the reference's fails.
 Whole tests then run against versions of git that silently ignore one command.
+
+The set `impossible` has steps that the framework cannot perform, so any that is resolved is wrong.
 """
 
 import argparse
@@ -39,7 +41,7 @@ STATE = (
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", choices=["dev", "heldout"])
+    parser.add_argument("set", choices=["dev", "heldout", "impossible"])
     parser.add_argument("--model", default=Settings.model)
     parser.add_argument("--cache", type=Path, help="keep the model's replies here")
     parser.add_argument("--show", action="store_true", help="list the steps that are not right")
@@ -50,9 +52,19 @@ def main() -> None:
         kb = KnowledgeBase.build([home / "tests"], home / "kb", framework=[home / "gitkit"])
         model = open_model(Settings(model=arguments.model), arguments.cache or kb.cache)
         documents = sorted((home / "benchmark" / arguments.set).glob("*.md"))
+        if arguments.set == "impossible":
+            documents = [home / "benchmark" / "impossible.md"]
         job = Job(documents, home / "generated", Project(kb, model=model), force=True)
+        tests = job.run().tests
+        if arguments.set == "impossible":
+            steps = [step for test in tests for step in test.steps]
+            wrong = [step for step in steps if step.status != "unresolved"]
+            for step in wrong if arguments.show else ():
+                print(f"wrong: {step.step.action}\n{pycode.indent(step.code)}")
+            print(f"{len(steps)} steps, {len(wrong)} wrongly resolved.")
+            return
         verdicts, caught = [], []
-        for test in job.run().tests:
+        for test in tests:
             reference = Path(test.procedure.source).with_suffix(".py")
             codes = [step.code for step in steps_of(reference.read_text())]
             for place, step in enumerate(test.steps):

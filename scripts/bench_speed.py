@@ -37,7 +37,7 @@ def main() -> None:
     parser.add_argument("--framework", action="append", default=[], help="within the first suite")
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--only", action="append", choices=PARTS)
-    parser.add_argument("--prompts", type=int, default=32, help="for the local model")
+    parser.add_argument("--prompts", type=int, default=8, help="for the local model")
     options = parser.parse_args()
     bench = Bench(
         suite=options.suite.resolve(),

@@ -10,6 +10,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from stepsmith.credentials import redacted
 from stepsmith.errors import InputError, UnfinishedError
@@ -22,7 +23,8 @@ log = logging.getLogger(__name__)
 # The revisions that were tested. Any other model is taken as the hub has it at its first use.
 PINNED = {
     DEFAULT_EMBEDDER: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
-    DEFAULT_MODEL.removeprefix("local:"): "a10cc1512eabd3dde888204e902eca88bddb4951",
+    DEFAULT_MODEL.removeprefix("local:"): "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
+    "HuggingFaceTB/SmolLM2-360M-Instruct": "a10cc1512eabd3dde888204e902eca88bddb4951",
 }
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
@@ -49,6 +51,8 @@ class Needs:
     patterns: tuple[str, ...]
     unwanted: tuple[str, ...] = ()
     are_in: Callable[[Path], bool]
+    to_do_without: str = ""
+    """For a large download: a sentence that is said before it, with its size."""
 
     def files(self, folder: Path) -> list[str]:
         found = (path for path in folder.rglob("*") if path.is_file())
@@ -72,11 +76,15 @@ def find(repository: str, needs: Needs, models: Path | None = None) -> Snapshot:
     models = models or setting_in_force("models")
     if not models:
         return fetch(repository, needs)
-    if saved := SavedModels.open(models).find(repository):
+    carried = SavedModels.open(models)
+    if saved := carried.find(repository):
         return saved
     if (cached := _cached(repository)) and needs.are_in(cached.folder):
         return cached
-    raise OutOfReachError(f"{repository} is not among the models saved in {models}. {_CARRY_IT}")
+    raise OutOfReachError(
+        f"{repository} is not among the models saved in {models} "
+        f"({', '.join(carried.models) or 'none'}). {_CARRY_IT}"
+    )
 
 
 def fetch(repository: str, needs: Needs, revision: str | None = None) -> Snapshot:
@@ -93,13 +101,19 @@ def _download(repository: str, needs: Needs, revision: str | None) -> Snapshot:
 
     with _hub_errors(repository):
         HfApi().model_info(repository, revision=revision, timeout=_SECONDS_TO_ANSWER)
-        log.info("Downloading files of %s; this happens once.", repository)
-        downloaded = snapshot_download(
-            repository,
-            revision=revision,
-            allow_patterns=list(needs.patterns),
-            ignore_patterns=list(needs.unwanted),
-        )
+        options: dict[str, Any] = {
+            "revision": revision,
+            "allow_patterns": list(needs.patterns),
+            "ignore_patterns": list(needs.unwanted),
+        }
+        if needs.to_do_without:
+            planned = snapshot_download(repository, dry_run=True, **options)
+            size = sum(file.file_size or 0 for file in planned if file.will_download)
+            notice = "Downloading %s MB of %s; this happens once. %s"
+            log.info(notice, f"{size / 1e6:,.0f}", repository, needs.to_do_without)
+        else:
+            log.info("Downloading files of %s; this happens once.", repository)
+        downloaded = snapshot_download(repository, **options)
     return Snapshot(Path(downloaded), Path(downloaded).name)
 
 

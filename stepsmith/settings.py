@@ -13,7 +13,7 @@ from stepsmith.errors import InputError
 from stepsmith.files import read_text
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM3-3B"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,9 @@ from hypothesis import settings
 
 from stepsmith import hub
 from stepsmith.cli import main
+from stepsmith.llm.local.provider import LocalProvider
 from stepsmith.retrieval.embedder import downloads_for
-from stepsmith.settings import DEFAULT_EMBEDDER
+from stepsmith.settings import DEFAULT_EMBEDDER, DEFAULT_MODEL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -37,6 +38,18 @@ def isolated(monkeypatch, tmp_path, tmp_path_factory):
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "no-aws-credentials"))
     monkeypatch.setenv("STEPSMITH_PROOFS", str(tmp_path_factory.getbasetemp() / "proofs"))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def without_the_default_model(monkeypatch):
+    """It is 6 GB, so a test that needs a real model names the smallest."""
+    answer = LocalProvider.answer
+
+    def unless_default(provider, *arguments):
+        assert f"local:{provider._name}" != DEFAULT_MODEL, "this test would load the default model"
+        answer(provider, *arguments)
+
+    monkeypatch.setattr(LocalProvider, "answer", unless_default)
 
 
 @dataclass

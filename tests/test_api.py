@@ -82,7 +82,7 @@ COMMANDS = {
     "kb stats": "--kb --all --json",
     "kb suggest": "-n --limit --threshold --kb --seed --encoding --columns --unvalidated --json",
     "kb prune": "--out --size --method --kb --seed --force --json",
-    "kb finetune": "--kb --out --epochs --generator --model --minutes --seed --json",
+    "kb finetune": "--kb --out --epochs --seed --json",
     "faults run": "--source --tests --out --root --python --jobs --sample --fresh --fork "
     "--no-fork --pytest-arg --test-timeout --memory --pass-env --scheduler --json",
     "faults select": "--budget --strategy --score-on --withhold --out --plot --seed --json",

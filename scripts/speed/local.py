@@ -54,9 +54,7 @@ def generation(bench: Bench) -> Iterator[str]:
 
     runs = {
         "generate, bfloat16 (its default)": bench.peer("generate", MODEL, requests, "bfloat16"),
-        "local:, all at once": ours("generate", MODEL, requests, len(asked)),
-        "local:, one at a time": ours("generate", MODEL, requests, 1),
-        "generate, float32": bench.peer("generate", MODEL, requests, "float32"),
+        "local:": ours("generate", MODEL, requests),
     }
     plain, together = (run.json for run in list(runs.values())[:2])
     yield f"{len(asked)} prompts, {together['read']:.0f} tokens in, {together['written']:.0f} out"

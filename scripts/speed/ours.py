@@ -44,19 +44,17 @@ def one_search(folder: str, queries: str) -> dict[str, float]:
     return {"median": statistics.median(times), "p95": statistics.quantiles(times, n=20)[-1]}
 
 
-def generate(name: str, requests: str, at_once: str) -> dict[str, Any]:
+def generate(name: str, requests: str) -> dict[str, Any]:
     asked = [
         Request(**request | {"stop": tuple(request["stop"]), "temperature": 0})
         for request in read_lines(requests)
     ]
-    size = int(at_once)
     with tempfile.TemporaryDirectory() as cache:
         model = open_model(Settings(model=f"local:{name}"), Path(cache))
         assert model
         model.complete([Request(prefix="Load", max_tokens=1)])
         start = time.perf_counter()
-        batches = (asked[first : first + size] for first in range(0, len(asked), size))
-        replies = [reply for batch in batches for reply in model.complete(batch)]
+        replies = model.complete(asked)
         return {
             "seconds": time.perf_counter() - start,
             "texts": [reply.text for reply in replies],

@@ -10,7 +10,6 @@ from typer import Argument, Option
 
 from stepsmith.cli import options
 from stepsmith.cli.console import counted, progress_display, say, show, show_json, show_table
-from stepsmith.cli.generator_tuning import finetune_generator
 from stepsmith.errors import InputError
 from stepsmith.records import Procedure
 from stepsmith.settings import load_settings
@@ -218,23 +217,10 @@ def finetune(
     epochs: Annotated[
         int | None, Option("--epochs", min=1, help="Passes over the pairs.", show_default="1")
     ] = None,
-    generator: Annotated[
-        bool, Option("--generator", help="Tune the local model that writes code instead.")
-    ] = False,
-    model: options.ModelSpec = None,
-    minutes: Annotated[
-        float | None,
-        Option("--minutes", min=0.01, help="With --generator, a limit on training."),
-    ] = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """Tune the embedder on the pairs, and adopt it if it retrieves better. Or tune a generator."""
-    if generator:
-        finetune_generator(load_settings(kb=kb, model=model), out, epochs, minutes, seed, as_json)
-        return
-    if model or minutes:
-        raise InputError("--model and --minutes go with --generator.")
+    """Tune the embedder on the pairs, and adopt it if it retrieves better."""
     from stepsmith.eval.tuning import tune_embedder
     from stepsmith.retrieval.finetune import EPOCHS
 

@@ -1,10 +1,13 @@
 """Drafting step by step. Scripted replies test the plumbing, not what any model can do."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
 
+from stepsmith.llm import Reply, Token
+from stepsmith.llm.local.provider import LocalProvider
 from tests.llm.servers import SMALL_MODEL, Failure, OpenAIServer, chat_completion
 
 RENAME = 'Give the branch "wip" the new name "topic"'
@@ -148,10 +151,44 @@ def test_a_stepwise_batch_waits_for_each_step(git):
     assert "repo.rename_branch(" in Path("batch/requests.jsonl").read_text()
 
 
+PULL = "Bring in the latest changes from origin"
+
+
+@pytest.mark.parametrize(
+    ("step", "replies", "problem"),
+    [
+        (RENAME, [(GOOD, 0.9), (" wording", 0.8)], ""),
+        (RENAME, [(GOOD, 0.1)], "not sure"),
+        ("Drop the oldest stash", [("repo.stash.drop()", 0.9), (" another", 0.6)], "latest stash"),
+        (PULL, [("repo.pull()", 0.9), (" wording", 0.8)], ""),
+        (PULL, [("repo.pull()", 0.9), (" wording", 0.3)], "code of another step"),
+        ("Pull from origin quietly", [("repo.pull()", 0.9), (" an", 0.8)], "code of another step"),
+        ("Pull only from origin", [("repo.pull()", 0.9)], "code of another step"),
+    ],
+)
+def test_a_small_model_must_be_sure_and_must_explain_a_copy(
+    git, monkeypatch, step, replies, problem
+):
+    queue, prompts = list(replies), []
+
+    def answer(_, requests, inbox):
+        for key, request in requests.items():
+            text, chance = queue.pop(0)
+            prompts.append(request.prefix)
+            inbox.deliver(key, Reply(text=text, tokens=(Token(text, math.log(chance)),)))
+
+    monkeypatch.setattr(LocalProvider, "answer", answer)
+    (drafted,) = git.generate([step], model=f"local:{SMALL_MODEL}")
+    assert not queue
+    assert prompts[0].startswith('"""The framework offers:\n')
+    assert drafted["status"] == ("unresolved" if problem else "generated")
+    assert problem in " ".join(drafted["problems"])
+
+
 def test_a_real_small_model_never_gets_an_unrelated_step_through(git):
     steps = git.generate(
         ["Water the plants", "Drop the oldest stash"], model=f"local:{SMALL_MODEL}"
     )
-    assert git.outcome.json["usage"]["calls"] == 2
+    assert git.outcome.json["usage"]["calls"] >= 2
     assert [step["status"] for step in steps] == ["unresolved"] * 2
     compile(git.source, "test_new.py", "exec")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 
-def test_the_demo_procedure_passes_and_notices_a_faulty_git(git, monkeypatch):
+def test_the_release_procedure_passes_and_notices_a_faulty_git(git, monkeypatch):
     steps = git.generate(Path("procedures/release.md").read_text())
     assert git.outcome.code == 0
     assert {step["status"] for step in steps} == {"reused", "adapted"}

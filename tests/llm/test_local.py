@@ -2,18 +2,19 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 import transformers
 
-from stepsmith.errors import InputError
+from stepsmith.errors import InputError, UnfinishedError
 from stepsmith.llm import Request, estimate_tokens
-from stepsmith.llm.local import engine as engine_module
-from stepsmith.llm.local import packed
-from stepsmith.llm.local.draft import is_looping
+from stepsmith.llm.local import graph, quantised
+from stepsmith.llm.local.draft import Draft, is_looping
 from stepsmith.llm.local.engine import Engine
-from stepsmith.llm.local.loader import Loaded, load
+from stepsmith.llm.local.plain import Plain
 from stepsmith.llm.local.source import model_folder
 from tests.llm.prompts import ask, texts
 from tests.llm.servers import SMALL_MODEL, transformers_serve
@@ -39,25 +40,22 @@ def answers(engine, requests):
     return [replies[number] for number in range(len(requests))]
 
 
-def generated(loaded, request):
-    """What plain transformers writes, and each token's log-probability."""
-    tokenizer = loaded.tokenizer
-    chat = [{"role": m.role, "content": m.content} for m in request.messages]
-    text = request.prefix or tokenizer.apply_chat_template(
-        chat, tokenize=False, add_generation_prompt=True
-    )
-    prompt = torch.tensor([tokenizer.encode(text)])
-    output = loaded.model.generate(
+def disagreement(model, engine, request):
+    """How far the engine's log-probabilities are from those of transformers, at most."""
+    prompt = engine.encode(request)
+    draft = Draft(
+        "",
+        replace(request, logprobs=True),
         prompt,
-        attention_mask=torch.ones_like(prompt),
-        do_sample=False,
-        max_new_tokens=request.max_tokens,
-        output_logits=True,
-        return_dict_in_generate=True,
+        room=99,
+        tokenizer=engine._tokenizer,
+        end_ids=(),
     )
-    ids = output.sequences[0, prompt.shape[1] :]
-    scores = [logits.log_softmax(-1).max().item() for logits in output.logits]
-    return tokenizer.decode(ids, skip_special_tokens=True), scores
+    engine.runner.write(draft)
+    with torch.inference_mode():
+        scores = model(torch.tensor([draft.ids])).logits[0, len(prompt) - 1 : -1].log_softmax(-1)
+    written = zip(scores, draft.ids[len(prompt) :], draft.reply().tokens, strict=True)
+    return max(abs(true[chosen].item() - token.logprob) for true, chosen, token in written)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -71,9 +69,7 @@ def one_thread():
 
 @pytest.fixture(scope="module")
 def real():
-    loaded = load(SMALL_MODEL, dtype=torch.float32)
-    expected = [generated(loaded, request) for request in GREEDY]
-    return Engine(loaded), expected
+    return Engine(SMALL_MODEL)
 
 
 @pytest.fixture(scope="module")
@@ -81,80 +77,119 @@ def tokenizer():
     return transformers.AutoTokenizer.from_pretrained(model_folder(SMALL_MODEL))
 
 
-def tiny(kind, tokenizer, **options):
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
-    ends = {"eos_token_id": 2, "bos_token_id": 1, "pad_token_id": 2}
-    config = transformers.AutoConfig.for_model(
-        kind, vocab_size=len(tokenizer), initializer_range=0.3, **sizes, **ends, **options
-    )
-    return transformers.AutoModelForCausalLM.from_config(config).eval()
+@pytest.fixture
+def tiny(tokenizer, monkeypatch, tmp_path):
+    """Saves a model with random weights as `tiny`, whose conversion stays in this test's folder."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path / "converted")
+
+    def save(kind, **options):
+        torch.manual_seed(0)
+        sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+        ends = {"eos_token_id": 2, "bos_token_id": 1, "pad_token_id": 2}
+        config = transformers.AutoConfig.for_model(
+            kind, vocab_size=len(tokenizer), initializer_range=0.15, **sizes, **ends, **options
+        )
+        model = transformers.AutoModelForCausalLM.from_config(config).eval()
+        for vector in (weights for weights in model.parameters() if weights.ndim == 1):
+            vector.data += 0.3 * torch.randn_like(vector)
+        model.save_pretrained("tiny")
+        for name in ("tokenizer.json", "tokenizer_config.json"):
+            shutil.copy(model_folder(SMALL_MODEL) / name, "tiny")
+        return model
+
+    return save
 
 
-GROUPED = {"num_key_value_heads": 2, "intermediate_size": 48, "head_dim": 8}
+GROUPED = {"num_key_value_heads": 2, "intermediate_size": 48, "head_dim": 16}
 
 
 @pytest.fixture
-def folder(tokenizer):
-    tiny("llama", tokenizer, max_position_embeddings=64, **GROUPED).save_pretrained("tiny")
-    for name in ("tokenizer.json", "tokenizer_config.json"):
-        shutil.copy(model_folder(SMALL_MODEL) / name, "tiny")
+def folder(tiny):
+    tiny("llama", max_position_embeddings=64, **GROUPED)
     return Path("tiny")
 
 
-def test_greedy_output_is_that_of_plain_generate(real):
-    engine, expected = real
-    assert engine.is_packed
-    replies = answers(engine, [replace(request, logprobs=True) for request in GREEDY])
-    for reply, (text, scores) in zip(replies, expected, strict=True):
-        assert reply.text == text == "".join(token.text for token in reply.tokens)
-        logprobs = [token.logprob for token in reply.tokens]
-        assert logprobs == pytest.approx(scores[: reply.output_tokens], abs=1e-3)
-        assert [token.top[0] for token in reply.tokens] == logprobs
+def test_a_real_model_answers_in_8_bits(real):
+    replies = answers(real, [replace(request, logprobs=True) for request in GREEDY])
+    assert replies[0].text.startswith("cache7 = start_cache(7, force=True)")
+    assert "Paris" in replies[2].text
     assert [reply.finish for reply in replies] == ["length", "length", "stop"]
+    for reply in replies:
+        assert reply.text == "".join(token.text for token in reply.tokens)
+        assert all(token.top[0] == token.logprob for token in reply.tokens)
 
 
-def test_guesses_and_a_known_prefix_save_work(real, monkeypatch):
-    engine, _ = real
-    answers(engine, [replace(CONTINUE, max_tokens=1)])
-    passes, forward = [], packed.forward
-    monkeypatch.setattr(
-        packed, "forward", lambda m, feeds: passes.append(feeds) or forward(m, feeds)
-    )
-    (reply,) = answers(engine, [CONTINUE])
-    assert len(passes[0][0].ids) == 1
+def test_guesses_and_a_known_beginning_save_work_and_change_nothing(real, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(quantised, "_MOST_GUESSES", 0)
+        _, plain = answers(real, [Request(prefix="A", max_tokens=1), CONTINUE])
+    answers(real, [replace(CONTINUE, max_tokens=1)])
+    passes, score = [], real.runner._score
+    monkeypatch.setattr(real.runner, "_score", lambda *given: passes.append(given) or score(*given))
+    (reply,) = answers(real, [CONTINUE])
+    assert reply == plain
+    first_tokens, scored = passes[0]
+    assert len(first_tokens) == scored
     assert len(passes) < reply.output_tokens * 0.7
 
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch_mates(real):
-    engine, _ = real
+    engine = real
     requests = [ask("Name an animal.", temperature=1.2, max_tokens=6, seed=n) for n in range(3)]
     together = texts(answers(engine, requests))
     assert len(set(together)) > 1
     assert texts(answers(engine, requests[1:2])) == together[1:2]
 
 
+GRANITE = {
+    "embedding_multiplier": 3.0,
+    "attention_multiplier": 0.1,
+    "residual_multiplier": 0.5,
+    "logits_scaling": 2.0,
+}
+
+
 @pytest.mark.parametrize(
-    ("kind", "options", "is_packed"),
+    ("kind", "options", "is_plain"),
     [
-        ("qwen3", GROUPED, True),
+        ("llama", GROUPED, False),
+        ("smollm3", {**GROUPED, "no_rope_layer_interval": 2}, False),
+        ("granite", {**GROUPED, **GRANITE}, False),
+        ("qwen2", GROUPED, False),
+        ("qwen3", GROUPED, False),
+        ("mistral", {**GROUPED, "sliding_window": None}, False),
         ("mistral", {**GROUPED, "sliding_window": 9}, True),
-        ("gemma3_text", {**GROUPED, "sliding_window": 20}, True),
         ("gpt2", {}, True),
-        ("gemma2", GROUPED, False),
-        ("bloom", {}, False),
     ],
 )
-def test_other_architectures_agree_with_generate(tokenizer, monkeypatch, kind, options, is_packed):
-    monkeypatch.setattr(engine_module, "_PROMPT_TOKENS_A_PASS", 25)
-    loaded = Loaded(tokenizer, tiny(kind, tokenizer, **options))
-    expected = [generated(loaded, request) for request in GREEDY]
-    engine = Engine(loaded)
-    assert engine.is_packed == is_packed
-    replies = answers(engine, [replace(request, logprobs=True) for request in GREEDY])
-    for reply, (text, scores) in zip(replies, expected, strict=True):
-        assert reply.text == text.rstrip("\ufffd")
-        assert [token.logprob for token in reply.tokens] == pytest.approx(scores, abs=1e-3)
+def test_each_architecture_agrees_with_transformers(tiny, monkeypatch, kind, options, is_plain):
+    monkeypatch.setattr(quantised, "_TOKENS_A_PASS", 25)
+    monkeypatch.setattr(quantised, "_SPARE_ROOM", 5)
+    monkeypatch.setattr("stepsmith.llm.local.plain._best_dtype", lambda _: torch.float32)
+    model, engine = tiny(kind, **options), Engine("tiny")
+    assert isinstance(engine.runner, Plain) == is_plain
+    for request in GREEDY:
+        assert disagreement(model, engine, request) < (1e-3 if is_plain else 0.3)
+
+
+def test_a_conversion_is_made_once_and_again_when_it_is_damaged(folder):
+    def reply_and_file():
+        replies = answers(Engine("tiny"), [Request(prefix="a", max_tokens=3)])
+        (matrices,) = Path("converted").rglob(graph.MATRICES)
+        return replies, matrices, matrices.stat().st_mtime_ns
+
+    replies, matrices, written = reply_and_file()
+    assert reply_and_file() == (replies, matrices, written)
+    matrices.write_bytes(b"cut short")
+    assert reply_and_file()[0] == replies
+
+
+def test_too_little_memory_is_said_before_the_weights_are_read(opened, monkeypatch):
+    config = {"hidden_size": 2048, "intermediate_size": 11008, "num_hidden_layers": 36}
+    Path("config.json").write_text(json.dumps(config))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**8))
+    with pytest.raises(UnfinishedError, match=r"needs 3\.4 GB more.* 0\.1 GB is.*--model none"):
+        opened("local:.").complete([ask("a")])
 
 
 def test_the_real_model_by_its_spec_and_offline(opened, monkeypatch, capfd):
@@ -195,7 +230,7 @@ def test_a_folder_is_known_by_its_content(opened, folder):
 @pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json", "config.json"])
 def test_a_damaged_folder_gets_one_message(opened, folder, name):
     (folder / name).write_text("{")
-    with pytest.raises(InputError, match="cannot load local:tiny"):
+    with pytest.raises(InputError, match=r"cannot load local:tiny|config\.json is damaged"):
         opened(f"local:{folder}").complete([ask("a")])
 
 

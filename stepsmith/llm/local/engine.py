@@ -1,75 +1,81 @@
-"""Answers many requests at once with a loaded model."""
+"""Loads a local model and answers requests with it."""
 
-from collections import deque
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
 
 import torch
 import transformers
 from jinja2 import TemplateError
+from transformers.utils import logging as transformers_logging
 
-from stepsmith.errors import UnfinishedError
+from stepsmith.errors import InputError, StepsmithError, UnfinishedError
 from stepsmith.llm.cache import Inbox
-from stepsmith.llm.local import kernels, packed
 from stepsmith.llm.local.draft import Draft
-from stepsmith.llm.local.loader import Loaded, quiet
-from stepsmith.llm.local.packed import Feed, Memory
+from stepsmith.llm.local.graph import can_convert
+from stepsmith.llm.local.memory import require_memory
+from stepsmith.llm.local.plain import Plain, best_device
+from stepsmith.llm.local.quantised import Quantised
+from stepsmith.llm.local.source import end_tokens, model_folder, parameter_count
+from stepsmith.llm.local.weights import MissingWeightsError
 from stepsmith.llm.protocol import Request
-from stepsmith.llm.remote import RESUME, conversation
+from stepsmith.llm.remote import RESUME, brief, conversation
 
-_MOST_ROWS = 32
-_MEMORY_BYTES = 2**30
-_PROMPT_TOKENS_A_PASS = 256  # More no longer fits the processor's cache.
-_GUESSES_A_PASS = 48
-_MOST_GUESSES = 16
-_KEPT_MEMORIES = 4
-_WORTH_WAITING = 32
-_SAMPLE = "one, two, three, four, five, six, seven, eight"
-
-
-@dataclass
-class _Row:
-    draft: Draft
-    memory: Memory
+_WHOLE = "Name a whole causal language model."
+# Some chat templates state the date, and a reply would then change from one day to the next.
+_TODAY = date(2026, 1, 1)
 
 
 class Engine:
-    def __init__(self, loaded: Loaded) -> None:
-        self._tokenizer, self._model = loaded.tokenizer, loaded.model
-        config = self._model.config.get_text_config()
-        self._context: int = getattr(config, "max_position_embeddings", None) or 2**31
-        ends = self._model.generation_config.eos_token_id
-        self._end_ids = {
-            self._tokenizer.eos_token_id,
-            *(ends if isinstance(ends, list) else [ends]),
-        }
-        with quiet(), torch.inference_mode():
-            self._token_bytes = packed.enable(self._model, self._tokenizer.encode(_SAMPLE))
-            # Other architectures may read a layer's weights without calling it.
-            if self.is_packed and config.model_type in kernels.ARCHITECTURES:
-                kernels.prepack(self._model)
-        # A procedure's next prompt often begins like its last one.
-        self._recent: deque[Memory] = deque(maxlen=_KEPT_MEMORIES)
+    """For a hub ID or a folder. It runs no code from there and reads no pickle."""
 
-    @property
-    def is_packed(self) -> bool:
-        return self._token_bytes > 0
+    def __init__(self, name: str, models: Path | None = None) -> None:
+        on_a_gpu = best_device().type == "cuda"
+        # A parameter takes a byte at least. This is asked before gigabytes are downloaded.
+        if not on_a_gpu and math.isfinite(parameters := parameter_count(name, models)):
+            require_memory(name, parameters)
+        folder = model_folder(name, models)
+        options = {"local_files_only": True, "trust_remote_code": False}
+        try:
+            with _quiet():
+                config = transformers.AutoConfig.from_pretrained(folder, **options)
+                self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **options)
+                # Where the files are missing, transformers makes an empty vocabulary in silence.
+                if not self._tokenizer.encode("step", add_special_tokens=False):
+                    raise InputError(f"local:{name} lacks its tokenizer. {_WHOLE}")
+                # Apple's GPU shares the memory, and would hold the model at four times the size.
+                is_quantised = not on_a_gpu and can_convert(config)
+                self.runner = (
+                    Quantised(name, folder, config) if is_quantised else Plain(name, folder)
+                )
+        except StepsmithError:
+            raise
+        except MissingWeightsError:
+            raise InputError(f"local:{name} lacks some weights. {_WHOLE}") from None
+        except Exception as error:  # Each file format's reader has errors of its own.
+            raise InputError(
+                f"cannot load local:{name}: {brief(error)}. It must be a causal language model "
+                "with safetensors weights, whole, that fits in memory."
+            ) from None
+        text_config = config.get_text_config()
+        self._context: int = getattr(text_config, "max_position_embeddings", None) or 2**31
+        self._end_ids = {self._tokenizer.eos_token_id, *end_tokens(folder)}
 
     def answer(self, requests: Mapping[str, Request], inbox: Inbox) -> None:
-        with quiet(), torch.inference_mode():
+        with _quiet(), torch.inference_mode():
             drafts = [d for item in requests.items() if (d := self._draft(*item, inbox))]
-            try:
-                if self.is_packed:
-                    self._run_packed(drafts, inbox)
-                else:
-                    for draft in drafts:
-                        self._run_plain(draft)
-                        inbox.deliver(draft.key, draft.reply())
-            except (torch.OutOfMemoryError, MemoryError):
-                raise UnfinishedError(
-                    f"the model ran out of memory. Free some, or choose a smaller one. {RESUME}"
-                ) from None
+            # In this order, prompts that begin alike are neighbours.
+            for draft in sorted(drafts, key=lambda draft: draft.ids):
+                try:
+                    self.runner.write(draft)
+                except (torch.OutOfMemoryError, MemoryError):
+                    raise UnfinishedError(
+                        f"the model ran out of memory. Free some, or choose a smaller one. {RESUME}"
+                    ) from None
+                inbox.deliver(draft.key, draft.reply())
 
     def _draft(self, key: str, request: Request, inbox: Inbox) -> Draft | None:
         prompt = self.encode(request)
@@ -102,99 +108,28 @@ class Engine:
         turns = [
             {"role": m.role, "content": m.content} for m in conversation(request, system=system)
         ]
-        return str(
-            self._tokenizer.apply_chat_template(
-                turns, tokenize=False, add_generation_prompt=True, enable_thinking=False
-            )
+        text = self._tokenizer.apply_chat_template(
+            turns,
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
+            strftime_now=_TODAY.strftime,
         )
-
-    def _run_packed(self, drafts: list[Draft], inbox: Inbox) -> None:
-        # In this order, prompts that begin alike are neighbours.
-        waiting = deque(sorted(drafts, key=lambda draft: draft.ids))
-        rows: list[_Row] = []
-        while waiting or rows:
-            feeds = self._next_pass(rows, waiting)
-            scores = packed.forward(self._model, feeds)
-            for row, feed, logits in zip(rows, feeds, scores, strict=True):
-                if len(row.memory.ids) >= row.draft.prompt_length:
-                    _accept(row, feed, logits)
-                if row.draft.finish:
-                    inbox.deliver(row.draft.key, row.draft.reply())
-                    self._remember(row.memory)
-            rows = [row for row in rows if not row.draft.finish]
-
-    def _next_pass(self, rows: list[_Row], waiting: deque[Draft]) -> list[Feed]:
-        """A feed a row: its last token and guesses, or more of its prompt. Starts rows that fit."""
-        most = min(_MOST_GUESSES, max(2, _GUESSES_A_PASS // max(1, len(rows))))
-        budget = _PROMPT_TOKENS_A_PASS
-        feeds: list[Feed] = []
-        while len(feeds) < len(rows) or (budget and self._start(rows, waiting)):
-            row = rows[len(feeds)]
-            read = len(row.memory.ids)
-            if read < row.draft.prompt_length:
-                feeds.append(Feed(row.memory, row.draft.ids[read : read + budget], 1))
-                budget -= len(feeds[-1].ids)
-            else:
-                guess = row.draft.guess(most)
-                feeds.append(Feed(row.memory, [row.draft.ids[-1], *guess], 1 + len(guess)))
-        return feeds
-
-    def _start(self, rows: list[_Row], waiting: deque[Draft]) -> bool:
-        """Add a row for the next draft, with what is known of its prompt, unless it must wait."""
-        if not waiting or len(rows) >= _MOST_ROWS:
-            return False
-        draft = waiting[0]
-        held = draft.limit + sum(row.draft.limit for row in rows)
-        if rows and held * self._token_bytes > _MEMORY_BYTES:
-            return False
-        prompt = draft.ids[:-1]
-        known = [*self._recent, *(row.memory for row in rows)]
-        source = max(known, key=lambda memory: _shared(memory.ids, prompt), default=Memory())
-        length = _shared(source.ids, prompt)
-        if rows and _shared(rows[-1].draft.ids, prompt) > length + _WORTH_WAITING:
-            return False  # One pass later, its neighbour has read that much for it.
-        rows.append(_Row(waiting.popleft(), source.copy(length, room=len(draft.ids))))
-        return True
-
-    def _remember(self, memory: Memory) -> None:
-        self._recent.append(memory)
-        while sum(len(kept.ids) for kept in self._recent) * self._token_bytes > _MEMORY_BYTES / 2:
-            self._recent.popleft()
-
-    def _run_plain(self, draft: Draft) -> None:
-        """Any architecture, one request at a time. The draft still chooses each token."""
-        end = next(iter(self._end_ids - {None}), 0)
-
-        def choose(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-            forced = torch.full_like(scores, -torch.inf)
-            forced[0, end if draft.finish else draft.advance(scores[0].cpu())] = 0
-            return forced
-
-        def finished(ids: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
-            return torch.tensor([draft.finish is not None], device=ids.device)
-
-        prompt = torch.tensor([draft.ids], device=self._model.device)
-        # The model's own settings, such as a repetition penalty, would alter the scores.
-        self._model.generation_config = transformers.GenerationConfig(pad_token_id=end)
-        self._model.generate(
-            prompt,
-            attention_mask=torch.ones_like(prompt),
-            max_new_tokens=draft.limit - draft.prompt_length,
-            logits_processor=[choose],
-            stopping_criteria=[finished],
-        )
+        return str(text)
 
 
-def _accept(row: _Row, feed: Feed, scores: torch.Tensor) -> None:
-    """Advance for as long as the model chooses what was guessed, and forget the other guesses."""
-    guesses = feed.ids[len(feed.ids) - feed.scored + 1 :]
-    for logits, guess in zip(scores, [*guesses, None], strict=True):
-        if row.draft.advance(logits) != guess or row.draft.finish:
-            break
-    del row.memory.ids[len(row.draft.ids) - 1 :]
-
-
-def _shared(first: list[int], second: list[int]) -> int:
-    """The length of the common beginning."""
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((place for place, (a, b) in pairs if a != b), min(len(first), len(second)))
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Keep transformers' advice and progress bars off standard error."""
+    verbosity = transformers_logging.get_verbosity()
+    bars = transformers_logging.is_progress_bar_enabled()
+    transformers_logging.set_verbosity(transformers_logging.CRITICAL)
+    transformers_logging.disable_progress_bar()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        if bars:
+            transformers_logging.enable_progress_bar()

@@ -15,7 +15,7 @@ from stepsmith.llm.protocol import Request
 if TYPE_CHECKING:
     from stepsmith.llm.local.engine import Engine
 
-_SMALL = 3e9
+_SMALL = 3.5e9
 
 
 def share_the_processor() -> None:
@@ -53,9 +53,8 @@ class LocalProvider:
     @cached_property
     def _engine(self) -> "Engine":
         from stepsmith.llm.local.engine import Engine
-        from stepsmith.llm.local.loader import load
 
-        return Engine(load(self._name, self._models))
+        return Engine(self._name, self._models)
 
     def answer(self, requests: Mapping[str, Request], inbox: Inbox) -> None:
         if self._reply_tokens and not self.continues:

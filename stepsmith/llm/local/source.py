@@ -38,17 +38,33 @@ def _folder_with(needs: hub.Needs, name: str, models: Path | None) -> Path:
         raise UnfinishedError(f"{error} Or go without a model: --model none.") from None
 
 
-def _is_complete(folder: Path) -> bool:
+def weight_files(folder: Path) -> list[Path]:
     index = folder / "model.safetensors.index.json"
     shards = _json(index)["weight_map"].values() if index.exists() else ["model.safetensors"]
-    needed = {*shards, "config.json", "tokenizer_config.json"}
+    return [folder / name for name in sorted(set(shards))]
+
+
+def end_tokens(folder: Path) -> list[int]:
+    own = folder / "generation_config.json"
+    config = _json(own if own.exists() else folder / "config.json")
+    ends = config.get("text_config", config).get("eos_token_id")
+    return [end for end in (ends if isinstance(ends, list) else [ends]) if end is not None]
+
+
+def _is_complete(folder: Path) -> bool:
+    needed = [*weight_files(folder), folder / "config.json", folder / "tokenizer_config.json"]
     vocabulary = ("tokenizer.json", "tokenizer.model", "vocab.json")
-    return all((folder / name).exists() for name in needed) and any(
+    return all(path.exists() for path in needed) and any(
         (folder / name).exists() for name in vocabulary
     )
 
 
-LANGUAGE_MODEL = hub.Needs(patterns=_MODEL_FILES, unwanted=("*/*",), are_in=_is_complete)
+LANGUAGE_MODEL = hub.Needs(
+    patterns=_MODEL_FILES,
+    unwanted=("*/*",),
+    are_in=_is_complete,
+    to_do_without="To go without a language model, press Ctrl-C and pass --model none.",
+)
 
 
 def _json(path: Path) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from stepsmith.generation.recipes.stepwise import prompts, small_models
 from stepsmith.generation.recipes.stepwise.drafter import Drafter, Outcome
 from stepsmith.generation.recipes.stepwise.prompts import Example
 from stepsmith.generation.recipes.stepwise.replies import Written, read_reply
-from stepsmith.generation.reuse.misreadings import misreadings, unsupported
+from stepsmith.generation.reuse.misreadings import misreadings, other_meaning
 from stepsmith.generation.reuse.ranking.candidates import Candidate, comparable
 from stepsmith.generation.reuse.validation import WEAKENED
 from stepsmith.llm import Model, Reply, Request
@@ -47,8 +47,10 @@ class StepAttempts:
             return known
         if not replies:
             return replace(known, request=self._request)
+        if model.continues:
+            return self._from_a_small_model(model, *replies)
         for number, reply in enumerate(replies):
-            written = read_reply(reply, continued=model.continues)
+            written = read_reply(reply, continued=False)
             if number == len(self._attempts):
                 self._attempts.append(self._attempt(written, model))
             if self._attempts[number].status != "unresolved":
@@ -56,12 +58,10 @@ class StepAttempts:
         if known.draft.status != "unresolved":
             return known
         best = min(reversed(self._attempts), key=_badness)
-        if known.draft.code and model.continues:
-            best = self._beside_a_small_model(written, best)
-        elif known.draft.code and not best.code:
+        if known.draft.code and not best.code:
             best = _with_rejection(known.draft, best)
         request = None
-        can_repair = self.recipe.repair and not model.continues and not written.declined
+        can_repair = self.recipe.repair and not written.declined
         if can_repair and len(replies) <= self.recipe.repairs and reply.finish != "refused":
             last = self._attempts[-1]
             request = prompts.repair_request(self._request, last.code, last.problems, self.recipe)
@@ -115,9 +115,8 @@ class StepAttempts:
         twin = next((candidate for candidate in ranked if candidate.code == code), None)
         doubts = misreadings(code, ranked) if self.recipe.checks else []
         if self.recipe.checks and model.continues and not problems and not doubts:
-            names = self.drafter.signatures.names
-            problems += unsupported(situation.task.text, code, ranked, names)
-            problems += small_models.unsure(written)
+            if not small_models.is_sure(written):
+                problems.append("the small model was not sure of its code")
             values = wording.read(situation.task.text).values
             problems += ambiguities(situation.task.text, ((None, value) for value in values))
         earlier = (attempt.code for attempt in self._attempts)
@@ -136,17 +135,33 @@ class StepAttempts:
             trusted=not model.continues,
         )
 
-    def _beside_a_small_model(self, reply: Written, its: Draft) -> Draft:
-        """The best draft for a step that stays unresolved."""
-        known, ranked, calibrated = self._known.draft, self.ranked, self.drafter.calibrated
-        code = comparable(pycode.normalise(reply.code))
-        if syntax_problem(reply.code) or misreadings(code, ranked):
-            return _with_rejection(known, its)
-        if small_models.is_the_better_draft(reply, known, calibrated):
-            return its
-        if calibrated and (backed := small_models.backed_by(code, ranked)) is not ranked[0]:
-            known = self.drafter.adapted(self.situation, backed, known.examples)
-        return _with_rejection(replace(known, status="unresolved"), its)
+    def _from_a_small_model(
+        self, model: Model, reply: Reply, comparison: Reply | None = None
+    ) -> Outcome:
+        """It gets no repair. A second reply compares this step with what the code does."""
+        written, known = read_reply(reply, continued=True), self._known.draft
+        its, code = self._attempt(written, model), comparable(pycode.normalise(written.code))
+        request = None
+        if self.recipe.checks and its.status != "unresolved":
+            text, signatures = self.situation.task.text, self.drafter.signatures
+            # A verification is more than its calls, so their docstrings do not say what it does.
+            verifies = self.situation.task.verifies or wording.read(text).verifies
+            purpose = "" if verifies else signatures.purpose(self.situation, its.code, its.needs)
+            other = other_meaning(text, code, self.ranked, purpose, signatures.names)
+            if other and not (comparison and small_models.finds_a_rewording(comparison)):
+                its = replace(its, status="unresolved", problems=(other.problem,))
+                if other.may_be_a_rewording and not comparison:
+                    request = small_models.comparison(other.text, text)
+        if its.status != "unresolved" or not known.code or self._is_the_better_draft(written, code):
+            return Outcome(its, request)
+        return Outcome(_with_rejection(known, its), request)
+
+    def _is_the_better_draft(self, written: Written, code: str) -> bool:
+        """For a step that stays unresolved, a small model's code against the known code."""
+        if written.problems or syntax_problem(written.code) or misreadings(code, self.ranked):
+            return False
+        to_beat = self._known.draft.confidence if self.drafter.calibrated else 0
+        return small_models.is_sure(written) and (written.likelihood or 0) > to_beat
 
 
 def _badness(draft: Draft) -> tuple[bool, bool, int]:

@@ -27,12 +27,11 @@ from stepsmith.generation.reuse.ranking.candidates import (
     Affinity,
     Candidate,
     Gatherer,
-    Pool,
     comparable,
 )
 from stepsmith.generation.reuse.ranking.catalogue import Catalogue
 from stepsmith.generation.reuse.ranking.features import describe
-from stepsmith.generation.reuse.ranking.ranker import Columns, FixedRanker, Ranker, load_or_fit
+from stepsmith.generation.reuse.ranking.ranker import FixedRanker, Ranker, load_or_fit
 from stepsmith.generation.reuse.stale_values import StaleValues
 from stepsmith.generation.reuse.validation import Validator
 from stepsmith.kb import KnowledgeBase
@@ -111,9 +110,6 @@ class Drafter:
         if not pool.candidates:
             return []
         columns = describe(pool, situation, affinity, self.catalogue, self.recipe.context)
-        return self.in_order(pool, columns)
-
-    def in_order(self, pool: Pool, columns: Columns) -> list[Candidate]:
         merit, confidence = self.ranker.score(columns)
         for place, candidate in enumerate(pool.candidates):
             candidate.merit, candidate.confidence = float(merit[place]), float(confidence[place])
@@ -250,7 +246,8 @@ class Drafter:
             else Example(c.pair.step, c.pair.code)
             for c in ranked[: self.recipe.k]
         ]
-        return prompts.continuation(situation, examples, self.recipe)
+        calls = self.signatures.by_words(situation) if self.recipe.signatures else []
+        return prompts.continuation(situation, examples, calls, self.recipe)
 
     def _as_written(self, situation: Situation, ranked: Candidate) -> Candidate:
         """Ranking works on normalised code. This adapts the code with its comments and layout."""

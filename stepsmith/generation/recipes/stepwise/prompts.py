@@ -97,13 +97,17 @@ def paper_request(text: str, examples: Sequence[Example], recipe: Options) -> Re
     return _chat((Message("user", prompt),), recipe)
 
 
-def continuation(situation: Situation, examples: Sequence[Example], recipe: Options) -> str:
-    """The examples, best last; then the latest steps of this test; then the new step's heading."""
+def continuation(
+    situation: Situation, examples: Sequence[Example], calls: Sequence[str], recipe: Options
+) -> str:
+    """Framework calls; examples, best last; this test's latest steps; the new step's heading."""
     tokens = min(recipe.prompt_tokens, _SMALL_MODEL_TOKENS if recipe.context else 3000)
     latest = _earlier(situation)[::-1][:_SMALL_MODEL_STEPS]
     recent = _fitting([Example(e.step, pycode.normalise(e.code)) for e in latest], tokens // 3)
     shown = _fitting(examples, tokens - estimate_tokens(_shown(recent)))
-    return _shown([*shown[::-1], *recent[::-1], Example(situation.task.text, "")])
+    steps = _shown([*shown[::-1], *recent[::-1], Example(situation.task.text, "")])
+    listed = "".join(f"{c.code}\n" for c in _fitting([Example(c, c) for c in calls], tokens // 3))
+    return f'"""The framework offers:\n{listed}"""\n\n{steps}' if listed else steps
 
 
 def continuation_request(prefix: str, recipe: Options) -> Request:

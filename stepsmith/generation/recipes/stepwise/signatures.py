@@ -1,7 +1,7 @@
 """The framework calls that matter to a step, described for a prompt."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from stepsmith.codebase.types import Instance, Named
 from stepsmith.english.wording import pieces
 from stepsmith.generation.planning.outline import Situation
 from stepsmith.kb.symbols import Symbol
-from stepsmith.records import Pair
+from stepsmith.records import Need, Pair
 from stepsmith.retrieval import LexicalIndex
 
 _FROM_EXAMPLES, _BY_WORDS = 8, 8
@@ -48,12 +48,28 @@ class Signatures:
                 elif target := signature_of(found, types):
                     used.append(describe(target.symbol))
         used = list(dict.fromkeys(used))[:_FROM_EXAMPLES]
+        return list(dict.fromkeys([*used, *self.by_words(situation, at_hand)]))
+
+    def by_words(self, situation: Situation, at_hand: Collection[str] = ()) -> list[str]:
+        """The calls that the step's words point to, the likeliest first."""
         scores = self._index.scores(situation.task.text)
         # A method is within reach when the test has an object of its class.
         for name in at_hand:
             scores[self._places_by_owner.get(name, [])] *= 2
         best = [n for n in np.argsort(-scores, kind="stable")[:_BY_WORDS] if scores[n] > 0]
-        return list(dict.fromkeys([*used, *(describe(self._functions[n]) for n in best)]))
+        return [describe(self._functions[n]) for n in best]
+
+    def purpose(self, situation: Situation, code: str, needs: Sequence[Need]) -> str:
+        """What the functions that the code calls do, by their docstrings or else their names."""
+        flow = self.checker.flow(situation.scope, needs, self.checker.place_of(())).run(code)
+        called = (node.func for node in pycode.walk(code) if isinstance(node, ast.Call))
+        found = (signature_of(flow.seen.get(each), self.checker.types) for each in called)
+        summaries = (
+            describe(symbol).partition("  # ")[2].removesuffix(".")
+            or symbol.name.rpartition(".")[2].replace("_", " ")
+            for symbol in (target.symbol for target in found if target)
+        )
+        return "; ".join(dict.fromkeys(summaries))
 
     @cached_property
     def names(self) -> dict[frozenset[str], str]:

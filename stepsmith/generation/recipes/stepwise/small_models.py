@@ -1,37 +1,77 @@
 """How far a small model's reply counts.
 
-Much of what such a model writes passes every static check and does the wrong thing. The
-probability that it gave its own reply tells most of that apart.
+When such a model does not know, it copies the nearest code, which passes every static check and
+does the wrong thing. So it must be sure of its reply. And where a known step or a docstring says
+what that code does, it is asked separately whether the new step only rewords this.
 """
 
-from collections.abc import Sequence
+import math
+import re
 
-from rapidfuzz.distance import LCSseq
-
-from stepsmith.generation.planning.outline import Draft
+from stepsmith.english.wording import read
+from stepsmith.generation.recipes.stepwise.prompts import one_line
 from stepsmith.generation.recipes.stepwise.replies import Written
-from stepsmith.generation.reuse.ranking.candidates import Candidate
+from stepsmith.llm import Reply, Request
 
-_LIKELY_ENOUGH_TO_RESOLVE = 0.3
-_LIKELY_ENOUGH_TO_SHOW = 0.05
-_WEIGHT_OF_ITS_VOTE = 0.3
-_CANDIDATES_VOTED_ON = 10
+_SURE_OF_CODE = 0.3
+_SURE_OF_REWORDING = 0.5
+# Asked for a yes or a no, a model overlooks added words such as "on the server". Naming the
+# difference makes it look for one. The weakest models always find one, which is the safe mistake.
+_COMPARISONS = """\
+Pairs of steps from test procedures. B either rewords A, or asks for something that A does not.
+
+A: Start the pump
+B: Get the pump running
+Difference: wording
+
+A: Delete the newest backup
+B: Delete the oldest backup
+Difference: another backup
+
+A: Verify that the queue is empty
+B: Make sure no message is left in the queue
+Difference: wording
+
+A: Restart the service
+B: Restart the service on the standby node
+Difference: another place
+
+A: Upload "X"
+B: Send the file "X" to the server
+Difference: wording
+
+A: Copy the folder "X"
+B: Copy the folder "X" with its permissions
+Difference: an option
+
+A: Verify that the user "X" does not exist
+B: Check that "X" is absent from the list of users
+Difference: wording
+
+A: Verify that the valve is open
+B: Verify that the valve is not leaking
+Difference: another check
+
+"""
 
 
-def unsure(written: Written) -> list[str]:
-    is_sure = (written.likelihood or 0) >= _LIKELY_ENOUGH_TO_RESOLVE
-    return [] if is_sure else ["the small model was not sure of its code"]
+def is_sure(written: Written) -> bool:
+    return (written.likelihood or 0) >= _SURE_OF_CODE
 
 
-def is_the_better_draft(written: Written, known: Draft, calibrated: bool) -> bool:
-    """Without calibration there is nothing to weigh the reply against, so known code stays."""
-    least = max(_LIKELY_ENOUGH_TO_SHOW, known.confidence)
-    return calibrated and not written.problems and (written.likelihood or 0) > least
+def comparison(known: str, new: str) -> Request:
+    pair = f"A: {_without_values(known)}\nB: {_without_values(new)}\nDifference:"
+    return Request(prefix=_COMPARISONS + pair, temperature=0, max_tokens=1, logprobs=True)
 
 
-def backed_by(code: str, ranked: Sequence[Candidate]) -> Candidate:
-    """The best known code, once a reply that is too poor to use has had its say."""
-    return max(
-        ranked[:_CANDIDATES_VOTED_ON],
-        key=lambda c: c.merit + _WEIGHT_OF_ITS_VOTE * LCSseq.normalized_similarity(c.code, code),
-    )
+def finds_a_rewording(reply: Reply) -> bool:
+    likelihood = math.exp(sum(token.logprob for token in reply.tokens))
+    return reply.text.strip() == "wording" and likelihood >= _SURE_OF_REWORDING
+
+
+def _without_values(step: str) -> str:
+    """The checks see to the values. Here they would be taken for a difference."""
+    for value in sorted((value.text for value in read(step).values), key=len, reverse=True):
+        if value:
+            step = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "X", step)
+    return one_line(step)
