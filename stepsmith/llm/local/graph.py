@@ -43,7 +43,8 @@ def can_convert(config: Any) -> bool:
 
 
 def head_size(config: Any) -> int:
-    return getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    usual = config.hidden_size // config.num_attention_heads
+    return int(getattr(config, "head_dim", None) or usual)
 
 
 def convert(config: Any, weights: Weights, folder: Path) -> None:
