@@ -105,10 +105,11 @@ def test_a_bad_answer_saves_nothing(labelled, answer, monkeypatch):
     assert not Path("a.txt.labels").exists()
 
 
-def test_a_model_cannot_drop_what_must_hold(labelled):
-    Path("a.txt").write_text("Filling\n\nOpen the tap.\n\nThe tank must be full.\n")
+@pytest.mark.parametrize("result", ["The tank must be full.", "The tank is full."])
+def test_a_model_cannot_drop_what_must_hold(labelled, result):
+    Path("a.txt").write_text(f"Filling\n\nOpen the tap.\n\n{result}\n")
     outcome, _ = labelled("a.txt", "1 title 1\n2 step 1\n3 ignore 1")
-    assert [text["text"] for text in outcome.json["unaccounted"]] == ["The tank must be full."]
+    assert [text["text"] for text in outcome.json["unaccounted"]] == [result]
 
 
 def test_a_sheet_is_labelled_by_its_header_and_takes_new_rows(labelled, brief):
@@ -236,6 +237,7 @@ def test_some_cases_share_a_piece(labelled):
         ("more", "2. Valve shut", "its number follows a step's, but it is no step"),
         ("more", "Close the valve", "it says to do something, but is joined to a step"),
         ("ignore", "Close the valve", "it is ignored, but reads like a step or a result"),
+        ("column:step", "Close the valve", "it says to do something, but heads a column"),
         ("description", "Close the valve", "it says to do something, but is a description"),
     ],
 )
@@ -263,3 +265,21 @@ def test_a_dispute_with_the_rules_lasts_until_a_person_deletes_its_line(labelled
     stored.write_text(re.sub(r"(?m)^check .*Tank empty\n", "", stored.read_text()))
     Path("b.md").write_text(f"{text}- Tap shut\n")
     assert [text for text, _ in doubts(labelled("b.md", "5 step 1")[0])] == ["Water runs"]
+
+
+def test_a_column_with_no_header_takes_the_label_of_its_first_cell(labelled):
+    Path("a.csv").write_text("Fall,Was,\nT-1,auf,\n,zu,5 l\n,an,6 l\n")
+    outcome, prompts = labelled("a.csv", "1 column:id 0\n2 column:step 0\n6 column:data 0")
+    (case,) = read_document("a.csv").procedures
+    assert [step.data for step in case.steps] == ["", "5 l", "6 l"]
+    assert (len(prompts), outcome.json["unaccounted"]) == (1, [])
+
+
+def test_a_row_with_a_title_and_a_result_is_a_case_and_no_heading(labelled):
+    Path("a.csv").write_text("Was,Soll\nauf,nass\nzu,trocken\n")
+    labelled("a.csv", "1 column:title 0\n2 column:outcome 0\n3 title 1\n4 outcome 1")
+    cases = read_document("a.csv").procedures
+    assert [(c.steps[0].action, c.expected) for c in cases] == [
+        ("auf", ("nass",)),
+        ("zu", ("trocken",)),
+    ]

@@ -18,7 +18,7 @@ from stepsmith.procedures.blocks import (
 from stepsmith.procedures.columns import Choices, Columns, holds_scripts
 from stepsmith.procedures.features import keyword_steps
 from stepsmith.procedures.labelling.pieces import Piece, listed_lines, pieces_of
-from stepsmith.procedures.labelling.store import COLUMN, Labelled, in_need_of_labels, matched
+from stepsmith.procedures.labelling.store import COLUMN, Labelled, by_columns, matched, rows_of
 from stepsmith.procedures.labels import Token, split_case_id, split_label, split_step
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.rows import read_cases, report_columns
@@ -75,7 +75,7 @@ def labelled_cases(
                 own[number].sections += listed[0].sections
                 own[number].unread += listed.pop(0).unread
             found += [(own[number], case) for case in listed]
-    headings = {id(above): above for above, _ in found if above and not _has_steps(above)}
+    headings = {id(above): above for above, _ in found if above and not _tests(above)}
     headings[id(shared)] = shared
     for above in headings.values():
         notes.left_out(above.where, "a heading above the cases", f"{above.id} {above.title}")
@@ -93,14 +93,16 @@ def labelled_cases(
 
 def _entries(pieces: Sequence[Piece], found: Mapping[int, Labelled]) -> list[_Entry]:
     entries: list[_Entry] = []
-    needed = set(in_need_of_labels(pieces, found))
+    covered = by_columns(pieces, found)
     latest = Labelled("", "", _EVERY_CASE)
     header: _Entry | None = None
     body: _Entry | None = None
-    for _, run in groupby(range(len(pieces)), key=lambda place: pieces[place].table_row):
-        places = list(run)
+    for places in rows_of(pieces):
         first = pieces[places[0]]
-        if header and first.table and places[0] not in needed:
+        if header and first.table and places[0] in covered:
+            for place in filter(found.__contains__, places):
+                if (role := found[place].role.removeprefix(COLUMN)) != "more":
+                    header.header.setdefault(pieces[place].column, role)
             if body is None:
                 entries.append(body := replace(header, label=replace(latest, role=COLUMN), rows=[]))
             body.rows.append(first.table.rows[first.row])
@@ -156,8 +158,8 @@ def _in_reading_order(entries: Sequence[_Entry]) -> Iterator[_Entry]:
                 yield entry
 
 
-def _has_steps(case: Case) -> bool:
-    return any(section.role == "steps" for section in case.sections)
+def _tests(case: Case) -> bool:
+    return any(section.role in ("steps", "expected") for section in case.sections)
 
 
 def _within(outer: Case, case: Case) -> Case:
@@ -174,6 +176,10 @@ def _within(outer: Case, case: Case) -> Case:
 def _finished(case: Case) -> Case:
     sections = sorted(map(_recounted, case.sections), key=lambda each: each.role == "cleanup")
     steps = [token for each in sections if each.role == "steps" for token in each.tokens]
+    if case.title and _tests(case) and not steps:
+        # As in a table with no column of steps.
+        only = Section("steps", "steps", case.where, [FullStep(case.title, case.where)])
+        sections = sorted([*sections, only], key=lambda each: each.role == "cleanup")
     summary = steps[0].text.partition("\n")[0] if len(steps) == 1 and not case.id else ""
     return replace(case, title=case.title or summary, sections=sections)
 
@@ -243,7 +249,7 @@ def _table_cases(case: Case, entry: _Entry, notes: Notes, choices: Choices) -> l
     header = entry.piece.table.rows[entry.piece.row]
     places: dict[str, list[int]] = {}
     for place, role in entry.header.items():
-        role = choices.role(header.cells[place]) or _COLUMN_OF.get(role, role)
+        role = choices.role(header.cell(place)) or _COLUMN_OF.get(role, role)
         role = "detail" if role == "action" and "action" in places else role
         places.setdefault(role, []).append(place)
     ignored = set(places.pop("ignore", ()))

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from stepsmith.procedures.bookkeeping import (
     gives_an_order,
     is_bookkeeping,
+    is_wordy,
     reads_like_a_step,
+    split_name,
 )
 from stepsmith.procedures.document import Document
 from stepsmith.procedures.labelling.cases import ACTIONS
@@ -79,6 +81,8 @@ def _against_the_text(
             lost = [text for text in cells if _is_lost(text, piece.text, tested)]
             if 2 * len(lost) > sum(map(bool, cells)):
                 yield piece.where, "this column is ignored, but reads like steps", piece.text
+        elif role.startswith(COLUMN) and is_wordy(piece.text) and gives_an_order(piece.text):
+            yield piece.where, "it says to do something, but heads a column", piece.text
         elif goes_on and role not in (*ACTIONS, "id", "title"):
             yield piece.where, "its number follows a step's, but it is no step", piece.written
         elif role == "more" and joined_to in ACTIONS and _starts_anew(piece):
@@ -86,6 +90,8 @@ def _against_the_text(
         elif (joined_to if role == "more" else role) == "ignore" and piece.look != "heading":
             if _is_lost(piece.text, _name_of(piece), tested):
                 yield piece.where, "it is ignored, but reads like a step or a result", piece.text
+            elif joined_to in (*ACTIONS, "expected", "outcome") and _is_a_statement(piece):
+                yield piece.where, "it is ignored, but follows a step or a result", piece.text
         elif role == "description" and number and gives_an_order(piece.text):
             yield piece.where, "it says to do something, but is a description", piece.text
         if role != "more":
@@ -95,12 +101,18 @@ def _against_the_text(
 
 
 def _is_lost(text: str, name: str, tested: str) -> bool:
-    is_mere_label = split_label(text)[0] and not split_label(text)[1]
+    is_mere_label = not split_label(text)[1]
     return (
         reads_like_a_step(text)
         and not (is_mere_label or is_bookkeeping(text, name))
         and _letters(text) not in tested
     )
+
+
+def _is_a_statement(piece: Piece) -> bool:
+    """Outside a table, where the next cell is often the record of a run."""
+    is_named = split_name(piece.text)[0] or piece.text.endswith(":")
+    return not (piece.table or is_named or is_bookkeeping(piece.text)) and is_wordy(piece.text)
 
 
 def _name_of(piece: Piece) -> str:

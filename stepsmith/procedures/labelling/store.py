@@ -1,9 +1,10 @@
 """The file of labels beside a document: a line for each piece, which a person can correct."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import groupby
 from pathlib import Path
 
 from stepsmith.errors import InputError
@@ -132,15 +133,28 @@ def matched(pieces: Sequence[Piece], labels: Sequence[Labelled]) -> dict[int, La
     return {place: label for place, label in found.items() if is_role(label.role)}
 
 
+def rows_of(pieces: Sequence[Piece]) -> Iterator[list[int]]:
+    """The places in each row of a table, and those between two tables."""
+    return (list(run) for _, run in groupby(range(len(pieces)), lambda n: pieces[n].table_row))
+
+
+def by_columns(pieces: Sequence[Piece], labels: Mapping[int, Labelled]) -> set[int]:
+    """The places in the rows that a header above them reads.
+
+    A row with a label is not among them, unless that is for a column which has no header.
+    """
+    found: set[int] = set()
+    headed: dict[int, set[int]] = {}
+    for row in rows_of(pieces):
+        table, own = pieces[row[0]].table, [place for place in row if place in labels]
+        columns = headed.get(id(table))
+        if columns and len(own) < len(row) and not any(pieces[n].column in columns for n in own):
+            found.update(row)
+        elif table and (heads := [n for n in own if labels[n].role.startswith(COLUMN)]):
+            headed[id(table)] = {pieces[place].column for place in heads}
+    return found
+
+
 def in_need_of_labels(pieces: Sequence[Piece], labels: Mapping[int, Labelled]) -> list[int]:
-    """The places of all pieces, but for rows that have no labels and a labelled header above."""
-    own = {pieces[place].table_row for place in labels}
-    headers: dict[int, int] = {}
-    for place in sorted(labels):
-        if labels[place].role.startswith(COLUMN) and pieces[place].table:
-            headers.setdefault(*pieces[place].table_row)
-    return [
-        place
-        for place, piece in enumerate(pieces)
-        if piece.table_row in own or piece.row <= headers.get(id(piece.table), piece.row)
-    ]
+    covered = by_columns(pieces, labels) - labels.keys()
+    return [place for place in range(len(pieces)) if place not in covered]
