@@ -77,8 +77,8 @@ def labelled_cases(
             found += [(own[number], case) for case in listed]
     headings = {id(above): above for above, _ in found if above and not _tests(above)}
     headings[id(shared)] = shared
-    for above in headings.values():
-        notes.left_out(above.where, "a heading above the cases", f"{above.id} {above.title}")
+    for each in headings.values():
+        notes.left_out(each.where, "a heading above the cases", f"{each.id} {each.title}")
     notes.outside += shared.unread
     cases = []
     for above, case in found:
