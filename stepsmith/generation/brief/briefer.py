@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from stepsmith.codebase.definitions import Definition
@@ -21,6 +22,7 @@ from stepsmith.generation.writing.frame import Frame, plain_frame
 from stepsmith.marks import step_text
 from stepsmith.records import Pair, Shape
 
+# Known steps get this share of the budget, and whatever the other sections leave.
 _KNOWN_STEPS_SHARE = 0.1
 # However long the procedure is, this share of the budget is kept for code.
 _LEAST_FOR_CODE = 0.4
@@ -38,14 +40,14 @@ class Brief:
     """It holds the markers that the steps are to stand under."""
     quotations: Sequence[Quotation]
     example: Definition | None
-    pairs: Mapping[int, Pair]
-    """The known code that is shown, by the place of the step that it suits."""
+    pairs: Mapping[int, Sequence[Pair]]
+    """The known code that is shown, by the place of the step that it suits, the best first."""
 
     @property
     def paths(self) -> list[Path]:
         """The files that it quotes."""
         quoted = [path for quotation in self.quotations for path in quotation.paths]
-        quoted += [Path(p.root, p.file) for p in self.pairs.values() if p.root and p.file]
+        quoted += [Path(p.root, p.file) for p in chain(*self.pairs.values()) if p.root and p.file]
         return list(dict.fromkeys(quoted))
 
 
@@ -97,10 +99,14 @@ class Briefer:
         texts = [step_text(step) for step in plan.steps]
         spent = _RULES_TOKENS + reserved + tokens_in(" ".join([procedure.description, *texts]))
         room = max(budget - spent, budget * _LEAST_FOR_CODE)
-        pairs = self.known_steps.choose(texts, room * _KNOWN_STEPS_SHARE)
-        known = _known_steps(list(dict.fromkeys(pairs.values())))
         about = f"{procedure.title} {procedure.description}"
-        chosen = self._selector.select(about, texts, path, round(room - tokens_in(known)), liked)
+        chosen = self._selector.select(
+            about, texts, path, round(room * (1 - _KNOWN_STEPS_SHARE)), liked
+        )
+        quotations = [self._selector.shared, *chosen.sections.values()]
+        left = room - sum(quotation.tokens for quotation in quotations)
+        pairs = self.known_steps.choose(texts, max(left, room * _KNOWN_STEPS_SHARE))
+        known = _known_steps(list(dict.fromkeys(chain(*pairs.values()))))
         example = next(iter(chosen.examples), None)
         frame = self.frame(path, example, marker)
         sections = {heading: each.render() for heading, each in chosen.sections.items()}
@@ -112,7 +118,7 @@ class Briefer:
             shared=self._shared,
             own=own,
             frame=frame,
-            quotations=[self._selector.shared, *chosen.sections.values()],
+            quotations=quotations,
             example=example,
             pairs=pairs,
         )

@@ -11,6 +11,9 @@ not do what the procedure says.
 - Write as the team does. Take the class, set-up, fixtures, helpers and imports from the code that \
 you are shown, and only what this test needs. Never invent a name. Other test files are examples: \
 copy what you need of them, and import nothing from them.
+- Where the team has code for a step like yours, keep its calls, arguments and variable names, and \
+change only what this procedure needs. Be as brief as they are: add no waiting, logging, guards or \
+clean-up that they would not, and leave out of the set-up what a step is there to do.
 - Put every step under its marker, copied exactly: each once, in order, and none inside another. A \
 step's code stands under its own marker and does all that the step says. A loop or `with` block \
 that a step opens ends in that step; start a longer-lived patch, and register its clean-up.

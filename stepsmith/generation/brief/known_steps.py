@@ -2,14 +2,22 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import zip_longest
+from statistics import fmean
+
+from rapidfuzz.distance import LCSseq
 
 from stepsmith.codebase.quotation import tokens_in
 from stepsmith.codebase.word_index import WordIndex, stems
 from stepsmith.records import Pair
 
 # The share of their words that two steps must have in common for one to say much about the other.
-_ALIKE = 0.5
-_CANDIDATES = 8
+_ALIKE = 0.35
+_CANDIDATES, _MOST_A_STEP = 16, 3
+# How much it counts, beside the words, that the other like steps have much the same code.
+_AGREEMENT = 0.4
+# Only the beginnings of long steps are compared.
+_COMPARED = 400
 
 
 class KnownSteps:
@@ -20,23 +28,37 @@ class KnownSteps:
     def _index(self) -> WordIndex:
         return WordIndex(pair.step for pair in self.pairs)
 
-    def best_for(self, text: str) -> tuple[Pair, float] | None:
-        """With how alike the two are. Of equally near pairs, one that a person accepted wins."""
+    def nearest(self, text: str) -> list[Pair]:
+        """Best first, each with other code. What a person accepted for these very words leads."""
         words, scores = set(stems(text)), self._index.scores(text)
-        found = []
+        alike = []
         for place in (-scores).argsort(kind="stable")[:_CANDIDATES]:
             theirs = set(stems(self.pairs[place].step))
-            found.append((self.pairs[place], len(words & theirs) / max(1, len(words | theirs))))
-        best = max(found, key=lambda each: (each[1], each[0].origin == "learned"), default=None)
-        return best if best and best[1] >= _ALIKE else None
+            if (likeness := len(words & theirs) / max(1, len(words | theirs))) >= _ALIKE:
+                alike.append((self.pairs[place], likeness))
+        codes = [pair.code[:_COMPARED] for pair, _ in alike]
 
-    def choose(self, texts: Sequence[str], budget: float) -> dict[int, Pair]:
-        """The pairs that fit, by the place of their step. The nearest are taken first."""
-        found = {place: best for place, text in enumerate(texts) if (best := self.best_for(text))}
-        chosen: dict[int, Pair] = {}
-        for place in sorted(found, key=lambda place: -found[place][1]):
-            pair = found[place][0]
-            cost = 0 if pair in chosen.values() else tokens_in(f"{pair.step}\n{pair.code}")
-            if cost <= budget:
-                chosen[place], budget = pair, budget - cost
+        def merit(found: tuple[Pair, float]) -> tuple[bool, float]:
+            pair, likeness = found
+            agreement = fmean(LCSseq.normalized_similarity(pair.code[:_COMPARED], c) for c in codes)
+            return pair.origin == "learned" and likeness == 1, likeness + _AGREEMENT * agreement
+
+        distinct: dict[str, Pair] = {}
+        for pair, _ in sorted(alike, key=merit, reverse=True):
+            distinct.setdefault(pair.code, pair)
+        return list(distinct.values())[:_MOST_A_STEP]
+
+    def choose(self, texts: Sequence[str], budget: float) -> dict[int, list[Pair]]:
+        """The pairs that fit, by the place of their step. All get one before any gets two."""
+        chosen: dict[int, list[Pair]] = {}
+        paid_for: set[Pair] = set()
+        for row in zip_longest(*map(self.nearest, texts)):
+            for place, pair in enumerate(row):
+                if pair is None:
+                    continue
+                cost = 0 if pair in paid_for else tokens_in(f"{pair.step}\n{pair.code}")
+                if cost <= budget:
+                    chosen.setdefault(place, []).append(pair)
+                    paid_for.add(pair)
+                    budget -= cost
         return dict(sorted(chosen.items()))

@@ -222,9 +222,9 @@ class Conversation:
             ]
             if place in attempt.given_up:
                 code, blocking = "", [attempt.given_up[place]]
-            known = job.brief.pairs.get(place)
+            known = job.brief.pairs.get(place, ())
             confidence = _IN_DOUBT if blocking or doubts.get(place) else _SOUND
-            if known and confidence == _SOUND and line_prints(known.code) == line_prints(code):
+            if confidence == _SOUND and line_prints(code) in (line_prints(p.code) for p in known):
                 confidence = _AS_THE_TEAM_WROTE
             if not blocking and confidence < self.project.options.min_confidence:
                 blocking = [f"its confidence, {confidence:.2f}, is below --min-confidence"]
@@ -233,7 +233,7 @@ class Conversation:
                 status="unresolved" if blocking else "generated",
                 confidence=confidence if code else 0,
                 problems=tuple(dict.fromkeys([*blocking, *doubts.get(place, ())])),
-                examples=(known,) if known else (),
+                examples=tuple(known),
             )
         draft = attempt.draft(drafts, judged.assumptions)
         return replace(draft, claims=judged.claims, notes=(*draft.notes, *doubts.get(None, ())))
