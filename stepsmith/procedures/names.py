@@ -188,7 +188,8 @@ def section_role(name: str) -> str:
 def _role_by_shape(name: str) -> str:
     words = " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
     role = next((role for role, shape in _SHAPES.items() if shape.fullmatch(words)), "")
-    if role or not (known := [n for n in _OFTEN_MISSPELT if n[:2] == fold(name)[:2]]):
+    # A name may have lost its first letter. With another beginning it is another word: "rejected".
+    if role or not (known := [n for n in _OFTEN_MISSPELT if fold(name)[:2] in (n[:2], n[1:3])]):
         return role
     close = get_close_matches(fold(name), known, 1, 0.88)
     return _OFTEN_MISSPELT[close[0]] if close and abs(len(close[0]) - len(fold(name))) < 2 else ""

@@ -110,7 +110,9 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
     as_floats = all(re.fullmatch(r"(\d+\.0)?", columns.value(row, "id")) for row in body)
     group: _Group | None = None
     for row in body:
-        key, title = columns.value(row, "id"), columns.value(row, "title")
+        # A ditto mark or a dash names no case.
+        names = (columns.value(row, role) for role in ("id", "title"))
+        key, title = (name if re.search(r"\w", name) else "" for name in names)
         key = key.removesuffix(".0") if as_floats else key
         kind, number = fold(columns.value(row, "type")), columns.value(row, "number")
         if not any(map(row.cell, used)):

@@ -264,3 +264,20 @@ def test_a_title_typed_again_in_another_way_opens_no_case(sheet, brief):
     assert brief(sheet(["ID", "Title", "Step", "Action"], *rows)) == [
         "T-1|Fill: 1 Open it; 2 Shut it"
     ]
+
+
+@pytest.mark.parametrize("mark", ['"', "-", "〃"])
+def test_a_ditto_mark_starts_no_case(sheet, mark):
+    document = sheet(
+        ("ID", "Title", "Action", "Expected"),
+        ("TC-1", "Filling", "Open the tap", "It runs"),
+        (mark, "", "Shut the tap", "It stops"),
+    )
+    assert [len(case.steps) for case in document.procedures] == [2]
+
+
+def test_a_heading_that_lost_its_first_letter(read):
+    text = "Steps:\n\n1. Open the tap\n2. Shut the tap\n\nxpected Result:\n  The basin is full\n"
+    (case,) = read(text, "case.txt").procedures
+    assert case.steps[-1].action == "Shut the tap"
+    assert "The basin is full" in (*case.expected, case.steps[-1].expected)
