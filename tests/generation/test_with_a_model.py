@@ -161,6 +161,7 @@ PULL = "Bring in the latest changes from origin"
         (RENAME, [(GOOD, 0.1)], "not sure"),
         ("Drop the oldest stash", [("repo.stash.drop()", 0.9), (" another", 0.6)], "latest stash"),
         (PULL, [("repo.pull()", 0.9), (" wording", 0.8)], ""),
+        (PULL, [("repo.pull()", 0.9), (" word", 0.8)], ""),
         (PULL, [("repo.pull()", 0.9), (" wording", 0.3)], "code of another step"),
         ("Pull from origin quietly", [("repo.pull()", 0.9), (" an", 0.8)], "code of another step"),
         ("Pull only from origin", [("repo.pull()", 0.9)], "code of another step"),

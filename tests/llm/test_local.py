@@ -172,6 +172,13 @@ def test_each_architecture_agrees_with_transformers(tiny, monkeypatch, kind, opt
         assert disagreement(model, engine, request) < (1e-3 if is_plain else 0.3)
 
 
+def test_a_chat_template_may_ask_for_the_date(opened, folder):
+    template = "{{ strftime_now('%Y') }} {{ messages[0].content }}"
+    (folder / "chat_template.jinja").write_text(template)
+    (reply,) = opened("local:tiny").complete([ask("a", max_tokens=1)])
+    assert reply.input_tokens == 5
+
+
 def test_a_conversion_is_made_once_and_again_when_it_is_damaged(folder):
     def reply_and_file():
         replies = answers(Engine("tiny"), [Request(prefix="a", max_tokens=3)])

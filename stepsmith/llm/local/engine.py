@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import date
 from pathlib import Path
 
 import torch
@@ -25,8 +24,6 @@ from stepsmith.llm.protocol import Request
 from stepsmith.llm.remote import RESUME, brief, conversation
 
 _WHOLE = "Name a whole causal language model."
-# Some chat templates state the date, and a reply would then change from one day to the next.
-_TODAY = date(2026, 1, 1)
 
 
 class Engine:
@@ -109,11 +106,7 @@ class Engine:
             {"role": m.role, "content": m.content} for m in conversation(request, system=system)
         ]
         text = self._tokenizer.apply_chat_template(
-            turns,
-            tokenize=False,
-            add_generation_prompt=True,
-            enable_thinking=False,
-            strftime_now=_TODAY.strftime,
+            turns, tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
         return str(text)
 

@@ -66,7 +66,8 @@ def comparison(known: str, new: str) -> Request:
 
 def finds_a_rewording(reply: Reply) -> bool:
     likelihood = math.exp(sum(token.logprob for token in reply.tokens))
-    return reply.text.strip() == "wording" and likelihood >= _SURE_OF_REWORDING
+    # The reply is one token, and some tokenizers split the word.
+    return reply.text.strip() in ("word", "wording") and likelihood >= _SURE_OF_REWORDING
 
 
 def _without_values(step: str) -> str:
