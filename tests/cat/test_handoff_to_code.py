@@ -67,7 +67,7 @@ def test_awkward_inputs_arrive_exactly_and_reach_no_prompt(generate, cli, monkey
     steps = ['Send the input "{input}"', "Verify that the bot's answer is a piece of text"]
     with OpenAIServer(lambda body: "assert isinstance(outcome, str)") as server:
         server.use(monkeypatch)
-        result = generate(tests, "--model", "openai:any", steps=steps)
+        result = generate(tests, "--model", "openai:any", "--stepwise", steps=steps)
 
     assert result.code == 0, result.out
     assert server.prompts and not any("NEEDLE" in prompt for prompt in server.prompts)

@@ -49,7 +49,7 @@ def test_a_cell_is_the_eval_of_its_settings(cli, kb, no_plots):
 
 
 @pytest.mark.parametrize(
-    ("preset", "cells"), [("k", 5), ("threshold", 5), ("chunks", 4), ("retrieval", 3), ("parts", 7)]
+    ("preset", "cells"), [("k", 5), ("threshold", 5), ("chunks", 4), ("retrieval", 3), ("parts", 8)]
 )
 def test_presets_can_be_priced(cli, kb, preset, cells):
     flags = ("--model", "batch:job", "--limit", 4, "--dry-run", "--json")

@@ -166,7 +166,7 @@ def test_a_model_cannot_look_up_a_held_out_file_and_its_whole_test_is_judged(mea
     answer(Path("looking"), asking, fenced=False)
     assert measure(*flags).code == 3
     (shown,) = prompts_in(Path("looking")).values()
-    assert "class Till:" in shown.rpartition(asking)[2]
+    assert "class Till:" in shown and "It is shown above." in shown.rpartition(asking)[2]
     assert "ZEBRA" not in shown
 
     while (done := measure(*flags)).code == 3:

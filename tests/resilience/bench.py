@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ from pathlib import Path
 from tests.llm.servers import prompt_of
 
 GENERATE = ("generate", "case.json", "--out", "tests/test_case.py")
+ONE_CALL = ("--without", "audit")
 CODE = {
     "Pump 5 litres": "bench.pump(5)",
     'Open the valve "inlet"': 'bench.open("inlet")',
@@ -101,8 +103,19 @@ def wait_until(condition):
 
 
 def note(body):
-    """A scripted answer to a step of CHORES."""
-    return f"bench.note({prompt_of(body).split()[-1]!r})"
+    """A scripted answer to a request for a whole test, for its audit, or for one step."""
+    prompt = prompt_of(body)
+    if "## The test\n" in prompt:
+        return "[]"
+    if "the markers to use" not in prompt:
+        return f"bench.note({prompt.split()[-1]!r})"
+    markers = re.findall(
+        r"with step\((.*)\):", prompt.split("the markers to use")[1].split("##")[0]
+    )
+    if only := re.search(r"holding only step (\d)", prompt):
+        markers = [markers[int(only[1]) - 1]]
+    body = "".join(f"    with step({text}):\n        bench.note({text})\n" for text in markers)
+    return f"from benchkit import step\n\n\ndef test_it(bench):\n{body}"
 
 
 class Meter:

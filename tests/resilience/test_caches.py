@@ -31,7 +31,7 @@ def test_every_file_of_the_cache(bench, cli, monkeypatch, damage):
     write_procedures("case.json", ["Pump 7 litres", CHORES[0]])
 
     def results():
-        generated = cli(*GENERATE, "--model", "openai:any", "--force")
+        generated = cli(*GENERATE, "--model", "openai:any", "--force", "--stepwise")
         found = cli("kb", "search", "Pump 2 litres", "--json").json
         return generated.code, found, cli("kb", "add", "tests").code, committable()
 

@@ -14,6 +14,7 @@ from tests.llm.servers import HANG, OpenAIServer, chat_completion
 from tests.resilience.bench import (
     CHORES,
     GENERATE,
+    ONE_CALL,
     Meter,
     committable,
     edit,
@@ -123,14 +124,14 @@ def test_generating_over_a_hand_edit_with_a_paid_model(bench, cli, monkeypatch):
 
     with OpenAIServer(meter) as server:
         server.use(monkeypatch)
-        kill_everywhere(cli, *GENERATE, "--model", "openai:any", each_time=count)
+        kill_everywhere(cli, *GENERATE, "--model", "openai:any", *ONE_CALL, each_time=count)
     assert "pump(litres=7)" in Path("tests/test_case.py").read_text()
     assert len(meter.billed) == 1 + sum(unstored) < len(unstored)
 
 
 def test_a_batch_round(bench, cli):
-    command = (*GENERATE, "--model", "batch:job")
-    write_procedures("case.json", CHORES[:2])
+    command = (*GENERATE, "--model", "batch:job", *ONE_CALL)
+    write_procedures("case.json", CHORES[:1], CHORES[1:2])
     assert cli(*command).code == 3
     first = json.loads(Path("job/requests.jsonl").read_text().splitlines()[0])
     response = {"body": chat_completion(note(first["body"]))}
@@ -140,8 +141,8 @@ def test_a_batch_round(bench, cli):
 
 
 def test_a_process_that_is_killed_midway_pays_for_nothing_twice(bench, cli, monkeypatch):
-    write_procedures("case.json", CHORES)
-    command = (*GENERATE, "--model", "openai:any")
+    write_procedures("case.json", *([chore] for chore in CHORES))
+    command = (*GENERATE, "--model", "openai:any", "--jobs", "1", *ONE_CALL)
     with OpenAIServer(meter := Meter(note, 2, HANG)) as server:
         server.use(monkeypatch)
         process = start(*command, environment={"PYTHONHASHSEED": "1"})

@@ -14,6 +14,7 @@ from tests.llm.servers import OpenAIServer
 from tests.resilience.bench import (
     CHORES,
     GENERATE,
+    ONE_CALL,
     edit,
     finish,
     leftovers,
@@ -60,7 +61,8 @@ def test_two_runs_with_one_output_and_a_third_that_changes_the_pairs(bench, cli,
         commands = []
         for number in (1, 2):
             write_procedures(f"{number}.json", ["Drain the tank", CHORES[number]], first=number)
-            commands.append(("generate", f"{number}.json", "--out", TEST, "--model", "openai:any"))
+            flags = ("--out", TEST, "--model", "openai:any", *ONE_CALL)
+            commands.append(("generate", f"{number}.json", *flags))
         processes = [start(*command) for command in commands]
         assert cli("kb", "remove", "--step", 'Close the valve "inlet"').code == 0
         outcomes = [finish(process) for process in processes]
