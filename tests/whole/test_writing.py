@@ -53,6 +53,13 @@ def test_a_procedure_of_known_steps_needs_no_model(write):
     assert (write.statuses, write.asked) == (["adapted"] * 2, [])
 
 
+def test_known_steps_do_not_settle_a_test_that_drives_its_own_script(git, write):
+    git.write("tests/new.py", "print('another application')\n")
+    git.build("tests", "--framework", "gitkit", "--force")
+    write([STEPS[0], 'Verify that the branch "wip" exists'], ["I cannot."])
+    assert "another application" in write.asked[0][1]
+
+
 @pytest.mark.parametrize(
     ("reply", "unresolved"),
     [

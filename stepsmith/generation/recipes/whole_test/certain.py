@@ -6,12 +6,14 @@ from functools import cached_property
 from stepsmith.checks import file_problems
 from stepsmith.english.wording import read
 from stepsmith.generation.assembly import compose
+from stepsmith.generation.brief.examples import companions
 from stepsmith.generation.planning.plan import steps_to_write
 from stepsmith.generation.planning.targets import Target, TestPlan
 from stepsmith.generation.project import Project
 from stepsmith.generation.recipes.protocol import TestDraft
 from stepsmith.generation.recipes.stepwise.recipe import Stepwise
 from stepsmith.generation.scheduler import run_all
+from stepsmith.marks import step_text
 
 
 class CertainCode:
@@ -39,6 +41,9 @@ class CertainCode:
             read(steps[n].action or steps[n].expected).bag in self._wordings for n in open_places
         )
         if not (open_places and self.project.options.adapting and all(is_known)):
+            return None
+        # The same words need other code in a test that drives a script of its own.
+        if companions(self.project.library, test.target.path.absolute(), [*map(step_text, steps)]):
             return None
         (draft,) = run_all(None, [self._offline.draft(test)])
         if any(draft.test.drafts[place].problems for place in open_places):
