@@ -36,7 +36,7 @@ for command in json.loads(sys.argv[1]):
 
 @pytest.fixture
 def accented(bench, cli):
-    write_test("essais é/test_été.py", STEP, "Drain the tank")
+    write_test("essais é/test_été.py", STEP, "Pump 5 litres")
     Path("pro cédures").mkdir()
     Path("pro cédures/rinçage.md").write_text(f"1. {STEP}\n2. Pump 7 litres\n", encoding="utf-8")
 
