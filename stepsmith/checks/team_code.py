@@ -10,7 +10,8 @@ from stepsmith.kb.symbols import python_files
 from stepsmith.kb.symbols.paths import absolute, text_or_nothing
 
 _HAS_LEDGER = re.compile(r"(?m)^# ?stepsmith: ?\{")
-# How many characters a match may reach beyond its word.
+# The characters that are searched on each side of a word. One occurrence serves its neighbours,
+# so a match is sure to be found only within half of this.
 _AROUND = 600
 
 

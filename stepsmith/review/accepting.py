@@ -22,14 +22,12 @@ from stepsmith.generation.writing.function import Drafted
 from stepsmith.kb import KnowledgeBase
 from stepsmith.kb.mining.generated import FoundTest, find_tests
 from stepsmith.kb.sources import shown
-from stepsmith.kb.symbols import read_module
 from stepsmith.kb.symbols.module import parse_module, saved_like
-from stepsmith.kb.symbols.paths import absolute
 from stepsmith.marks import line_prints, notes_in, notices, read_ledgers, without_notices
 from stepsmith.procedures import read_document
 from stepsmith.records import Need, Pair, Procedure, Shape
 from stepsmith.review.drift import compare, procedure_of
-from stepsmith.review.existing import ExistingFile, content_of
+from stepsmith.review.existing import ExistingFile, content_of, read_host
 from stepsmith.review.inspection import inspect
 from stepsmith.review.merging import Merger
 from stepsmith.review.revision import Revision
@@ -79,15 +77,10 @@ def accept(path: Path, label: str, kb: KnowledgeBase, name: str = "") -> Accepte
 
 
 def _read(path: Path, kb: KnowledgeBase) -> ExistingFile:
-    try:
-        module = read_module(absolute(path))
-    except SyntaxError as error:
-        raise InputError(
-            f"{path}, line {error.lineno}, is not valid Python ({error.msg}). Mend it first."
-        ) from None
-    if not (ledgers := read_ledgers(module.source, str(path))):
+    existing = read_host(path, "", kb.markers)
+    if not existing.ledgers:
         raise InputError(f"{path} holds no generated test, so it has no drafts.")
-    return ExistingFile(path, module, ledgers, find_tests(module, ledgers, kb.markers))
+    return existing
 
 
 def _procedure(test: FoundTest, path: Path) -> Procedure:
