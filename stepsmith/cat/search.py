@@ -153,33 +153,35 @@ class InputSearch:
 
     def _round(self, plan: RoundPlan) -> Asking[None]:
         written = yield from self._write(plan)
-        texts = [self._mend(text, aim) for text, aim in zip(written, plan.aims, strict=False)]
+        texts = [self._mend(text, aim) for text, aim in written]
         valid = [text for text in texts if self._is_valid(text)]
         self._counts.update(candidates=len(texts), validated=len(valid))
         self._unlabelled += valid
         yield from self._label()
-        for text, aim in zip(texts, plan.aims, strict=False):
+        for text, (_, aim) in zip(texts, written, strict=True):
             if lacks := frozenset(aim.categories) - self._tried[text]:
                 outcome = self._faults.get(text, f"did not show {', '.join(sorted(lacks))}")
                 self._planner.shortfalls.append(Shortfall(text, lacks, outcome))
         yield from self._merge()
         self.history.append(self._suite())
 
-    def _write(self, plan: RoundPlan) -> Asking[list[str]]:
+    def _write(self, plan: RoundPlan) -> Asking[list[tuple[str, Aim]]]:
+        """Each new input with its aim. A small model's reply serves one aim; another's, all."""
         model = self._parts.generator
         assert model
         requests = prompts.generator_requests(
             self._config, self._seeds, plan, seed=self._round_seed, is_small=model.is_small
         )
-        texts: list[str] = []
-        for reply in (yield from self._ask("generator", model, requests)):
+        written: list[tuple[str, Aim]] = []
+        for place, reply in enumerate((yield from self._ask("generator", model, requests))):
             try:
-                texts += read_inputs(reply, continued=model.is_small)
+                texts = read_inputs(reply, continued=model.is_small)
+                written += zip(texts, plan.aims[place:], strict=False)
             except RefusedError:
                 self._counts["refusals"] += 1
             except UnparsableError:
                 self._counts["unparsable"] += 1
-        return texts[: len(plan.aims)]
+        return written
 
     def _mend(self, text: str, aim: Aim) -> str:
         """The trials go to a judge function alone: no model and no target is asked."""

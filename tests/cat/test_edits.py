@@ -4,6 +4,8 @@ import re
 import pytest
 
 from stepsmith.cat.edits import mend
+from stepsmith.llm import Reply
+from stepsmith.llm.local.provider import LocalProvider
 from tests.llm.servers import SMALL_MODEL
 
 
@@ -74,3 +76,15 @@ def test_a_small_model_gets_edits_unless_they_are_switched_off(
         2, generator=f"local:{SMALL_MODEL}", edits=edits, candidates=1, max_rounds=1, max_length=9
     )
     assert project.run().json["uncovered"] == uncovered
+
+
+def test_an_unreadable_reply_does_not_shift_later_inputs_to_other_aims(project, monkeypatch):
+    def answer(_, requests, inbox):
+        for place, key in enumerate(requests):
+            inbox.deliver(key, Reply(text="" if place == 0 else "about k7"))
+
+    aims = []
+    monkeypatch.setattr(LocalProvider, "answer", answer)
+    monkeypatch.setattr("stepsmith.cat.search.mend", lambda text, aim, *_: aims.append(aim) or text)
+    project.configure(3, generator=f"local:{SMALL_MODEL}", candidates=2, max_rounds=1).run()
+    assert aims == [{"k2"}]
