@@ -10,8 +10,8 @@ from typing import get_args, get_type_hints
 import pytest
 
 import stepsmith
-from scripts.write_commands import commands, flags_of
 from stepsmith import Generation, InputError, KnowledgeBase, Settings
+from tests.commands import commands, flags_of
 
 MANUAL = (Path(__file__).parents[1] / "docs" / "reference.md").read_text(encoding="utf-8")
 

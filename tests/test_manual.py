@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts.write_commands import PAGE, commands, flags_of, page
+from tests.commands import commands, flags_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -123,10 +123,6 @@ def test_the_python_example_runs(shell, capsys):
     shell("cd examples/git")
     exec(blocks("docs/reference.md", "python")[0], {})
     assert 'adapted repo.stage("CHANGELOG.md")' in capsys.readouterr().out
-
-
-def test_the_page_of_commands_is_current():
-    assert PAGE.read_text(encoding="utf-8") == page(), "run: python scripts/write_commands.py"
 
 
 @pytest.mark.parametrize(("name", "command"), list(commands()), ids=dict(commands()))
