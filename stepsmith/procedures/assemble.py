@@ -1,9 +1,9 @@
 """From blocks to procedures: the half of reading that every format shares."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from stepsmith.procedures.blocks import Block, FullStep, Heading, Item, Paragraph, TableText, unwrap
 from stepsmith.procedures.bookkeeping import (
@@ -21,6 +21,7 @@ from stepsmith.procedures.labels import (
     Label,
     Token,
     as_result,
+    names_a_case,
     names_a_failure,
     split_case_id,
     split_step,
@@ -31,7 +32,7 @@ from stepsmith.procedures.outline import find_cases
 from stepsmith.procedures.parameters import with_parameters, with_table
 from stepsmith.procedures.sections import Case, Section, holds_steps, leave_out
 from stepsmith.procedures.steplist import read_steps
-from stepsmith.records import Phase, Procedure, Step
+from stepsmith.records import Phase, Procedure, Step, Unread
 
 _PHASES: dict[str, Phase] = {"": "test", "steps": "test", "setup": "setup", "cleanup": "cleanup"}
 _SUMMARIES, _MENTIONS = "summaries as steps", "second mentions"
@@ -43,7 +44,17 @@ def assemble(
     blocks: Sequence[Block], notes: Notes, choices: Choices | None = None
 ) -> list[Procedure]:
     choices = choices or Choices()
-    return procedures_of(find_cases(blocks, notes, choices), notes, choices.lenient)
+    found = procedures_of(find_cases(blocks, notes, choices), notes, choices.lenient)
+    # A cover page or a closing remark may look like a case, until it turns out to have no steps.
+    series = {re.sub(r"\d", "0", each.id[:1]) for each in found if each.steps}
+    for edge in (0, -1) if series else ():
+        while not ((case := found[edge]).steps or case.expected or names_a_case(case.title)):
+            if case.id and re.sub(r"\d", "0", case.id[0]) in series:
+                break
+            why = "this has no steps, and is not read as a case"
+            notes.doubt("the document", why, f"{case.id} {case.title} {case.description}")
+            notes.outside += found.pop(edge).unread
+    return found
 
 
 def procedures_of(cases: Sequence[Case], notes: Notes, lenient: bool = False) -> list[Procedure]:
@@ -151,11 +162,12 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
                 _prose(entry, texts["description"], notes)
         elif values or not section_role(section.name):
             leave_out(section, "a section", notes, in_case=True)
+    case.unread += _steps_among_results([section for section, _, _ in results])
     steps, general = _with_labels(steps), []
     for section, entries, done in results:
         # Criteria and postconditions are lists of their own, whatever their length.
         ordered = not re.search(r"(?i)post-? ?condition|criteria", section.name)
-        ordered &= not names_a_failure(section.name)
+        ordered &= not (section.is_of_the_whole or names_a_failure(section.name))
         steps, rest = assign_expected(entries, steps, notes, ordered=ordered)
         # A result between two lists of steps may no longer hold after the second.
         if rest and ordered and done and any(step.phase == "test" for step in steps[done:]):
@@ -180,6 +192,15 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
     return with_table(with_parameters(procedure), tables)
 
 
+def _steps_among_results(results: Sequence[Section]) -> Iterator[Unread]:
+    """Prose between one "Expected:" and the next may be the step that the second is about."""
+    for section, after in pairwise(results):
+        prose = (t.text for t in section.tokens if type(t) is Paragraph and not t.verbatim)
+        orders = [line for line in "\n".join(prose).split("\n")[1:] if gives_an_order(line[:40])]
+        if orders and section.name == after.name:
+            yield doubt(section.where, "this may be a step between two results", orders[0])
+
+
 def _with_steps(case: Case, lenient: bool) -> list[Section]:
     """In a case that lists no steps, its prose says what to do, or else its one-line summary."""
     sections = [section for section in case.sections if section.tokens]
@@ -199,8 +220,11 @@ def _with_steps(case: Case, lenient: bool) -> list[Section]:
         if not section.role and any(gives_an_order(token.text) for token in section.tokens):
             return [replace(s, role="steps") if s is section else s for s in case.sections]
     first = {section.role: section.tokens[0].text for section in reversed(sections)}
-    summaries = [first.get("description", ""), case.title, first.get("title", "")]
+    # Beside an objective, it is the description that says what to do.
+    described = (s.tokens[0].text for s in sections if "description" in s.name.casefold())
+    summaries = [next(described, first.get("description", "")), case.title, first.get("title", "")]
     orders = [text for text in summaries if is_wordy(text) and reads_like_a_step(text[:200])]
+    lenient = lenient or (case.is_guess and not sections)
     is_checked = first.keys() & {"expected", "data"} or (lenient and " " in "".join(summaries))
     summary = next(filter(None, [*orders, *summaries[::-1]] if is_checked else orders), "")
     if not summary and "expected" in first:

@@ -6,7 +6,7 @@ of cases or steps. `where` is a place that a person can find: "line 12".
 
 import re
 import unicodedata
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from stepsmith.records import Unread
 
@@ -50,6 +50,8 @@ class Item:
     """Any measure will do in which an inner item has more than an outer one."""
     label: str = ""
     """The number or letter without its punctuation; empty for a bullet."""
+    is_below_a_rule: bool = field(default=False, kw_only=True)
+    """A line across the page divides it from the text above."""
 
 
 @dataclass(frozen=True, kw_only=True)

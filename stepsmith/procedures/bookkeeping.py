@@ -62,7 +62,8 @@ _VERBS = (
     "resize retrieve simulate uncheck approve ask bring buy capture collect continue define "
     "deselect dismiss drop exit follow get give initialise initialize inject invite join lock "
     "long-press mark pause pay play proceed publish quit re-enter re-open re-run redo reject rerun "
-    "resume shutdown specify suspend undo unlock zoom"
+    "resume shutdown specify suspend undo unlock zoom calculate compute decrease draw increase "
+    "lower raise reconnect reduce stay tick unselect untick"
 ).split()
 _ORDER = re.compile(
     rf"(?im){_START}(?:(?:{'|'.join(_VERBS)}|given|assume|assuming|before (?:you|start\w*))"

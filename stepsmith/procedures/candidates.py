@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from itertools import takewhile
 
+from stepsmith.procedures.blocks import FullStep, Item
 from stepsmith.procedures.bookkeeping import (
     are_steps,
     gives_an_order,
@@ -13,10 +14,11 @@ from stepsmith.procedures.bookkeeping import (
     states_a_claim,
 )
 from stepsmith.procedures.headings import Node
-from stepsmith.procedures.labels import Label
+from stepsmith.procedures.labels import Label, names_a_case
 from stepsmith.procedures.names import fold
 from stepsmith.procedures.tables import TableCase
 
+_OWN_SECTIONS = {"preconditions", "steps", "expected"}
 # A plan has lists of things to do under these headings, before and after its cases.
 _ABOUT_TESTING = re.compile(
     r"(?i)\b(?:how to (?:run|use|report|read)|getting started|quick start|running (?:the )?tests"
@@ -37,10 +39,13 @@ def mark_cases(root: Node, lenient: bool) -> None:
     _mark_by_content(nodes)
     cases = [node for node in nodes if node.is_case]
     declared = [node for node in cases if node.is_declared()]
-    named = declared if len(declared) > 1 else []
-    for edge in (cases, cases[::-1]):
+    # A heading with an id and instructions in prose is a case too, and shows what is usual.
+    rivals = [n for n in nodes if n.is_case or (n.id and are_steps([t.text for t in n.tokens]))]
+    usual = _usual_marks(rivals)
+    levels = Counter(node.heading.level for node in rivals if usual & _marks(node))
+    for edge in (rivals, rivals[::-1]):
         for node in edge[:-1]:
-            if not _is_outlier(node, named):
+            if not (_is_outlier(node) or _is_unlike(node, usual, node.heading.level in levels)):
                 break
             node.is_case, node.id = False, ""
     # A title that comes round again may be the name of a section.
@@ -49,10 +54,38 @@ def mark_cases(root: Node, lenient: bool) -> None:
     for node in cases:
         is_above = sum(each.is_case for each in node.descendants()) > 2
         is_apart = len(cases) > 2 and levels[node.heading.level] == 1 and node is cases[0]
-        is_odd = bool(declared) or is_above or is_apart or titles[node.title] > 1
+        is_odd = bool(declared or usual) or is_above or is_apart or titles[node.title] > 1
         is_odd &= not (node.is_declared() or node.has("expected"))
         node.is_guess = node.heading.is_guess or is_odd
     _mark_lookalikes(nodes, lenient)
+
+
+def _marks(node: Node) -> set[str]:
+    """What shows that a heading is a case, other than a list."""
+    marks = {token.role for token in node.tokens if isinstance(token, Label)} & _OWN_SECTIONS
+    if node.id or node.has("id") or names_a_case(node.title):
+        marks.add("name")
+    if isinstance(node.heading, TableCase) or any(isinstance(t, FullStep) for t in node.tokens):
+        marks |= {"steps", "expected"}
+    return marks
+
+
+def _usual_marks(cases: list[Node]) -> set[str]:
+    """The marks that most of the marked cases have."""
+    marked = [marks for marks in map(_marks, cases) if marks]
+    counts = Counter(mark for marks in marked for mark in marks)
+    return {mark for mark, n in counts.items() if n > max(1, len(marked) / 2, len(cases) / 3)}
+
+
+def _is_unlike(node: Node, usual: set[str], is_level: bool) -> bool:
+    """Whether it lacks the usual marks. `is_level` says that it stands level with the cases."""
+    texts, shared = [item.text for item in node.items()], usual & _marks(node)
+    checks = any(map(states_a_claim, texts))
+    is_a_test = is_level and (checks or "name" not in usual) and not shared
+    opening = takewhile(lambda entry: not isinstance(entry, Node), node.content)
+    may_prepare = node.children and not checks and any(isinstance(t, Item) for t in opening)
+    is_bare = not shared or ("name" in usual and shared == {"steps"})
+    return bool(usual) and is_bare and not ((is_a_test or may_prepare) and are_steps(texts))
 
 
 def _mark_by_content(nodes: list[Node]) -> None:
@@ -92,7 +125,7 @@ def _expects(node: Node) -> bool:
     return any(t.role == "expected" and "xpec" in t.block.text[:20].casefold() for t in labels)
 
 
-def _is_outlier(node: Node, named: list[Node]) -> bool:
+def _is_outlier(node: Node) -> bool:
     """Whether the first or last heading with a list only says how to go about testing."""
     if _NO_CASE.match(node.heading.text) and not isinstance(node.heading, TableCase):
         return True
@@ -100,16 +133,9 @@ def _is_outlier(node: Node, named: list[Node]) -> bool:
         return False
     texts = [item.text for item in node.items()]
     if node.children or not node.heading.level:
-        return not are_steps(texts) or _lists_headings(node)
-    is_outside = bool(named) and node.heading.level <= min(each.heading.level for each in named)
-    is_outside |= sum(bool(each.id) for each in named) > 3 and not are_steps(texts)
-    checks = any(map(states_a_claim, texts))
-    return bool(_ABOUT_TESTING.search(node.title)) or (is_outside and not checks)
-
-
-def _lists_headings(node: Node) -> bool:
-    titles = {fold(each.title) for each in node.descendants()}
-    return 2 * sum(fold(item.text) in titles for item in node.items()) > len(node.items())
+        titles = {fold(each.title) for each in node.descendants()}
+        return not are_steps(texts) or 2 * sum(fold(text) in titles for text in texts) > len(texts)
+    return bool(_ABOUT_TESTING.search(node.title))
 
 
 def _mark_lookalikes(nodes: list[Node], lenient: bool) -> None:

@@ -9,7 +9,12 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from stepsmith.procedures.blocks import Block, Heading, Item, Paragraph, lines_of
-from stepsmith.procedures.bookkeeping import gives_an_order, states_a_claim, states_a_result
+from stepsmith.procedures.bookkeeping import (
+    gives_an_order,
+    split_name,
+    states_a_claim,
+    states_a_result,
+)
 from stepsmith.procedures.names import fold, hinted_role
 from stepsmith.procedures.notes import doubt
 from stepsmith.records import Procedure, Unread
@@ -22,6 +27,8 @@ _NAMED_STEP = re.compile(r"\n- (?:Action|Test|Scenario|Steps?) ?\d*:")
 _RECORD_OF_A_RUN = re.compile(
     r"(?im)\A(?:test )?(?:result|status):(?:\W*(?:pass|fail)(?:ed)?)+\W*\Z|^\W*actual results?:"
 )
+_ENDS_IN_A_NAME = re.compile(r"[a-z] [A-Z][a-z]+(?: [a-z]+)*:\Z")
+_CALLS_THE_SETUP = re.compile(r"(?i)\b(?:initial|preliminary|set-?up|preparation|common) steps\b")
 _NUMBER_INSIDE = r"(?i)(?:^|\n|[.;,] |  )\W?(?:step ?)?{}\W{{0,2}} ?(?-i:[A-Z][a-z])"
 _FEWEST_SIBLINGS = 4
 _FEWEST_IN_A_LIST = 3
@@ -57,6 +64,11 @@ def _has_a_result(case: Procedure) -> bool:
 
 def _of_the_numbers(case: Procedure) -> Iterator[_Doubt]:
     steps = [step for step in case.steps if step.phase == "test" and step.label.isdecimal()]
+    for step in case.steps if steps else ():
+        if len(step.label) > 4 and not re.search(r"\d", step.label):
+            yield step.where, f'"{step.label}" is no number, so this may be no step', step.action
+        if step.label == "0" and all(split_name(step.action)):
+            yield step.where, "this stands above step 1 with a name of its own", step.action
     for step, after in zip_longest(steps, steps[1:]):
         if after and int(after.label) < int(step.label):
             yield after.where, "the numbers go back, so a new case may begin here", after.action
@@ -76,10 +88,14 @@ def _of_the_wording(case: Procedure) -> Iterator[_Doubt]:
         names = _NAMED_LINE.findall(step.action) if re.search("[:>–-]", step.action) else ()
         if any(len(n.split()) < 4 and hinted_role(n) == "expected" for n in names):
             yield step.where, "an expected result may have run into this step", step.action
+        if _ENDS_IN_A_NAME.search(step.action[-40:]):
+            yield step.where, "the title of a case may have run into this step", step.action
         if _RECORD_OF_A_RUN.search(step.action):
             yield step.where, "this step may hold the record of an earlier run", step.action
         if len(_NAMED_STEP.findall(step.action)) > 1:
             yield step.where, "this step holds several that are named as such", step.action
+        if case.steps[0].phase == "setup" != step.phase and _CALLS_THE_SETUP.search(step.action):
+            yield step.where, "this calls the set-up, which is already among the steps", step.action
     if not case.steps:
         return
     first = case.steps[0]
@@ -103,6 +119,9 @@ def _count_orders(text: str) -> int:
 def _of_the_document(cases: Sequence[Procedure], blocks: Sequence[Block]) -> Iterator[_Doubt]:
     prose = (block for block in blocks if isinstance(block, Heading | Paragraph | Item))
     named = {m[1]: (b.where, m[0]) for b in prose for m in _NAMES_A_CASE.finditer(b.text)}
+    plain = (block for block in blocks if type(block) is Paragraph and not block.verbatim)
+    if marked := next((block for block in plain if re.match("#{2,6} ", block.text)), None):
+        yield marked.where, "this is marked as a heading, but is not read as one", marked.text
     if len(named) > max(len(cases), 1):
         known = fold("".join(case.id + case.title for case in cases))
         where, line = next((v for n, v in named.items() if n not in known), (*named.values(),)[-1])

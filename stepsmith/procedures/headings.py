@@ -132,19 +132,26 @@ def _heads_cases(tokens: Sequence[Token], position: int) -> bool:
             break
         if type(token) is Heading or (type(block) is Heading and not parts):
             parts.append([])
-        elif not parts:
+        elif not parts and isinstance(token, Item):
             return False
-        parts[-1].append(token)
+        if parts:
+            parts[-1].append(token)
     first = next((part[0].text for part in parts if type(part[0]) is Heading), "")
     case_id, title = _name(first)
     if case_id or names_a_case(title):
         return True
-    return len(parts) > 1 and all(map(_is_whole, parts))
+    # "Test procedure" as the first line is the document's title, and no section of a case.
+    is_title = not position and getattr(label.block, "level", 0) == 1
+    return sum(_is_whole(part, is_title) for part in parts) > max(1, len(parts) / 2)
 
 
-def _is_whole(part: Sequence[Token]) -> bool:
-    first = next((token.label for token in part if isinstance(token, Item)), "")
-    has_result = any(isinstance(token, Label) and token.role == "expected" for token in part)
+def _is_whole(part: Sequence[Token], needs_no_result: bool) -> bool:
+    first = next((token.label for token in part if isinstance(token, Item) and token.label), "")
+    roles = {token.role for token in part if isinstance(token, Label)}
+    # A result for each step counts only beside a description or preconditions of the part's own.
+    has_rows = any(getattr(token, "expected", "") for token in part)
+    has_head = not roles.isdisjoint({"description", "preconditions"})
+    has_result = needs_no_result or "expected" in roles or (has_rows and has_head)
     return first == "1" and has_result and not names_a_part(part[0].text)
 
 

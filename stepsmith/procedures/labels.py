@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from stepsmith.procedures.blocks import FullStep, Heading, Item, Paragraph
+from stepsmith.procedures.bookkeeping import states_a_claim
 from stepsmith.procedures.names import VAGUE_RESULTS, fold, section_role
 from stepsmith.procedures.settled import Settled
 
@@ -149,6 +150,8 @@ def as_label(block: Heading | Paragraph | Item) -> Label | None:
         return None
     text = _SECTION_NUMBER.sub("", block.text) if isinstance(block, Heading) else block.text
     role, rest = split_label(text)
+    if role == "remark" and isinstance(block, Item) and states_a_claim(text.partition(":")[0]):
+        return None  # "Observe status: off" is a step.
     is_apart = isinstance(block, Heading) or (type(block) is Paragraph and text.endswith(":"))
     if not role and is_apart and (bare := _BARE_NAME.fullmatch(text)):
         role, rest = bare.lastgroup or "", ""

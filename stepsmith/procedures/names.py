@@ -31,6 +31,7 @@ _SECTIONS = {
     "title": _TITLE,
     "description": f"{_DESCRIPTION}, overview, scope, introduction",
     "preconditions": f"{_PRECONDITIONS}, environment, background, starting state, equipment, "
+    "starting point, "
     "before you begin, before you start, before testing, assumptions and constraints, "
     "test preparation, hardware preparation, "
     "software preparation, other pre-test preparation",

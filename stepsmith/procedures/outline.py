@@ -69,11 +69,6 @@ def _only_prepares(node: Node) -> bool:
     return is_first and bool(items) and not (checks or is_titled or node.has("expected"))
 
 
-def _only_frames(node: Node) -> bool:
-    """A heading without an id is no case beside the many under it that have one."""
-    return not node.id and sum(bool(each.id and each.is_case) for each in node.descendants()) > 3
-
-
 def _is_empty_case(node: Node) -> bool:
     if not (node.id or (node.has("id") and node.heading.level)):
         return False
@@ -89,17 +84,18 @@ def _cases(node: Node, shared: list[Section], notes: Notes) -> Iterator[Case]:
             replace(each, role="setup") if each.role in ("", "steps") and _has_list(each) else each
             for each in sections
         ]
-    elif (node.is_case and not _only_frames(node)) or _is_empty_case(node):
+    elif node.is_case or _is_empty_case(node):
         before = [section for section in shared if section.role != "cleanup"]
         after = [section for section in shared if section.role == "cleanup"]
-        case = Case(node.id, node.title, where, sections)
+        case = Case(node.id, node.title, where, sections, is_guess=node.is_guess)
         if isinstance(node.heading, TableCase):
             case = node.heading.case
         if node.is_case:
             case.sections = [*before, *case.sections, *after]
         if node.is_guess:
             why = "little shows that this is a case"
-            case.unread.append(doubt(where, why, node.heading.text, "guessed cases"))
+            shown = node.heading.text or next((token.text for token in node.tokens), "")
+            case.unread.append(doubt(where, why, shown, "guessed cases"))
         yield case
         for child in node.children:
             declared = any(map(Node.is_declared, child.descendants()))
@@ -168,7 +164,7 @@ def _share_results(section: Section, cases: list[Case]) -> bool:
         return False
     why = "these results stand beside several cases, and are read as those of each"
     for case in cases:
-        case.sections.append(replace(section, name=f"{section.name}: criteria"))
+        case.sections.append(replace(section, is_of_the_whole=True))
         case.unread.append(doubt(section.where, why, section.tokens[0].text))
     return True
 
@@ -219,6 +215,8 @@ def _leave_out(node: Node, notes: Notes, *, in_case: bool, above: str = "") -> N
     text = "\n".join(map(written, node.tokens))
     if not text and not node.children:
         notes.aside(node.heading.where, what, node.heading.text)
+    elif node.is_guess and is_bookkeeping_name(name) and holds_steps(node.tokens):
+        notes.doubt(node.heading.where, "these steps are not read as a case", text, name)
     elif in_case or any(map(_may_hold_a_case, split_sections(node.tokens))):
         notes.unread(node.heading.where, what, text, name)
     elif node.has("description"):

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from stepsmith.procedures.blocks import (
     IMAGE,
@@ -29,14 +29,16 @@ from stepsmith.procedures.labels import (
     follows,
     names_a_part,
     split_case_id,
+    split_label,
     split_step,
 )
 from stepsmith.procedures.names import fold, section_role
-from stepsmith.procedures.sections import as_numbered
+from stepsmith.procedures.sections import as_numbered, written
 
 _NAMES = ("id", "title")
 _HEAD = (*_NAMES, "description", "preconditions")
 _LONGEST_TITLE = 150
+_MOST_FIELDS = 15
 _NEARLY_ALL = 0.8
 _LIST_OF_CASES = re.compile(
     r"(?i)\b(?:(?:test)?cases|scenarios)(?:\W*$| (?:for|of|on|to)\b| ?[-–:(])"
@@ -53,7 +55,7 @@ def with_implied_headings(tokens: list[Token]) -> list[Token]:
         heading = tokens[start] if start >= 0 else None
         level = min(getattr(heading, "level", MINOR_HEADING), MINOR_HEADING)
         part = tokens[start + 1 : end]
-        cuts = _cuts(part)
+        cuts = _cuts(part, is_headed=heading is not None)
         is_named = heading is not None and bool(split_case_id(heading.text)[0])
         if (len(cuts) == 1 and (is_styled or heading)) or is_named:
             cuts = cuts[1:]
@@ -65,45 +67,61 @@ def with_implied_headings(tokens: list[Token]) -> list[Token]:
                 is_guess = len(cuts) > 1 and type(part[position + 1]) is Item
                 token = Heading(token.text.rstrip(": "), token.where, MINOR_HEADING, is_guess)
             elif position in cuts[1:] or (position in cuts and (is_named or is_first)):
-                found.append(Heading("", token.where, level))
+                is_guess = getattr(token, "is_below_a_rule", False)
+                found.append(Heading("", token.where, level, is_guess))
             found.append(token)
     return found
 
 
-def _cuts(tokens: Sequence[Token]) -> list[int]:
+def _cuts(tokens: Sequence[Token], is_headed: bool) -> list[int]:
     """Where each case begins, among tokens that no heading divides."""
     cuts: list[int] = []
     head: int | None = None  # Where the head began, if no step or result has come since.
     names: set[str] = set()
     role, step = "", None
     is_done = is_sure = False  # A list under no name may turn out to be no list of steps.
+    is_whole = False  # The latest label has all its text on its own line.
+    uses = Counter(fold(t.block.text.partition(":")[0]) for t in tokens if isinstance(t, Label))
     for position, token in enumerate(tokens):
         token = token if isinstance(token, Label) else as_numbered(token)
         before = tokens[position - 1] if position else None
         start = position - _may_be_title(tokens, position - 1)
         is_new = False
         if isinstance(token, Label):
+            is_checked = role == "expected"
             role, is_inner = token.role, step is not None and token.indent > max(step.indent, 0)
             if role in _HEAD and not is_inner:
                 name = fold(token.block.text.partition(":")[0])
                 is_new = name in names and (is_done or role in _NAMES)
+                # A list above the first of several heads is no part of that case.
+                is_new |= is_done and not (is_sure or names) and (role in _NAMES or uses[name] > 2)
                 head = start if head is None or (is_new and not is_done) else head
                 names = {name} if is_new else names | {name}
-            elif role == "steps" and head is None and (start < position or not cuts):
-                head = start
+            elif role == "steps" and head is None:
+                head = start if start < position or not cuts else None
+                # Bullets and plain lines have no numbers that could start again.
+                is_new = is_checked and _heads_steps(token) and (start < position or not is_headed)
+                is_new &= bool(cuts) and not any(map(_number, tokens[position + 1 : position + 2]))
             elif role == "expected":
                 is_done, is_sure, head = True, True, None
-        elif isinstance(token, Item) and _is_step(token, before, role, step, start < position):
+            is_whole = bool(token.text) and role in (*_NAMES, "expected")
+        elif isinstance(token, Item) and (
+            _is_step(token, before, role, step, start < position)
+            # "Expected: The tank is full" has no list, so bullets under a title after it are steps.
+            or (is_whole and isinstance(tokens[start - 1], Label) and start < position)
+            or (is_whole and role in _NAMES and not token.label)
+        ):
             is_marked = isinstance(token, FullStep) or getattr(before, "role", "") == "steps"
             restarts = step and (is_sure or not is_marked) and _restarts(token, step, before)
             is_sure = is_sure or is_marked
             head = start if head is None and (start < position or not cuts) else head
             is_plain = head is None and type(token) is Item and not isinstance(before, Label)
-            is_new = bool(restarts) and not (is_plain or (head is None and not token.label))
+            is_bare = is_plain or (head is None and not token.label)
+            is_new = bool(restarts) and (token.is_below_a_rule or not is_bare)
             names = set() if is_new and head is None else names
             role = "steps"
         if is_new or (head is not None and not cuts):
-            opening = position - isinstance(before, Label) * isinstance(token, Item)
+            opening = position - (isinstance(token, Item) and _awaits_text(before))
             cuts.append(opening if head is None else head)
             is_done, step = False, None
         if role == "steps" and isinstance(token, Item):
@@ -114,8 +132,20 @@ def _cuts(tokens: Sequence[Token]) -> list[int]:
     return sorted(set(cuts))
 
 
+def _number(token: Token) -> str:
+    return token.label if isinstance(token, Item) else split_step(token.text)[0]
+
+
+def _heads_steps(token: Token) -> bool:
+    """Whether it is "Steps:" above all of them, and not the "Action:" of one."""
+    is_label = isinstance(token, Label) and token.role == "steps"
+    return is_label and (not token.text or "steps" in written(token).partition(":")[0].casefold())
+
+
 def _is_step(item: Item, before: Token | None, role: str, step: Item | None, titled: bool) -> bool:
     """Whether an item is a step, and no entry of some other section's list."""
+    if item.is_below_a_rule and step and role in ("expected", "remark"):
+        return bool(before and before.text)
     if role in ("", "steps") or (titled and item.label == "1"):
         return True
     if step and follows(item.label, step.label) and not getattr(before, "label", ""):
@@ -127,6 +157,8 @@ def _is_step(item: Item, before: Token | None, role: str, step: Item | None, tit
 
 
 def _restarts(item: Item, step: Item, before: Token | None) -> bool:
+    if item.is_below_a_rule and item.indent <= step.indent:
+        return item.label in ("0", "1", "#") or not (item.label or step.label)
     if isinstance(item, FullStep) or item.label:
         goes_on = step.label == "0" or (before is step and type(item) is Item)
         return item.label in ("0", "1") and item.indent <= step.indent and not goes_on
@@ -162,6 +194,7 @@ def _with_named_lines(tokens: Sequence[Token]) -> Iterator[Token]:
     scenarios = 0 if is_named else sum(t.text.startswith("Scenario") for t in tokens)
     if scenarios and any(split_case_id(t.text)[0] for t in tokens if not isinstance(t, Item)):
         scenarios = 0
+    named: set[str] = set()
     for position, token in enumerate(tokens):
         before = tokens[position - 1] if position else None
         after = tokens[position + 1] if position + 1 < len(tokens) else None
@@ -181,8 +214,12 @@ def _with_named_lines(tokens: Sequence[Token]) -> Iterator[Token]:
                 isinstance(after, FullStep) or scenarios > 1
             )
             is_outer = isinstance(token, Item) or not getattr(token, "indent", 0)
+            # A bullet that names an earlier case is a line of an index or a report.
+            is_outer &= not (isinstance(token, Item) and case_id in named)
             if is_scenario or (case_id and is_outer and (is_called or is_placed)):
                 token = Heading(token.text, token.where, MINOR_HEADING)
+        if type(token) is Heading and not isinstance(tokens[position], Item):
+            named.add(split_case_id(token.text)[0])
         yield token
 
 
@@ -213,14 +250,16 @@ def _with_listed_titles(tokens: list[Token]) -> list[Token]:
             is_first = token.label == "1" and not (sure and sure[-1] > part)
             is_next = is_first or token.label == str(last + 1)
             is_next &= role not in (*_HEAD[2:], "data", "setup")
-            is_above = isinstance(after, Label) and after.indent > token.indent >= 0
-            is_above &= not (getattr(after, "text", "") or split_step(token.text)[0])
-            if _opens_case(after) and (is_next or is_above):
+            # A field such as "Priority: High" may stand between a title and its case.
+            below = tokens[position + 1 : position + _MOST_FIELDS]
+            later = (each for each in below if getattr(each, "role", "") != "remark")
+            opens = _opens_case(after if role == "steps" else next(later, None))
+            if (is_next and opens) or _holds_a_case(token, below):
                 sure.append(position)
                 last = int(token.label) if token.label.isdecimal() else last
             elif role in ("", "expected") and not (is_named or (role and token.indent)):
                 lists.setdefault((part, token.indent, bool(token.label)), {})[position] = token
-    titles = dict.fromkeys(sure if len(sure) > 1 else (), False)
+    titles = dict.fromkeys(sure if len(sure) > 1 else _outer_series(tokens), False)
     per_part = Counter(part for part, _, _ in lists)
     # Beside cases that have steps, a list of cases is an index or a list of ideas.
     has_steps = any(getattr(t, "role", "") == "steps" or type(t) is FullStep for t in tokens)
@@ -230,13 +269,46 @@ def _with_listed_titles(tokens: list[Token]) -> list[Token]:
         is_only = len(lists) == 1 or (per_part[part] == 1 and not has_steps)
         if _are_titles(tokens, items, tokens[part].text if part >= 0 else "", is_only):
             titles |= dict.fromkeys(items, True)
+    # Where most items with lists of their own are titles, so are the others at the same depth.
+    depths = {getattr(tokens[n], "indent", 0) for n in titles}
+    nested = {n for each in lists.values() for n in each if _inner_items(tokens, n, each[n])}
+    level = (each for (_, indent, _), each in lists.items() if indent in depths)
+    alike = [n for each in level if nested.issuperset(each) for n in each]
+    if 2 * sum(n in titles for n in alike) > len(alike):
+        titles = dict.fromkeys(alike, True) | titles
     # A title with another inside it heads a group of cases.
     for n in [n for n in titles if n + 1 in titles]:
         titles[n] &= getattr(tokens[n + 1], "indent", 0) <= getattr(tokens[n], "indent", 0)
-    return [
-        Heading(unwrap(token.text), token.where, MINOR_HEADING, titles[n]) if n in titles else token
-        for n, token in enumerate(tokens)
-    ]
+    found = (_as_title(t, titles[n]) if n in titles else [t] for n, t in enumerate(tokens))
+    return [token for each in found for token in each]
+
+
+def _as_title(item: Token, is_guess: bool) -> Iterator[Token]:
+    """Lines such as "Module: Pumps" in the item are fields, and no part of the title."""
+    title, *fields = re.split(r"\n(?=[A-Z][\w -]{1,30}: )", item.text)
+    role, rest = split_label(title)
+    yield Heading(unwrap(rest if role in _NAMES else title), item.where, MINOR_HEADING, is_guess)
+    yield from (Paragraph(text, item.where) for text in fields)
+
+
+def _holds_a_case(item: Item, below: Sequence[Token]) -> bool:
+    """Whether it is called a scenario, or has a section such as "Steps:" indented under it."""
+    if item.indent < 0 or split_step(item.text)[0]:
+        return False
+    inner = list(takewhile(lambda token: getattr(token, "indent", 0) > item.indent, below))
+    opens = any(split_step(t.text)[0] == "1" if t.text else _opens_case(t) for t in inner[:1])
+    is_scenario = bool(item.label) and item.text.startswith("Scenario:")
+    return opens or is_scenario or any(map(_heads_steps, inner))
+
+
+def _outer_series(tokens: Sequence[Token]) -> list[int]:
+    """The items 1, 2, 3 and so on that each stand right above a step 1 of the same indent."""
+    series: list[int] = []
+    for position, (token, after) in enumerate(pairwise(tokens)):
+        is_level = type(token) is Item and getattr(after, "indent", None) == token.indent
+        if is_level and _number(after) == "1" and _number(token) == str(len(series) + 1):
+            series.append(position)
+    return series if len(series) > 1 else []
 
 
 def _are_titles(tokens: Sequence[Token], items: dict[int, Item], above: str, is_only: bool) -> bool:
@@ -248,6 +320,10 @@ def _are_titles(tokens: Sequence[Token], items: dict[int, Item], above: str, is_
     are_orders = any(item.label and gives_an_order(item.text) for item in items.values())
     counts_anew = all(getattr(token, "label", "") == "1" for token in below)
     if nested == len(items) and (counts_anew or (nested > 1 and not roles)) and not are_orders:
+        return True
+    # Bullets that say to do nothing are no steps, where some have steps of their own.
+    is_bulleted = not any(item.label for item in items.values())
+    if is_bulleted and nested > 1 and 2 * sum(map(gives_an_order, texts)) < len(texts):
         return True
     signs = [nested, sum(bool(re.match(r"(\S*[-_])?TC", split_case_id(t)[0])) for t in texts)]
     signs.append(0 if are_orders else roles["data"])
@@ -261,9 +337,10 @@ def _are_titles(tokens: Sequence[Token], items: dict[int, Item], above: str, is_
     return max(signs) >= max(_NEARLY_ALL * len(items), fewest)
 
 
-def _has_own_steps(tokens: Sequence[Token], position: int, item: Item) -> bool:
+def _inner_items(tokens: Sequence[Token], position: int, item: Item) -> list[Item]:
+    """The first few items under an item."""
     inner = []
-    for token in tokens[position + 1 : position + 4]:
+    for token in tokens[position + 1 : position + _MOST_FIELDS]:
         block = token.block if isinstance(token, Label) else token
         if not isinstance(block, Item):
             break
@@ -271,12 +348,17 @@ def _has_own_steps(tokens: Sequence[Token], position: int, item: Item) -> bool:
         if not is_inner and (block.label or not item.label):
             break
         inner.append(block)
-    is_listed = bool(inner) and bool(item.label or inner[0].label) and item.indent >= 0
+    return inner
+
+
+def _has_own_steps(tokens: Sequence[Token], position: int, item: Item) -> bool:
+    inner = _inner_items(tokens, position, item)
+    is_listed = bool(inner) and bool(item.label or inner[0].label or inner[1:]) and item.indent >= 0
     is_checked = len(inner) > 1 and bool(inner[0].label) and states_a_claim(item.text)
     # What stands under an instruction may be its details, or how to check it.
     leads_to_more = any(gives_an_order(each.text.partition(":")[0]) for each in inner)
     if gives_an_order(item.text) and (item.text[-1:] in ".:" or not leads_to_more):
         return False
-    if names_a_part(item.text) or section_role(item.text.rstrip(":")):
+    if names_a_part(item.text + ":" * (not item.label)) or section_role(item.text.rstrip(":")):
         return False
     return is_listed and (is_checked or are_steps([each.text for each in inner]))

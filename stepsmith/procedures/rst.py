@@ -70,7 +70,7 @@ class _RstScanner(Scanner):
         elif line and self._heading(line, where):
             pass
         elif not line or _ADORNMENT.fullmatch(line):
-            self._close()
+            self._close(is_rule=bool(line))
         elif directive := _DIRECTIVE.fullmatch(line):
             self._directive(directive[1] or "", directive[2], where, indent)
         elif field := _FIELD.fullmatch(line):

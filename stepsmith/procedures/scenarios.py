@@ -7,6 +7,7 @@ from dataclasses import replace
 from stepsmith.procedures.blocks import FullStep, Heading, Item, Paragraph, Unplaced
 from stepsmith.procedures.features import keyword_steps
 from stepsmith.procedures.labels import SCENARIO, Label, Token
+from stepsmith.procedures.names import fold
 
 _KEYWORD = re.compile(r"(Given|When|Then|And|But|GIVEN|WHEN|THEN|AND|BUT)(?:[:,]\s*|\s+|$)(.*)")
 # A scenario under one of these names describes the case or its outcome.
@@ -19,6 +20,10 @@ def with_scenarios(tokens: Sequence[Token]) -> Iterator[Token]:
         token = tokens[position]
         if isinstance(token, Label | Heading):
             role = token.role if isinstance(token, Label) and not token.text else ""
+        if background := _background(tokens[position : position + 2]):
+            yield from background
+            position += 2
+            continue
         opens = _keyword(token) in ("Given", "When") and role not in _NOT_STEPS
         if opens and getattr(token, "verbatim", False) and position:
             opens = not isinstance(tokens[position - 1], Item)
@@ -27,6 +32,16 @@ def with_scenarios(tokens: Sequence[Token]) -> Iterator[Token]:
         steps = _steps(run) if opens else []
         yield from keyword_steps(steps) if any(s.text.startswith("Then ") for s in steps) else run
         position = end
+
+
+def _background(pair: Sequence[Token]) -> list[Token]:
+    """The Given lines under "Background" are set-up steps, as in Gherkin."""
+    label, given = pair[0], pair[-1]
+    if not isinstance(label, Label) or fold(label.block.text) != "background":
+        return []
+    steps = _steps([given]) if _keyword(given) == "Given" else []
+    items = [Item(step.text.partition(" ")[2], step.where) for step in steps]
+    return [replace(label, role="setup"), *items] if items else []
 
 
 def _keyword(token: Token) -> str:
@@ -47,6 +62,8 @@ def _end(tokens: Sequence[Token], start: int) -> int:
             break
         if _keyword(token) == "Given" and end < position:
             break  # The line above it is the title of the next scenario.
+        if _keyword(token) == "Given" and re.search(r"(?s)^Given .*\nThen ", above.text):
+            break  # The paragraph above it is a whole scenario.
         is_detail = isinstance(token, Item) or (isinstance(token, Paragraph) and token.verbatim)
         is_awaited = above.text.rstrip(": ").title() == _keyword(above)
         if _keyword(token) or (end == position and (is_detail or is_awaited)):

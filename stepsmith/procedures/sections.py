@@ -24,6 +24,8 @@ class Section:
     where: str
     tokens: list[Token] = field(default_factory=list)
     """A label among them is a field of the step before it."""
+    is_of_the_whole: bool = False
+    """Its results are about the whole case, and so are not paired with the steps in order."""
 
     @property
     def text(self) -> str:
@@ -40,6 +42,7 @@ class Case:
     parameters: list[dict[str, str]] = field(default_factory=list)
     is_shared: bool = False
     """It is there for other cases to call."""
+    is_guess: bool = False  # Only its place among the other cases says that it is one.
     unread: list[Unread] = field(default_factory=list)
 
 
@@ -164,6 +167,9 @@ class _Splitter:
         if not isinstance(token, Item) or opener is None:
             return False
         if token.indent == OUTERMOST and self._current.role != "expected":
+            return True
+        is_title = opener.role in ("id", "title") and type(opener.block) is Paragraph
+        if is_title and opener.text and not (self._step or self._labelled):
             return True
         if not token.label or token.indent > max(opener.indent, 0):
             return False

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from stepsmith.procedures.blocks import IMAGE, FullStep, Heading, Item, Paragraph, unwrap
 from stepsmith.procedures.bookkeeping import (
     gives_an_order,
+    is_bookkeeping,
     reads_like_a_step,
     split_name,
     states_a_claim,
@@ -30,6 +31,7 @@ from stepsmith.records import Phase, Step
 _DEEPEST = 20
 _SHORTEST_WRAPPED = 50
 _UNFINISHED = re.compile(r"(?:[,:]|\b(?:an?|and|the|then|to|or|of|on|in|with))$")
+_NAME_ALONE = re.compile(r"\S+(?: \S+){0,2}:")
 _ARROW = re.compile(r"[-=]*>+|[→⇒➔➤►▶»✓✔✅]")
 _IMAGE = re.compile(re.escape(IMAGE).replace(r"\{\}", r"[^\]]*"))
 # Quoted text is matched first, so that the same words inside a value are left alone.
@@ -100,8 +102,10 @@ def _without_fields(tokens: Sequence[Token], notes: Notes) -> Iterator[Token]:
 
 def _lines_as_items(tokens: Sequence[Token], notes: Notes) -> Iterator[Token]:
     headed = any(isinstance(token, Heading) for token in tokens)
-    for token in tokens:
-        if isinstance(token, Heading):
+    for position, token in enumerate(tokens):
+        if 0 < position == len(tokens) - 1 and _NAME_ALONE.fullmatch(token.text):
+            yield token  # It heads what follows the case.
+        elif isinstance(token, Heading):
             number = re.match(r"(\d{1,4})[.)]\s+", token.text)
             yield Item(token.text[number.end() if number else 0 :], token.where, OUTERMOST)
         elif isinstance(token, Paragraph) and not token.verbatim and opens_list(token.text):
@@ -199,6 +203,9 @@ class _Reader:
             return
         if role == "remark" and not rest and item.text.casefold().startswith("actual"):
             self._notes.left_out(item.where, "an empty field", item.text)
+            return
+        if not (item.label or above) and all(split_name(item.text)) and is_bookkeeping(item.text):
+            self._notes.left_out(item.where, "a field", item.text)
             return
         if isinstance(above, FullStep) and item.label and not follows(item.label, above.label):
             self._notes.unread(item.where, "text after a table of steps", item.text)

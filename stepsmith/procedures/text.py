@@ -95,6 +95,7 @@ class Scanner:
         self._blocks: list[Block] = []
         self._open: Paragraph | Item | None = None
         self._wrapped: list[str] = []
+        self._above_rule = -1  # How many blocks stand above the latest rule.
         self._indents: list[int] = []
         self._is_wiki = not markdown and any(
             _WIKI_HEADING.match(line) or line.startswith("== ") for line in self._lines
@@ -134,11 +135,12 @@ class Scanner:
         self._close()
         self._blocks.append(block)
 
-    def _close(self) -> None:
+    def _close(self, is_rule: bool = False) -> None:
         if block := self._open:
             text = "\n".join([block.text, *self._wrapped]).strip()
             self._blocks.append(block if text == block.text else replace(block, text=text))
         self._open, self._wrapped = None, []
+        self._above_rule = len(self._blocks) if is_rule else self._above_rule
 
     def _front_matter(self) -> None:
         marks = [number for number, line in enumerate(self._lines) if line.rstrip() == "---"]
@@ -170,7 +172,7 @@ class Scanner:
         if fence := _FENCE.match(line):
             self._listing(fence[1], where, indent)
         elif not line or _RULE.fullmatch(line):
-            self._close()
+            self._close(is_rule=bool(line))
         elif self._markdown and line.startswith("<!--"):
             self._comment(line, where)
         elif self._html and indent < 4 and (tag := _HTML_BLOCK.match(line)):
@@ -196,7 +198,8 @@ class Scanner:
     def _prose(self, line: str, where: str, indent: int) -> None:
         if item := self._item(line, where, indent):
             self._close()
-            self._open = item
+            is_apart = self._above_rule == len(self._blocks)
+            self._open = replace(item, is_below_a_rule=True) if is_apart else item
         elif (packed := _PACKED.fullmatch(self._clean(line))) and split_label(packed[1])[0]:
             self._add(Paragraph(packed[1], where, self._level(indent)))
             first, *later = with_line_breaks(f"1. {packed[2]}").split("\n")

@@ -128,7 +128,11 @@ class _Reader:
             if text := element.get_text().strip("\r\n"):
                 yield Paragraph(text, self._where(), indent, verbatim=True)
         elif element.name in ("ol", "ul"):
-            yield from self._list(element, indent, depth)
+            ruled = getattr(element.find_previous_sibling(), "name", "") == "hr"
+            for n, block in enumerate(self._list(element, indent, depth)):
+                yield (
+                    block if n or type(block) is not Item else replace(block, is_below_a_rule=ruled)
+                )
         elif element.name == "table":
             yield from self._table(element, depth)
         elif element.name == "dl" and are_steps([e.get_text(" ", True) for e in element("dt")]):
