@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from stepsmith.procedures.blocks import UNSURE
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.syntax import parse_xml
-from stepsmith.tables import Row, Sheet, column_number
+from stepsmith.tables import Merge, Row, Sheet, column_number
 
 _BUILT_IN = {"2": "0.00", "4": "0.00", "9": "0%", "10": "0.00%"}
 _LITERAL = r'(?:"[^"]*"|\\.|[ $£€¥])*'
@@ -47,6 +47,8 @@ class Look:
     hidden_columns: set[int] = field(default_factory=set)
     comments: list[tuple[int, str]] = field(default_factory=list)
     """Each after its row."""
+    merges: list[Merge] = field(default_factory=list)
+    """Those that the reader of the bare values does not report."""
 
 
 def as_shown(sheet: Sheet, look: Look, notes: Notes) -> Sheet:
@@ -60,7 +62,8 @@ def as_shown(sheet: Sheet, look: Look, notes: Notes) -> Sheet:
         text = "".join(_written(run) for run in runs if not run.struck)
         cells = (*map(row.cell, range(column)), text, *row.cells[column + 1 :])
         rows[number] = Row(number, cells)
-    return replace(sheet, rows=tuple(rows[number] for number in sorted(rows)))
+    shown = tuple(rows[number] for number in sorted(rows))
+    return replace(sheet, rows=shown, merges=(*sheet.merges, *look.merges))
 
 
 def _written(run: Run) -> str:

@@ -30,6 +30,7 @@ _RECORD_OF_A_RUN = re.compile(
 _ENDS_IN_A_NAME = re.compile(r"[a-z] [A-Z][a-z]+(?: [a-z]+)*:\Z")
 _CALLS_THE_SETUP = re.compile(r"(?i)\b(?:initial|preliminary|set-?up|preparation|common) steps\b")
 _NUMBER_INSIDE = r"(?i)(?:^|\n|[.;,] |  )\W?(?:step ?)?{}\W{{0,2}} ?(?-i:[A-Z][a-z])"
+_NUMBERED_ORDER = re.compile(r"(?<= )(?<!\b(?:to|of|is|at|by) )\(?\d\d?[.):] ?([A-Z][a-z]+ \S)")
 _FEWEST_SIBLINGS = 4
 _FEWEST_IN_A_LIST = 3
 _USUAL = 0.8
@@ -72,6 +73,8 @@ def _of_the_numbers(case: Procedure) -> Iterator[_Doubt]:
     for step, after in zip_longest(steps, steps[1:]):
         if after and int(after.label) < int(step.label):
             yield after.where, "the numbers go back, so a new case may begin here", after.action
+        if after and step.action.endswith(":") and all(split_name(after.action)):
+            yield after.where, "this may be a value for the step above, and no step", after.action
         following = str(int(step.label) + 1)
         text = f"{step.action}\n{step.expected}"
         is_missing = not after or after.label != following
@@ -88,6 +91,8 @@ def _of_the_wording(case: Procedure) -> Iterator[_Doubt]:
         names = _NAMED_LINE.findall(step.action) if re.search("[:>–-]", step.action) else ()
         if any(len(n.split()) < 4 and hinted_role(n) == "expected" for n in names):
             yield step.where, "an expected result may have run into this step", step.action
+        if any(map(gives_an_order, _NUMBERED_ORDER.findall(step.action.partition("\n")[0]))):
+            yield step.where, "a number in this step may start another", step.action
         if _ENDS_IN_A_NAME.search(step.action[-40:]):
             yield step.where, "the title of a case may have run into this step", step.action
         if _RECORD_OF_A_RUN.search(step.action):

@@ -45,7 +45,9 @@ _ALIASES = {
     "precondition": "preconditions",
 }
 _STEP_CODE = re.compile(r"[A-Z]+(?:[-_.][A-Z]*\d+)+")
-_OF_A_CASE = re.compile(r"(?i)priority|severity|module|feature|category|pre-? ?(cond|req)")
+_OF_A_CASE = re.compile(
+    r"(?i)priority|severity|module|feature|category|area|functionality|pre-? ?(cond|req)"
+)
 _CASE_CODE = re.compile(r"TC[-_ ]?\w*\d")
 _PART_OF_AN_ID = re.compile(r"\d\.\d+$")
 _BUG_KEY = re.compile(r"(?i)(bug|defect)[ _-]?(id|no\.?|number|#)")
@@ -201,6 +203,9 @@ def map_columns(
     for role in (role for role in COLUMN_ROLES if role not in taken):
         rivals = sorted((n for n in free if role in free[n]), key=lambda n: free[n][role])
         plain = [n for n in rivals if free[n][role] < _HINTED_RANK]
+        if role == "title":
+            # "Summary" is the title only where no column can be nothing else.
+            rivals.sort(key=lambda n: n not in plain or "description" in free[n])
         plain = [n for n in plain if fold(header.cells[n]) not in VAGUE_RESULTS]
         best = [n for n in rivals if values[n]][:1]
         if rivals := best if role in _SINGLE else plain or best:
@@ -320,84 +325,117 @@ def _tell_cases_from_steps(
 ) -> None:
     """An id, a number, a name or a description may belong to a case or to a step.
 
-    `found` is the role that the column of actions has by its name.
+    Each goes to the one or the other by whether a row is a case or a step. `found` is the role
+    that the column of actions has by its name.
     """
     places = columns.places
     rows = [row for row in body if columns.value(row, "action")]
-    actions = [columns.value(row, "action") for row in rows[:_SAMPLE]]
-
-    def each_its_own(role: str) -> bool:
-        cells = [columns.value(row, role) for row in rows]
-        return role in places.keys() - chosen and _nearly_distinct(cells)
-
-    def is_headed(role: str, name: str) -> bool:
-        return any(fold(columns.name(place)) == name for place in places.get(role, ())[:1])
-
-    def is_of_cases(role: str) -> bool:
-        words = {word for n in places.get(role, ())[:1] for word in words_of(columns.name(n))}
-        return bool(words & {"test", "case", "testcase", "scenario"})
-
     if found == "action" and not (columns.has_cases or "action" in chosen):
         _find_key(columns, rows)
     packed = holds_scripts(columns, rows * (2 if "description" in places else 1))
-    # A priority or a module on every row belongs to a case, and never to a step.
-    filed = not (columns.has_cases or "action" in chosen) and any(
-        _OF_A_CASE.search(name)
-        and len({row.cell(n) for row in rows}) > 1
-        and all(row.cell(n) for row in rows)
-        for n, name in enumerate(columns.header.cells)
+    # The roles in which each row has a value of its own.
+    own = {
+        role
+        for role in {"id", "number", "title", "description"} & places.keys() - chosen
+        if _nearly_distinct([columns.value(row, role) for row in rows])
+        and (len(rows) > 1 or role in ("id", "number"))
+    }
+    # A column that was only taken for the actions may say what each case is about.
+    orders = _share(gives_an_order, [columns.value(row, "action") for row in rows[:_SAMPLE]])
+    is_summed_up = found != "action" and (
+        found == "data" or _is_of_cases(columns, "action") or not (in_case or orders > 0.5)
     )
-    titled = "title" in places and len(rows) > 1 and each_its_own("title")
-    names_steps = titled and not is_of_cases("title") and "id" not in places and not packed
-    counts = _share(lambda key: step_number(key.lstrip("Ss-")), [r.cell(0) for r in rows]) == 1
-    summaries = found != "action" and (
-        found == "data"
-        or is_of_cases("action")
-        or not (in_case or _share(gives_an_order, actions) > 0.5)
-    )
-    described = is_of_cases("description") and len(rows) > 1 and each_its_own("description")
-    is_step_name = _counts_steps(columns) or is_headed("title", "name")
-    if names_steps and is_step_name and each_its_own("number"):
-        places.setdefault("detail", []).extend(places.pop("title"))
-        titled = False
-    if in_case and "id" in places.keys() - chosen and "title" not in places and not packed:
-        # Under the form of a case, TC-1.1 and TC-1.2 are its steps.
-        codes = [columns.value(row, "id") for row in rows]
-        if _share(_PART_OF_AN_ID.search, codes) == 1 and each_its_own("id"):
-            places.setdefault("number", []).extend(places.pop("id"))
-            return
-    if "id" in places and "number" in places.keys() - chosen and not _counts_steps(columns):
-        # A serial number that stands beside each id, and nowhere else, counts the cases.
-        pairs = [(columns.value(r, "id"), columns.value(r, "number")) for r in rows[:_SAMPLE]]
-        keys, numbers = ([pair[n] for pair in pairs if any(pair)] for n in (0, 1))
-        if len(keys) > 1 and _nearly_distinct(keys) and _nearly_distinct(numbers):
-            del places["number"]
-    is_only_key = not ({"title", "number"} & places.keys() or packed or summaries)
-    if is_only_key and counts and is_headed("id", "id") and each_its_own("id"):
-        places["number"] = places.pop("id")
-    if (titled or packed or summaries or described or filed) and not _counts_steps(columns):
-        # Each row is a case. Its numbers count the cases, unless they start again within one.
-        counts_cases = each_its_own("number") or "title" not in places or titled
-        if "number" in places and counts_cases and ("id" not in places or each_its_own("id")):
-            places.setdefault("id", places.pop("number"))
-        if described and not titled and "id" not in places:
-            places["title"], places["description"] = places["description"], places.get("title", [])
-        elif "title" not in places and "id" not in places:
-            used = columns.ignored.union(*(places[r] for r in places.keys() - {"description"}))
-            before = [n for n in range(places["action"][0]) if n not in used]
-            named = [n for n in before if not is_bookkeeping_name(columns.name(n))] * packed
-            named += [n for n in before if _nearly_distinct([row.cell(n) for row in body])]
-            places["title"] = named[:1] if named or packed else list(places["action"])
-            return
-    for place in (
-        ()
-        if "description" in chosen or lists_cases(columns, rows)
-        else list(places.get("description", ()))
-    ):
+    if not packed and (role := _role_of_steps(columns, rows, own, in_case, is_summed_up)):
+        own.remove(role)
+        places.setdefault("detail" if role == "title" else "number", []).extend(places.pop(role))
+    elif "number" in places.keys() - chosen and not _counts_steps(columns):
+        _drop_serial_numbers(columns, rows)
+    own -= set() if _is_of_cases(columns, "description") else {"description"}
+    is_filed = "action" not in chosen and _is_filed(columns, rows, found)
+    rows_are_cases = packed or is_summed_up or is_filed or own & {"title", "description"}
+    if rows_are_cases and not _counts_steps(columns) and _name_rows(columns, body, own, packed):
+        return
+    is_of_steps = "description" not in chosen and not lists_cases(columns, rows)
+    for place in list(places.get("description", ())) if is_of_steps else ():
         is_general = fold(columns.name(place)) in ("description", "stepname")
         if is_general and _varies(columns, body, place):
             places["description"].remove(place)
             places.setdefault("detail", []).append(place)
+
+
+def _first_name(columns: Columns, role: str) -> str:
+    return next(map(columns.name, columns.places.get(role, ())), "")
+
+
+def _is_of_cases(columns: Columns, role: str) -> bool:
+    return bool({"test", "case", "testcase", "scenario"} & {*words_of(_first_name(columns, role))})
+
+
+def _is_filed(columns: Columns, rows: Sequence[Row], found: str) -> bool:
+    """A priority or a module on every row belongs to a case, and never to a step."""
+    # Where no step is numbered, so does a column in front of the actions that names each row.
+    front = [*set(range(columns.places["action"][0])).difference(*columns.places.values())]
+    front = [n for n in front if found != "action" or _nearly_distinct([r.cell(n) for r in rows])]
+    return not columns.has_cases and any(
+        ((n in front and "number" not in columns.places) or _OF_A_CASE.search(name))
+        and len({row.cell(n) for row in rows}) > 1
+        and all(row.cell(n) for row in rows)
+        for n, name in enumerate(columns.header.cells)
+    )
+
+
+def _drop_serial_numbers(columns: Columns, rows: Sequence[Row]) -> None:
+    """A number that never repeats counts the cases if it stands only where one begins."""
+    places = columns.places
+    counted = [row for row in rows if columns.value(row, "number")]
+    if len(counted) < 2 or not _nearly_distinct([columns.value(r, "number") for r in counted]):
+        return
+    ids = [columns.value(row, "id") for row in counted]
+    # The steps then have their own numbers, in their text.
+    is_sparse = len(counted) < len(rows)
+    is_sparse &= _share(opens_list, [columns.value(row, "action") for row in counted]) > 0.7
+    has_codes = _nearly_distinct(ids) and _share(lambda key: re.search(r"\d", key), ids) > 0.5
+    if is_sparse and not has_codes and not {"id", "title"} <= places.keys():
+        places |= {"title": places["id"]} if "id" in places else {}
+        places["id"] = places.pop("number")
+    elif _nearly_distinct(ids) and sum(bool(columns.value(r, "id")) for r in rows) < len(ids) / 0.7:
+        del places["number"]
+
+
+def _role_of_steps(
+    columns: Columns, rows: Sequence[Row], own: set[str], in_case: bool, is_summed_up: bool
+) -> str:
+    """The role, "id" or "title", whose column only numbers or names the steps, if any."""
+    keys = {"id", "title"} & columns.places.keys()
+    if keys == {"title"} and {"title", "number"} <= own and not _is_of_cases(columns, "title"):
+        return "title" * (_counts_steps(columns) or fold(_first_name(columns, "title")) == "name")
+    # Under the form of a case, TC-1.1 and TC-1.2 are its steps.
+    are_parts = in_case and all(_PART_OF_AN_ID.search(columns.value(row, "id")) for row in rows)
+    is_bare = fold(_first_name(columns, "id")) == "id" and "number" not in columns.places
+    counts = all(step_number(row.cell(0).lstrip("Ss-")) for row in rows)
+    are_steps = are_parts or (is_bare and counts and not is_summed_up)
+    return "id" if keys == {"id"} and "id" in own and are_steps else ""
+
+
+def _name_rows(columns: Columns, body: Sequence[Row], own: set[str], packed: bool) -> bool:
+    """Give an id or a title to rows that are cases. Return whether a title had to be made up."""
+    places = columns.places
+    # Their numbers count the cases, unless they start again within one.
+    counts_cases = own & {"number", "title"} or "title" not in places
+    if "number" in places and counts_cases and ("id" not in places or "id" in own):
+        places.setdefault("id", places.pop("number"))
+    if "id" in places or "title" in own:
+        return False
+    if "description" in own:
+        places["title"], places["description"] = places["description"], places.get("title", [])
+    elif "title" not in places:
+        used = columns.ignored.union(*(places[r] for r in places.keys() - {"description"}))
+        before = [n for n in range(places["action"][0]) if n not in used]
+        named = [n for n in before if not is_bookkeeping_name(columns.name(n))] * packed
+        named += [n for n in before if _nearly_distinct([row.cell(n) for row in body])]
+        places["title"] = named[:1] if named or packed else list(places["action"])
+        return True
+    return False
 
 
 def _find_key(columns: Columns, rows: Sequence[Row]) -> None:

@@ -64,13 +64,14 @@ _COLUMNS = {
     "microsoft.vsts.tcm.steps, when",
     "expected": "steps (expected result), test script (step-by-step) - expected result, "
     f"steps_result, __xray_step_result, {_EXPECTED}, step expected, step expected result, "
-    "test step expected result, then, result, test result, step result, outcome, output",
+    "test step expected result, then, result, test result, step result, outcome, output, "
+    "what should happen, what to expect",
     "data": f"{_DATA}, test script (step-by-step) - test data, steps_data, __xray_step_data, "
     "step data, test file location, steps (additional info)",
     "id": f"{_ID}, v2.id, issue key, issue id, test key, test case key, __xray_testid, "
     "external id, tc",
     "title": f"{_TITLE}, test summary, test case summary, summary, scenario, test scenario, test, "
-    "case",
+    "case, test condition, what to test",
     "description": f"{_DESCRIPTION}, test summary, scenario, test scenario, step name, mission, "
     "activity",
     "preconditions": f"{_PRECONDITIONS}, given",

@@ -1,4 +1,4 @@
-"""Struck-out, raised, hidden, failed and commented cells in .xls and .ods files."""
+"""Struck-out, raised, hidden, failed, merged and commented cells in .xls and .ods files."""
 
 import io
 import xml.etree.ElementTree as ET
@@ -10,10 +10,17 @@ from stepsmith.procedures.cell_formats import NO_VALUE, Look, Run
 from stepsmith.procedures.limits import STEPS, Unreadable
 from stepsmith.procedures.syntax import parse_xml
 from stepsmith.procedures.word_styles import whole_number
-from stepsmith.tables import Sheet
+from stepsmith.tables import Merge, Sheet
 
 _SUPERSCRIPT = 1
-_SIGNS = (b"line-through", b"text-position", b"visibility=", b"formula=", b":annotation")
+_SIGNS = (
+    b"line-through",
+    b"text-position",
+    b"visibility=",
+    b"formula=",
+    b":annotation",
+    b"-spanned",
+)
 
 
 def xls_looks(data: bytes, sheets: list[Sheet]) -> dict[str, Look]:
@@ -92,6 +99,10 @@ def _ods_look(table: ET.Element, fonts: dict[str | None, dict[str, str]]) -> Loo
         if row.get("visibility", "visible") != "visible":
             look.hidden_rows.update(number + 1 for number in numbers)
         for places, cell in _repeated(list(row), "columns"):
+            top, down = numbers.start + 1, whole_number(cell.get("number-rows-spanned"), 1)
+            left, across = places.start, whole_number(cell.get("number-columns-spanned"), 1)
+            if down * across > 1:
+                look.merges.append(Merge(range(top, top + down), range(left, left + across)))
             usual = (c.get("default-cell-style-name") for at, c in columns if places.start in at)
             font = fonts.get(cell.get("style-name") or next(usual, None), {})
             runs = [

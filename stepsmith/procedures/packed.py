@@ -2,7 +2,7 @@
 
 import re
 from itertools import takewhile
-from string import ascii_lowercase
+from string import ascii_lowercase, ascii_uppercase
 
 from stepsmith.procedures.blocks import UNSURE, lines_of
 from stepsmith.procedures.bookkeeping import are_steps, gives_an_order, is_wordy, reads_like_a_step
@@ -10,8 +10,8 @@ from stepsmith.procedures.labels import opens_list, split_label
 
 _LEADING_NUMBER = re.compile(r"(?i)\s*(?:step ?)?(\d{1,2})[.):]")
 _INNER_NUMBER = re.compile(
-    r"(?i)(?:(?<=[\s,;|])|(?<=[a-z]\.)|(?<=[a-z]{3})(?=\d\. (?-i:[A-Z])))"
-    r"(?:step ?(\d{1,2})[.:]|(\d{1,2})[.)]) *(?=[(\"“]?[^\W\d])"
+    r"(?i)(?:(?<=[\s,;|])|(?<=[a-z]\.)|(?<=[a-z]{3})(?=\d\.(?-i: [A-Z]|[A-Z][a-z])))"
+    r"(?:step ?(\d{1,2})[.:]|(\d{1,2})[.)])(?: *(?=[(\"“]?[^\W\d])| +(?=[\"“'‘`<\[/*]+\w))"
 )
 _AWAITS_A_VALUE = re.compile(r"(?i)(?:\b(?:to|of|is|at|by|with|than|and|or|steps?|equals?)|=) $")
 # Whatever sign opens every line, as "#" does in a wiki's list, or "1>".
@@ -20,14 +20,10 @@ _ANY_MARK = re.compile(r"^\d{0,2}([^\w\s\"'`“(\[<{$/]{1,3}) *")
 _ODD_NUMBER = re.compile(r"(?m)^ *(\d{1,2})(?: [.)] |(?:\)\.|\.\)) *)")
 _NAMED_VALUE = re.compile(r"\w+(?: +\w+){0,4} *[:=]")
 _QUOTED = r""""[^"\\]*"|'[^'\\]*'"""
-_NUMBERS = [str(number) for number in range(1, 100)]
-# Each with the labels that it has to count through.
-_COUNTING_MARKS = (
-    (re.compile(r"(?:^|\s)(\d{1,2}) ?[-–] ?(?=[^\W\d])"), _NUMBERS),
-    (re.compile(r"(?m)^(\d{1,2}) +(?=[A-Z][a-z])"), _NUMBERS),
-    (re.compile(r"(?:^| )\(?([a-z])\) (?=[^\n]*$)"), list(ascii_lowercase)),
-)
-_SEPARATORS = tuple(map(re.compile, (r"[•●▪]", r"\\n(?=[A-Z])", r" \| (?=[A-Z])", r"(?:^| )- ")))
+_FIRST_MARK = re.compile(r"((?:(?i:step) ?#?|[(\[#])?)([1aAi①])(?!\d) ?([-–:.)\]>=]{0,2}+)(?!\d)")
+_ROMAN, _CIRCLED = "i ii iii iv v vi vii viii ix x xi xii".split(), "①②③④⑤⑥⑦⑧⑨⑩⑪⑫⑬⑭⑮⑯⑰⑱⑲⑳"
+_COUNTS = ([str(n) for n in range(1, 100)], _ROMAN, _CIRCLED, ascii_lowercase, ascii_uppercase)
+_SEPARATORS = (r"[•●▪]|(?:^| )\* (?=[A-Z])", r"\\n(?=[A-Z])", r" ?\| ?(?=[A-Z])", r"(?:^| )- ")
 _IN_DOUBT = UNSURE.format("a number in it may start another step; give each step its own line")
 
 
@@ -43,23 +39,45 @@ def split_script(text: str) -> tuple[str, str]:
 def as_list(text: str) -> str:
     """The cell with each step on a numbered line of its own, or as it is if it holds one step."""
     text = _ODD_NUMBER.sub(r"\1. ", text)
-    if not opens_list(text) and (items := _run_together(text)):
+    if items := _counted(text) or ([] if opens_list(text) else _run_together(text)):
         return numbered(items)
     if opens_list(text, at="2") and not opens_list(text) and "\n" in text:
         return f"1. {text}"
     return with_line_breaks(text) if opens_list(text) else _listed_if_steps(text)
 
 
+def holds_several(text: str) -> bool:
+    """Whether a second step follows the first in a cell."""
+    return bool(_counted(text)) or opens_list(with_line_breaks(text).partition("\n")[2], at="2")
+
+
+def _counted(text: str) -> list[str]:
+    """The items of a list in which each mark is written like the first: "(1)", "a.", "Step 1 -"."""
+    if not (first := _FIRST_MARK.match(text)) or ("\n" in text and opens_list(text)):
+        return []
+    before, labels, after = first[1], next(c for c in _COUNTS if c[0] == first[2]), first[3]
+    if first[0] in ("1.", "1)") or (first[2].isalpha() and (not after or "\n" in text)):
+        return []  # These may be values or inner items, and `with_line_breaks` weighs them.
+    start = r"(?<![^\s,;.|>→])" if before or after or first[2] == "①" else r"(?m)^"
+    end = r" *(?![\d\s])" if after else r" *(?=[A-Z][a-z])"
+    pattern = rf"{start}{re.escape(before)}({'|'.join(labels)}) ?{re.escape(after)}{end}"
+    kept: list[re.Match[str]] = []
+    for mark in re.finditer(pattern, text):
+        is_value = mark[0][0].isdecimal() and _AWAITS_A_VALUE.search(text[: mark.start()][-12:])
+        if labels.index(mark[1]) == len(kept) and not is_value:
+            kept.append(mark)
+    if len(kept) < 2 or kept[0].start():
+        return []
+    ends = [*(mark.start() for mark in kept[1:]), len(text)]
+    return [text[mark.end() : end].strip(" \n,;|→") for mark, end in zip(kept, ends, strict=True)]
+
+
 def _run_together(text: str) -> list[str]:
     """The items of a list whose marks are unusual, or that a program wrote on one line."""
     if re.fullmatch(rf"\[\s*(?:(?:{_QUOTED}),?\s*)+\]", text):
         return [item[1:-1] for item in re.findall(_QUOTED, text)]
-    for mark, count in _COUNTING_MARKS:
-        lead, *rest = mark.split(text)
-        if not lead and len(rest) > 2 and all(map(str.__eq__, rest[::2], count)):
-            return [item.strip() for item in rest[1::2]]
     for separator in () if "\n" in text or "`" in text else _SEPARATORS:
-        items = [item.strip() for item in separator.split(text) if item.strip()]
+        items = [item.strip() for item in re.split(separator, text) if item.strip()]
         if len(items) > 1 and 2 * sum(map(reads_like_a_step, items)) > len(items):
             return items if separator is not _SEPARATORS[-1] or text.startswith("- ") else []
     return []
@@ -86,7 +104,7 @@ def with_line_breaks(text: str, *, is_usual: bool = False) -> str:
 
 
 def _broken(line: str, number: int, taken: set[int], is_usual: bool) -> str:
-    marks = []
+    marks: list[re.Match[str]] = []
     for mark in _INNER_NUMBER.finditer(line, len(line) - len(line.lstrip()) + 1):
         found, is_padded = int(mark[1] or mark[2]), line[: mark.start()].endswith("   ")
         if found not in taken and (found == number + 1 or (is_padded and found > number)):
@@ -94,7 +112,7 @@ def _broken(line: str, number: int, taken: set[int], is_usual: bool) -> str:
             number = found
     if len(marks) == 1:
         before, mark = line[: marks[0].start()], marks[0]
-        is_apart = mark[1] or ")" in mark[0] or before.endswith((". ", "; ", ", ", "  ", "| "))
+        is_apart = mark[1] or ")" in mark[0] or before.endswith((". ", "; ", ", ", "  ", "|", "| "))
         is_apart = is_apart or re.search(r"[a-z]{3}\.$", before[-4:])
         if mark[0].endswith(" ") and not is_apart:
             if _AWAITS_A_VALUE.search(before):
@@ -125,7 +143,7 @@ def plain_steps(text: str) -> list[str]:
     steps: list[str] = []
     for line in lines_of(text):
         is_awaited = bool(steps) and steps[-1].endswith((":", ","))
-        begins = gives_an_order(line) or (line[0].isupper() and not _NAMED_VALUE.match(line))
+        begins = (line[0].isupper() and not _NAMED_VALUE.match(line)) or gives_an_order(f"{line} x")
         if steps and (is_awaited or not begins or split_label(line)[0]):
             steps[-1] += f"\n{line}"
         else:

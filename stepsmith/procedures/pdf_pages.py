@@ -32,6 +32,7 @@ _NEW_ORDER = re.compile(r"(?:Click|Enter|Navigate|Verify|Observe|Select|Go|Press
 _AWAITS_A_NAME = re.compile(
     r"(?i)(?:\b(?:the|an?|on|to|and|or|then|click|press|hit|tap)|[,>“-]|\d[.)])$"
 )
+_SHORT_WORDS = {"the", "and", "with", "from", "that", "are", "for", "should", "page", "button"}
 
 _Box = tuple[float, float, float, float]
 
@@ -142,6 +143,12 @@ def _lines(page: Any, notes: Notes) -> Iterator[Line]:
         for picture in page.images
         if _SMALLEST_PICTURE < picture["height"] < 0.8 * height
     ]
+    # A word that follows another on its line is whole, and not the end of a broken one.
+    whole = {
+        b["text"].casefold()
+        for a, b in pairwise(words if tables else ())
+        if abs(a["top"] - b["top"]) < 1 and 0 < b["x0"] - a["x1"] < (b["bottom"] - b["top"]) / 2
+    } | _SHORT_WORDS
     for table in tables:
         if max(len(row.cells) for row in table.rows) < 2:
             continue  # A frame, or the shading of a paragraph.
@@ -151,7 +158,7 @@ def _lines(page: Any, notes: Notes) -> Iterator[Line]:
             boxes = [box for box in row.cells if box]
             if header and len(boxes) == 1:
                 inside = [word for word in words if _is_in(word, boxes[0])]
-                if body := _under_header(_by_line(inside), header):
+                if body := _under_header(_by_line(inside), header, whole):
                     words = [word for word in words if not _is_in(word, boxes[0])]
                     rows += [Row(cells, f"page {number}") for cells in body]
                     continue
@@ -159,7 +166,7 @@ def _lines(page: Any, notes: Notes) -> Iterator[Line]:
             for box in row.cells:
                 inside = [word for word in words if box and _is_in(word, box)]
                 words = [word for word in words if not (box and _is_in(word, box))]
-                cells.append(_cell_text(_by_line(inside), box) if inside else "")
+                cells.append(_cell_text(_by_line(inside), box, whole) if inside else "")
             spans = len(cells) > 1 and sum(map(bool, row.cells)) == 1 and bool(row.cells[0])
             rows += [Row(tuple(cells), f"page {number}", spans)] if any(cells) else []
             header = boxes if len(cells) > 1 and all(map(column_roles, cells)) else header
@@ -178,7 +185,9 @@ def _lines(page: Any, notes: Notes) -> Iterator[Line]:
         yield replace(line, parts=tuple(parts)) if gaps else line
 
 
-def _under_header(lines: list[list[Mark]], header: list[_Box]) -> list[tuple[str, ...]]:
+def _under_header(
+    lines: list[list[Mark]], header: list[_Box], whole: set[str]
+) -> list[tuple[str, ...]]:
     """The rows in a frame that has rules only between the names of its columns, if it has any."""
     edges = [box[0] for box in header[1:]]
     if any(w["x0"] + 1 < edge < w["x1"] - 1 for line in lines for w in line for edge in edges):
@@ -194,13 +203,11 @@ def _under_header(lines: list[list[Mark]], header: list[_Box]) -> list[tuple[str
             rows[-1][sum(word["x0"] + 1 >= edge for edge in edges)].append(word)
     if sum(sum(map(bool, row)) > 1 for row in rows) < 2:
         return []
-    return [
-        tuple(_cell_text(_by_line(w), box) if w else "" for w, box in zip(row, header, strict=True))
-        for row in rows
-    ]
+    cells = (zip(row, header, strict=True) for row in rows)
+    return [tuple(_cell_text(_by_line(w), b, whole) if w else "" for w, b in row) for row in cells]
 
 
-def _cell_text(lines: list[list[dict[str, Any]]], box: _Box) -> str:
+def _cell_text(lines: list[list[dict[str, Any]]], box: _Box, whole: set[str]) -> str:
     """A line break is the author's if the next word would have fitted before it."""
     padding = min(_USUAL_PADDING, *(line[0]["x0"] - box[0] for line in lines))
     text = " ".join(map(_text, lines[0]))
@@ -209,7 +216,9 @@ def _cell_text(lines: list[list[dict[str, Any]]], box: _Box) -> str:
         room = box[2] - padding - above[-1]["x1"]
         letter = (word["x1"] - word["x0"]) / len(word["text"])
         is_broken = len(above) == 1 and room < 1.5 * letter and not more[0].isupper()
-        if is_broken and not starts_item(more):
+        start, end = (each["text"].casefold() for each in (above[-1], word))
+        are_words = start + end not in whole and (start in whole or (end in whole and len(end) > 2))
+        if is_broken and not are_words and not starts_item(more):
             text += more
         elif room > word["x1"] - word["x0"] + 2 * letter and not more[0].islower():
             text += f"\n{more}"

@@ -7,11 +7,12 @@ steps. Or the case is one row, with its steps packed in a cell. Tools differ onl
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from stepsmith.procedures import cells, markup
 from stepsmith.procedures.azure import azure_steps
 from stepsmith.procedures.blocks import SHARED, FullStep, Row
-from stepsmith.procedures.bookkeeping import gives_an_order
+from stepsmith.procedures.bookkeeping import gives_an_order, is_wordy
 from stepsmith.procedures.columns import Columns, lists_cases
 from stepsmith.procedures.features import keyword_steps
 from stepsmith.procedures.labels import (
@@ -23,14 +24,16 @@ from stepsmith.procedures.labels import (
     step_number,
 )
 from stepsmith.procedures.names import TESTRAIL_STEP, column_roles, fold, is_filler, section_role
-from stepsmith.procedures.notes import Notes
-from stepsmith.procedures.packed import with_line_breaks
+from stepsmith.procedures.notes import Notes, doubt
+from stepsmith.procedures.packed import holds_several, with_line_breaks
 from stepsmith.procedures.parameters import combinations
 from stepsmith.procedures.sections import Case
 from stepsmith.procedures.spread import with_whole_cells
 
 CASE_FIELDS = ("description", "preconditions", "requirements", "setup", "cleanup", "postconditions")
 _NOT_CASES = ("precondition", "testset", "testplan", "testexecution")
+_TWIN = "this is read as a case of its own, but by its id it may be a part of the case above"
+_RESTART = "the numbers go back, so a new case is taken to begin here"
 _SIGNS = ("id", "title", "steps", "list", "expected")
 
 
@@ -40,6 +43,8 @@ class _Group:
     title: str
     kind: str
     rows: list[Row] = field(default_factory=list)
+    doubt: str = ""
+    """Why these rows may as well belong to the case above."""
 
 
 def report_columns(columns: Columns, body: Sequence[Row], notes: Notes) -> None:
@@ -57,7 +62,7 @@ def report_columns(columns: Columns, body: Sequence[Row], notes: Notes) -> None:
 
 def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[Case]:
     body = _with_split_scripts(columns, with_whole_cells(columns, body, notes))
-    groups = _groups(columns, body, notes)
+    groups = _groups(columns, _without_sections(columns, body, notes), notes)
     preconditions = {group.id: group.title for group in groups if group.kind == "precondition"}
     dialect = columns.dialect
     signs = [_signs(group, columns) for group in groups]
@@ -78,6 +83,7 @@ def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[
             continue
         case_id, title = (group.id, group.title) if group.id else split_case_id(group.title)
         case = Case(case_id, " ".join(title.split()), where, [])
+        case.unread += [doubt(where, group.doubt, title or case_id or where)] * bool(group.doubt)
         case.is_shared = group.kind == "sharedstep"
         with notes.collecting(case.unread):
             _add_steps(case, columns, group.rows, notes)
@@ -95,6 +101,39 @@ def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[
                 else:
                     cells.add_field(case, role, dialect.text(value), place)
         yield case
+
+
+def _without_sections(columns: Columns, body: list[Row], notes: Notes) -> list[Row]:
+    """Leave out the rows that only name the group of cases below them."""
+    kept: list[Row] = []
+    headed: set[int] = set()  # Text alone above the first case cannot be the end of a case.
+    for row, below in pairwise(body):
+        key, following, text = columns.value(row, "id"), columns.value(below, "id"), row.filled[-1]
+        place, is_bare = row.cells.index(text), not columns.value(row, "action")
+        heads = bool(following and columns.value(below, "action")) and len(below.filled) > 3
+        if heads and len(row.filled) == 1 and not (split_case_id(text)[0] or row.is_banner):
+            headed |= set() if kept else {place}
+            is_set_apart = text.isupper() or text == columns.value(row, "title").capitalize()
+            heads = not (_printed(columns, row) or key) and (place in headed or is_set_apart)
+        else:
+            is_outer = following.startswith(f"{key}.") and bool(columns.value(below, "title"))
+            is_outer |= row.spans and key.isdecimal() and "number" not in columns.places
+            heads = heads and len(row.filled) == 2 and bool(key) and is_bare and is_outer
+        if not heads:
+            kept.append(row)
+        elif is_wordy(text) or (not is_bare and gives_an_order(text)):
+            notes.unread(row.where, "a row above a group of cases", text)
+        else:
+            notes.left_out(row.where, "the name of a group", text)
+    return [*kept, *body[-1:]]
+
+
+def _printed(columns: Columns, row: Row) -> list[str]:
+    """The numbers of a row's steps, from their own column or from the text of its action."""
+    if number := step_number(columns.value(row, "number")):
+        return [number]
+    lead, steps = cells.split_numbered(columns.value(row, "action"))
+    return [] if lead else [label for label, _ in steps]
 
 
 def _with_split_scripts(columns: Columns, body: list[Row]) -> list[Row]:
@@ -122,6 +161,7 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
     as_floats = all(re.fullmatch(r"(\d+\.0)?", columns.value(row, "id")) for row in body)
     group: _Group | None = None
     is_listed = lists_cases(columns, body)
+    last = ""  # The number of the step in the row above.
     for row in body:
         # A ditto mark or a dash names no case.
         names = (columns.value(row, role) for role in ("id", "title"))
@@ -140,18 +180,30 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
                 notes.aside(row.where, "a row that is not a step", row.filled[0])
                 continue
             row = Row((), row.where)
+        printed = _printed(columns, row)
+        starts, goes_on = printed[:1] == ["1"], any(follows(n, last) for n in printed[:1])
         if group and kind == "sharedstep" and number and not columns.value(row, "action"):
             row = row.with_cell(columns.places["action"][0], SHARED.format(key or title))
         elif group and key in ("", group.id) and _is_another(group, row, columns, is_listed):
             groups.append(group := _Group(key, title, kind))
+        elif group and goes_on and (key or title) and not (group.id or group.title or number):
+            # The name of a case may be centred beside its steps.
+            group.id, group.title, group.doubt = key, title, ""
         elif group is None or _opens_case(group, row, key, title, columns):
+            # The id of the case above, or a 1 below an id such as TC-4, may go on with that case.
+            above = group.id if group and not starts else ""
+            is_twin = key == above != "" or (key == "1" and above[:1].isalpha())
             group = by_id.get(key)
             # Rows that were sorted by another column come back to an earlier case.
             if group is None or title not in ("", group.title) or number in ("", "0", "1"):
-                groups.append(group := _Group(key, title, kind))
+                groups.append(group := _Group(key, title, kind, doubt=_TWIN * is_twin))
                 by_id |= {key: group} if key else {}
+        elif starts and last not in ("", "0", "1") and not key and "phase" not in columns.places:
+            groups.append(group := _Group(key, title, kind, doubt="" if title else _RESTART))
         elif not group.title or (not key and title[:1].islower() and title != group.title):
             group.title = f"{group.title} {title}".strip()
+        # After a colon, a 1 begins a list within the step.
+        last = printed[-1] if printed and not columns.value(row, "action").endswith(":") else ""
         group.rows.append(row)
     return groups
 
@@ -179,13 +231,20 @@ def _is_stray(lacked: set[str], usual: set[str]) -> bool:
 
 def _is_another(group: _Group, row: Row, columns: Columns, is_listed: bool) -> bool:
     """Whether a row is a whole case, though it has no id of its own."""
+    first, above, action = group.rows[0], group.rows[-1], columns.value(row, "action")
     if not is_listed:
-        starts = columns.value(row, "action").startswith(("1.", "1)"))
-        is_whole = _is_script(columns, row) and _is_script(columns, group.rows[-1])
-        return starts and is_whole and "number" not in columns.places
+        is_whole = _is_script(columns, row) and _is_script(columns, above)
+        # A description after rows without one, or the same title with the same first step.
+        old, gap, new = (columns.value(each, "description") for each in (first, above, row))
+        is_new = old and not gap and new[:1].isupper() and new != old and action
+        is_again = columns.value(row, "title") and action == columns.value(first, "action") != ""
+        is_named = (is_new or is_again) and not columns.value(row, "id")
+        if is_named and _printed(columns, row)[:1] in ([], ["1"]):
+            return True
+        return action.startswith(("1.", "1)")) and is_whole and "number" not in columns.places
     roles = ("title", "description", "preconditions", "postconditions")
-    differs = (columns.value(row, r) not in ("", columns.value(group.rows[0], r)) for r in roles)
-    return bool(columns.value(row, "action") and columns.value(row, "expected")) and any(differs)
+    differs = (columns.value(row, r) not in ("", columns.value(first, r)) for r in roles)
+    return bool(action and columns.value(row, "expected")) and any(differs)
 
 
 def _opens_case(group: _Group, row: Row, key: str, title: str, columns: Columns) -> bool:
@@ -198,11 +257,9 @@ def _opens_case(group: _Group, row: Row, key: str, title: str, columns: Columns)
         goes_on = follows(number, columns.value(group.rows[-1], "number"))
         return not (key and (goes_on or fold(title) == fold(group.title)))
     is_listed = columns.places.get("title") in ([], columns.places["action"])
-    if not (number or key) and (is_listed or _is_script(columns, group.rows[0])):
-        action = columns.value(row, "action")
-        return bool(title or action) and not re.match(r"(?:[2-9]|\d\d)[.)]", action)
-    restarts = number == "1" and columns.value(group.rows[-1], "number") not in ("", "0", "1")
-    return restarts and bool(title) and not key
+    action = columns.value(row, "action")
+    is_whole = not (number or key) and (is_listed or _is_script(columns, group.rows[0]))
+    return is_whole and bool(title or action) and not re.match(r"(?:[2-9]|\d\d)[.)]", action)
 
 
 def _is_script(columns: Columns, row: Row) -> bool:
@@ -240,7 +297,7 @@ def steps_in_rows(columns: Columns, rows: Sequence[Row], notes: Notes) -> list[F
         else:
             label = step_number(printed) or " ".join(printed.split())
             own, rest = split_step(action)
-            if own and rest and not opens_list(with_line_breaks(action).partition("\n")[2], at="2"):
+            if own and rest and not holds_several(action):
                 label, action = label or own, rest
             step = cells.full_step(action, row.where, label, parts["expected"], parts["data"])
             phase = section_role(columns.value(row, "phase"))
@@ -259,9 +316,11 @@ def _add_steps(case: Case, columns: Columns, rows: Sequence[Row], notes: Notes) 
         role, rest = split_label(step.text)
         if role == "preconditions" and rest and len(rows) > 1 and not (step.expected or step.data):
             cells.add_field(case, role, rest, step.where)
-        else:
+        elif role != "steps" or rest or step.expected or step.data or not step.text.endswith(":"):
             steps.append(step)
-    if len(steps) != 1 or steps[0].label:
+    # Beside a whole list of steps, a number counts something else.
+    text = steps[0].text if steps else ""
+    if len(steps) != 1 or (steps[0].label and not (opens_list(text) and holds_several(text))):
         cells.add_steps(case, cells.labelled_steps(steps), case.where)
         return
     (script,) = steps

@@ -15,7 +15,16 @@ _COUNTED = re.compile(r"([^\W\d][^\d\n]{2,30}?)[ _#-]*(\d{1,2})")
 
 
 def in_usual_shape(rows: list[Row], choices: Choices) -> list[Row]:
-    return _with_one_column_of_steps(_with_one_header(_upright(rows), choices), choices)
+    rows = _with_one_header(_upright(_without_the_grid(rows)), choices)
+    return _with_one_column_of_steps(rows, choices)
+
+
+def _without_the_grid(rows: list[Row]) -> list[Row]:
+    """A sheet that was saved as a page has letters over its columns and numbers beside its rows."""
+    is_grid = rows and rows[0].cells[:4] == ("", "A", "B", "C")
+    if is_grid and all(row.cell(0).isdecimal() for row in rows[1:]):
+        return [row.with_cell(0, "") for row in rows[1:] if any(row.cells[1:])]
+    return rows
 
 
 def _is_name(text: str) -> bool:

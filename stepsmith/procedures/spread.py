@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from stepsmith.procedures.blocks import UNSURE, Row
-from stepsmith.procedures.bookkeeping import gives_an_order
+from stepsmith.procedures.bookkeeping import gives_an_order, is_wordy
 from stepsmith.procedures.calls import cited_case
 from stepsmith.procedures.columns import Columns
 from stepsmith.procedures.notes import Notes
@@ -19,6 +19,10 @@ _DITTO = re.compile(
 _DITTO_MARKS = ('"', "''", "”", "〃")
 _UNFINISHED = re.compile(r"\b(?:the|an?|of|to|and|or|be|is|are|should|with|that|for|from)$")
 _NUMBERED = re.compile(r"(\d{1,2})[.)](?!\d)[^\n]+")
+_TOTAL = re.compile(
+    r"(?i)(?!(?:test|case|\W)*\d*$)(?:(?:total|no\.? of|number of|tests?|cases?|summary|passed"
+    r"|failed|blocked|executed|pass rate|(?:test|prepar|review|approv)ed by)\b[\W\d]*)+"
+)
 _SHARED = "these steps stand beside several cases, and are taken for the steps of each"
 _SHARED_NAME = "steps beside several cases"
 _ELSEWHERE = UNSURE.format("it only points to another case or row; write out what it means")
@@ -26,7 +30,7 @@ _ELSEWHERE = UNSURE.format("it only points to another case or row; write out wha
 
 def with_whole_cells(columns: Columns, body: Sequence[Row], notes: Notes) -> list[Row]:
     """The rows as they would be if each text stood whole in the row that it is about."""
-    rows = _unwrapped(columns, list(body))
+    rows = _unwrapped(columns, _without_totals(columns, list(body), notes))
     starts, actions = _case_starts(columns, rows), columns.places["action"][0]
     for number in sorted(starts - {0}):
         if actions in rows[number].continued and (steps := rows[number - 1].cell(actions)):
@@ -41,6 +45,22 @@ def with_whole_cells(columns: Columns, body: Sequence[Row], notes: Notes) -> lis
     for place in columns.places.get("expected", ()):
         _lower_results(rows, place, actions, starts, notes)
     return rows
+
+
+def _without_totals(columns: Columns, rows: list[Row], notes: Notes) -> list[Row]:
+    """Counts and signatures below the last step stand in whichever columns were at hand."""
+    end = len(rows)
+    for number in range(len(rows) - 1, 0, -1):
+        action = columns.value(row := rows[number], "action")
+        is_record = all(_TOTAL.fullmatch(cell) or not is_wordy(cell) for cell in row.filled)
+        if not is_record or (re.search(r"[^\W\d]", action) and not _TOTAL.fullmatch(action)):
+            break
+        end = number if _TOTAL.fullmatch(row.filled[0]) else end
+    for row in rows[end:]:
+        is_tested = columns.value(rows[end], "action") or " " in columns.value(row, "expected")
+        report = notes.unread if is_tested else notes.left_out
+        report(row.where, "a row of totals", " | ".join(row.filled))
+    return rows[:end]
 
 
 def _places(columns: Columns, roles: Sequence[str]) -> list[int]:

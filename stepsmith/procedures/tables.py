@@ -20,6 +20,7 @@ from stepsmith.procedures.bookkeeping import (
     is_bookkeeping,
     is_bookkeeping_name,
     is_wordy,
+    reads_like_a_step,
 )
 from stepsmith.procedures.columns import Choices, Columns, heads_bugs, map_columns
 from stepsmith.procedures.forms import form_tokens, labelled
@@ -27,6 +28,7 @@ from stepsmith.procedures.labels import (
     Label,
     Token,
     as_label,
+    follows,
     opens_list,
     split_case_id,
     split_label,
@@ -228,6 +230,16 @@ def continues(table: Table, above: Table, choices: Choices) -> bool:
     return any(is_header(row, choices, again=True) for row in above.rows[:10])
 
 
+def with_header_of(above: Table, table: Table, choices: Choices) -> Table:
+    """Below a heading, a table of cases may go on with its count, and not repeat its header."""
+    keys = [row.cell(0) for row in (*above.rows[-1:], *table.rows[:1])]
+    pair = re.fullmatch(r"(\D*)(\d{1,6})\n\1(\d{1,6})", "\n".join(keys))
+    if pair and follows(pair[3], pair[2]) and len(table.rows[0].cells) == len(above.rows[0].cells):
+        header = [row for row in above.rows[:1] if is_header(row, choices, again=True)]
+        return replace(table, rows=(*header, *table.rows))
+    return table
+
+
 def is_header(row: Row, choices: Choices, *, again: bool = False) -> bool:
     """Whether a row names the columns of steps. Below a first header, it takes more to say so."""
     names = row.filled
@@ -239,7 +251,9 @@ def is_header(row: Row, choices: Choices, *, again: bool = False) -> bool:
     is_of_tests = "action" in has or (known > 1 and bool(has & {"expected", "description"}))
     values = [name for name, options in zip(names, roles, strict=True) if not options]
     if again:
-        named = known + sum(map(is_bookkeeping_name, values)) if is_of_tests and known > 1 else 0
+        # Columns for ticks have names as short as "P" and "F".
+        records = sum(is_bookkeeping_name(v) or (len(v) < 3 and v.isalpha()) for v in values)
+        named = known + records if is_of_tests and known > 1 else 0
         is_form = "action" not in has and "expected" not in has and "number" not in has
         return named >= 0.6 * len(names) and len(set(names)) > 1 and not is_form
     # In "Steps | 1. Open it", the second cell is a value.
@@ -274,7 +288,11 @@ def _parts(rows: Sequence[Row], choices: Choices, in_case: bool, *, strict: bool
             runs[-1][1].append(row)
     parts: _Parts = []
     for header, body in runs:
-        columns = map_columns(header, body, choices, in_case) if header and body else None
+        # In a form, a value may pass for a header, but the names go on down the first column.
+        fields = {section_role(row.cell(0)) for row in body[:_LONGEST_FORM]}
+        is_form = {"steps", "expected"} <= fields and all(len(row.filled) < 3 for row in body)
+        is_list = body and not is_form
+        columns = map_columns(header, body, choices, in_case) if header and is_list else None
         names = () if columns else (name for row in body[:_LONGEST_FORM] for name in row.filled)
         in_case = in_case or any(split_label(name)[0] in ("id", "title") for name in names)
         if columns or not header:
@@ -342,7 +360,9 @@ def _is_step(columns: Columns, row: Row, above: Row | None) -> bool:
         return not (
             (alone and (titled or named)) or (section_role(first) in ("id", "title") and named)
         )
-    if first == printed and (alone or first.endswith(":")):
+    is_field = len(row.filled) == 2 and len(first) > 4 and not re.search(r"\d", first)
+    is_field = is_field and not reads_like_a_step(row.filled[1])
+    if first == printed and (alone or is_field or first.endswith(":")):
         return False
     return (
         first in (columns.value(row, "expected"), columns.value(row, "data"))

@@ -37,6 +37,7 @@ from stepsmith.procedures.syntax import is_flat, one_or_many, parse_yaml
 _HEADING = re.compile(r"(#{1,6})(?:\s+|(?=[^\W\d]))(.*)")
 _RULE = re.compile(r"\\?([-=~*_–—─═])(?: ?\1){2,}")
 _BANNER = re.compile(r"(?===|---|\*\*\*)(([-=*])\2+) ?([^-=*|+\s].{0,150}?) ?\2{2,}")
+_ESCAPED_HEADING = re.compile(r"\A\s*\\#+ ")
 _WIKI_HEADING = re.compile(r"h([1-6])\. +(\S.*)")
 _FENCE = re.compile(r"(`{3,}(?=[^`]*$)|~{3,}(?=[\w ]*$))")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-:|+= ]+")
@@ -70,6 +71,15 @@ ReadHtml = Callable[[str, str], list[Block]]
 
 def text_blocks(text: str, *, markdown: bool, html: ReadHtml | None = None) -> list[Block]:
     """With `markdown` off, backslashes, asterisks and tags are the text's own."""
+    if (
+        markdown
+        and _ESCAPED_HEADING.search(text)
+        and "\\*" in text
+        and not re.search(r"(?m)^#+ ", text)
+    ):
+        # Some editors save Markdown that was pasted into them with every mark escaped.
+        text = re.sub(r"\\([^\w\s]|_)", r"\1", re.sub("&#x20;|&nbsp;", " ", text))
+        text = text.replace("|\n\n|", "|\n|")
     return Scanner(text.split("\n"), markdown, html if markdown else None).scan()
 
 

@@ -32,7 +32,7 @@ from stepsmith.procedures.names import section_role
 from stepsmith.procedures.notes import Notes
 from stepsmith.procedures.repeats import with_implied_headings
 from stepsmith.procedures.scenarios import with_scenarios
-from stepsmith.procedures.tables import continues, expand_table
+from stepsmith.procedures.tables import continues, expand_table, with_header_of
 
 _OF_A_CASE = ("id", "title", "description", "preconditions", "steps")
 _TEMPLATE_TEXT = re.compile(r"This (?:sub)?(?:paragraph|section) shall\b")
@@ -126,6 +126,7 @@ def _tokens(blocks: Iterable[Block], notes: Notes, choices: Choices) -> Iterator
 def _with_joined_tables(blocks: Sequence[Block], choices: Choices) -> list[Block]:
     """People split a table at the end of a page, and give the rest no header."""
     joined: list[Block] = []
+    latest = Table((), "")
     for block in blocks:
         above = joined[-1] if joined else None
         if (
@@ -133,7 +134,9 @@ def _with_joined_tables(blocks: Sequence[Block], choices: Choices) -> list[Block
             and isinstance(above, Table)
             and continues(block, above, choices)
         ):
-            joined[-1] = Table(above.rows + block.rows, above.where)
+            joined[-1] = latest = Table(above.rows + block.rows, above.where)
+        elif isinstance(block, Table):
+            joined.append(latest := with_header_of(latest, block, choices))
         else:
             joined.append(block)
     return joined

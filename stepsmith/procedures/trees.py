@@ -189,7 +189,7 @@ class _Reader:
             role for key, value in _flat(node).items() for role in self._case_roles(key, value)
         }
         is_whole = {"steps", "expected"} <= roles and bool(roles & {"id", "title", "description"})
-        is_named = listed and bool(roles & {"id", "title"})
+        is_named = bool(roles & {"id", "title"}) if listed else {"id", "title", "expected"} <= roles
         return (is_whole or is_named) and not any(map(self.holds_steps, node.values()))
 
     def find(self, node: Any, key: str, *, listed: bool) -> Iterator[Record]:

@@ -143,7 +143,7 @@ def test_shared_results_are_not_paired_with_the_steps(read):
         ("- Open the tap\n- Close it\nDraining:\n- Pull the plug\n", "the title of a case"),
         (both("\\## {title}\n\nSteps:\n{steps}", "- "), "marked as a heading"),
         (f"Initial steps:\n{listed(FILL)}\nSteps:\n1. Do the initial steps\n", "calls the set-up"),
-        ("|Step|Action|\n|-|-|\n|1|Open it|\n|2|Shut it|\n|Importance|high|\n", "is no number"),
+        ("|Step|Action|\n|-|-|\n|1|Open it|\n|2|Shut it|\n|Finally|Open it|\n", "is no number"),
         ('Title,Steps\nFill,"Ground: dry floor\n1. Open it\n2. Shut it"\n', "above step 1"),
     ],
 )

@@ -1,6 +1,7 @@
 """Tables and trees as people lay them out to save space or typing."""
 
 import json
+import zipfile
 
 import openpyxl
 import pytest
@@ -247,3 +248,36 @@ def test_a_list_in_one_entry_is_split_and_a_pair_needs_a_person(read):
     listed, paired = read(json.dumps(tree), "a.json").procedures
     assert [step.action for step in listed.steps] == ["Open it", "Shut it"]
     assert paired.steps[0].problem == "it is a list, whose parts have no names"
+
+
+@pytest.mark.parametrize(
+    ("lines", "text"),
+    [(("Disconnect", "the hose"), "Disconnect the hose"), (("Disconnect", "ing"), "Disconnecting")],
+)
+def test_a_word_that_fills_its_cell_joins_only_the_rest_of_itself(lines, text):
+    texts = [(52, 705, "Action"), (118, 705, "Expected"), (118, 685, "It is dry")]
+    texts += [(52, 685 - 14 * n, line) for n, line in enumerate(lines)]
+    boxes = [(50, 700, 65, 20), (115, 700, 90, 20), (50, 660, 65, 40), (115, 660, 90, 40)]
+    assert page(texts, boxes).procedures[0].steps[0].action == text
+
+
+def test_a_result_merged_over_steps_in_an_ods_file_follows_the_last(brief):
+    def row(action, result):
+        return f"<table:table-row>{cell.format('', action)}{result}</table:table-row>"
+
+    cell = '<table:table-cell office:value-type="string"{}><text:p>{}</text:p></table:table-cell>'
+    rows = (
+        row("Action", cell.format("", "Expected"))
+        + row("Open the tap", cell.format(' table:number-rows-spanned="2"', "Full"))
+        + row("Shut it", "<table:covered-table-cell/>")
+    )
+    spaces = " ".join(f'xmlns:{name}="urn:{name}"' for name in ("office", "table", "text"))
+    with zipfile.ZipFile("a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f'<office:document-content {spaces}><table:table table:name="Fill">{rows}'
+            "</table:table></office:document-content>",
+        )
+    assert brief(read_document("a.ods")) == ["|Fill: 1 Open the tap; 2 Shut it -> Full"]
