@@ -44,9 +44,20 @@ def one_check_each(code: str) -> str:
         code = code.rpartition("\n")[0]  # The reply ended inside a statement.
     parts: list[ast.stmt] = []
     for node in pycode.parse_source(code).body:
+        node = _PlainFalsehood().visit(node)
         is_plain_test = isinstance(node, ast.FunctionDef) and pycode.is_test(node)
         parts += _single_checks(node) if is_plain_test and any(assertions_in(node)) else [node]
     return "\n".join(map(ast.unparse, parts))
+
+
+class _PlainFalsehood(ast.NodeTransformer):
+    """A small model compares with False to say "is rejected", even where the result is None."""
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        match node.test:
+            case ast.Compare(left, [ast.Eq() | ast.Is()], [ast.Constant(False)]):
+                node.test = ast.UnaryOp(ast.Not(), left)
+        return node
 
 
 def _single_checks(test: ast.stmt) -> Iterator[ast.stmt]:
@@ -56,8 +67,17 @@ def _single_checks(test: ast.stmt) -> Iterator[ast.stmt]:
             single = copy.copy(test)
             single.body = [check]
             for earlier in test.body[:place][::-1]:
-                single.body[:0] = [earlier] * _bears_on(earlier, single.body, test)
+                single.body[:0] = _actions(earlier) if _bears_on(earlier, single.body, test) else []
             yield single
+
+
+def _actions(step: ast.AST) -> list[ast.stmt]:
+    """Of an earlier assertion only the calls are kept, since its verdict may be wrong."""
+    if isinstance(step, ast.Call):
+        return [ast.Expr(step)]
+    if isinstance(step, ast.stmt) and not isinstance(step, ast.Assert):
+        return [step]
+    return [action for child in ast.iter_child_nodes(step) for action in _actions(child)]
 
 
 def _bears_on(step: ast.stmt, rest: list[ast.stmt], test: ast.FunctionDef) -> bool:
@@ -68,8 +88,11 @@ def _bears_on(step: ast.stmt, rest: list[ast.stmt], test: ast.FunctionDef) -> bo
         return True
     actions = [n for n in ast.walk(step) if isinstance(n, ast.Call)]
     actions += getattr(step, "targets", ())
-    touched = {*pycode.names_in(actions).free, *pycode.names_in([step]).bound}
-    return not wanted.isdisjoint(touched)
+    # No call can change a text or a number.
+    others = [s for s in test.body if not isinstance(getattr(s, "value", None), ast.Constant)]
+    changeable = {*pycode.names_in(others).bound, *pycode.parameter_names(test)}
+    touched = changeable.intersection(pycode.names_in(actions).free)
+    return not wanted.isdisjoint({*touched, *pycode.names_in([step]).bound})
 
 
 def any_runs(test: Candidate, lines: AbstractSet[int]) -> bool:

@@ -106,7 +106,9 @@ def _standing_alone(test: ast.AST, header: list[ast.stmt], subject: Subject) -> 
     imports, needed = set(), [test]
     needed += [node for node in defined.values() if any(map(pycode.is_autouse, ast.walk(node)))]
     for user in needed:
-        for name in (*pycode.names_in([user]).free, *_fixtures(user, defined)):
+        # The module's own `open` or `sum` is meant, and not the built-in one.
+        shadows = subject.own_names.intersection(pycode.ALWAYS_DEFINED, _names_read(user))
+        for name in (*pycode.names_in([user]).free, *shadows, *_fixtures(user, defined)):
             # Models copy the code under test, or import it from a module that they made up.
             is_copy = name in subject.own_names and isinstance(defined.get(name), Definition)
             if name in defined and not is_copy:
@@ -120,6 +122,10 @@ def _standing_alone(test: ast.AST, header: list[ast.stmt], subject: Subject) -> 
         imports=tuple(sorted(imports - {""})),
         helpers=tuple(ast.unparse(node) for node in header if node in needed),
     )
+
+
+def _names_read(user: ast.AST) -> set[str]:
+    return {n.id for n in ast.walk(user) if isinstance(n, ast.Name) and not n.id.startswith("__")}
 
 
 def _fixtures(user: ast.AST, defined: dict[str, ast.stmt]) -> list[str]:

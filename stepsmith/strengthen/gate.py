@@ -46,6 +46,8 @@ def _run(attempts: Sequence[Attempt], evaluator: Evaluator, logbook: Logbook) ->
         outcome = evaluator.outcomes[attempt.test.key]
         attempt.verdict, attempt.detail = outcome.status, outcome.detail
         attempt.goals = outcome.goals
+        if outcome.status == "fails" and not evaluator.runs_the_module(attempt.test):
+            attempt.verdict, attempt.detail = "vacuous", "it does not use the module"
         if attempt.test.pinned and outcome.status == "fails":
             attempt.verdict, attempt.detail = "flaky", "the observed value does not repeat"
     return sound

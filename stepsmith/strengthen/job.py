@@ -23,7 +23,8 @@ from stepsmith.strengthen.logbook import Logbook
 from stepsmith.strengthen.loop import Loop, Plan
 from stepsmith.strengthen.prediction import Predictor
 from stepsmith.strengthen.project import Order, Project, open_project
-from stepsmith.strengthen.prompts import SMALL_BRIEF_TOKENS, Prompter
+from stepsmith.strengthen.prompts import Prompter
+from stepsmith.strengthen.small_prompts import SmallPrompter
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,18 +102,18 @@ def run_loops(
 
     has_kb = (settings.kb / store.MANIFEST).exists()
     pairs = KnowledgeBase.open(settings.kb, embedder=settings.embedder).pairs if has_kb else ()
-    is_small, budget = model.is_small, settings.prompt_tokens
+    prompter = SmallPrompter if model.is_small else Prompter
     briefer = Briefer(
         project.site.master.origin,
         Readable.around(order.source, order.tests),
         pairs,
-        min(budget, SMALL_BRIEF_TOKENS) if is_small else budget,
+        round(min(settings.prompt_tokens, prompter.brief_tokens)),
     )
     loops = [
         Loop(
             logbook,
             Evaluator(project.site, logbook.subject, logbook.on_import, project.memory, progress),
-            Prompter(logbook, briefer, settings, order.seed, is_small=is_small),
+            prompter(logbook, briefer, settings, order.seed),
             plan,
         )
         for logbook in project.logbooks
@@ -136,7 +137,9 @@ def history_rows(logbook: Logbook, model: str) -> Iterator[Row]:
     subject = logbook.subject
     version = digest(model, subject.name, subject.source.text)
     for attempt in logbook.attempts:
-        if (forecast := attempt.forecast) and attempt.goals is not None:
+        # A broken test stops early, so it says nothing of the path that was predicted for it.
+        is_measured = attempt.goals is not None and attempt.verdict != "broken"
+        if (forecast := attempt.forecast) and is_measured:
             coverage, score = logbook.scores(attempt)
             yield TestRow(
                 key=digest(version, attempt.piece.name, attempt.test.key)[:16],
@@ -158,6 +161,6 @@ def history_rows(logbook: Logbook, model: str) -> Iterator[Row]:
                 complexity=decision.piece.complexity,
                 uncertainty=decision.uncertainty,
                 coverage=decision.coverage,
-                calls=1,
+                calls=decision.calls,
                 gain=decision.gain,
             )

@@ -43,6 +43,7 @@ class Decision:
     new_survivors: int
     """The surviving mutants that the enhancer has not been shown yet."""
     enhanced: bool
+    calls: int = 0
     gain: float = 0.0
 
 

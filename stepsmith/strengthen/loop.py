@@ -11,7 +11,7 @@ from stepsmith.generation.recipes.whole_test.answers import read_answer
 from stepsmith.generation.scheduler import Work
 from stepsmith.llm import Reply, Request
 from stepsmith.strengthen import uncertainty
-from stepsmith.strengthen.assertions import is_weakened, one_check_each
+from stepsmith.strengthen.assertions import is_weakened
 from stepsmith.strengthen.candidates import Candidate, candidates_in
 from stepsmith.strengthen.evaluator import Evaluator
 from stepsmith.strengthen.gaps import Gap, gaps_in
@@ -25,8 +25,6 @@ from stepsmith.strengthen.slices import Slice
 from stepsmith.strengthen.uncertainty import Uncertainty
 
 _SAMPLES_TO_COMPARE = 3
-_MOST_GAPS, _SMALL_MODEL_GAPS = 60, 5
-_SMALL_MODEL_REPAIRS = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,11 +66,13 @@ class Loop:
             logbook.decisions += decisions
             called = [decision for decision in decisions if decision.enhanced]
             yield from self._enhance(called)
-            if not (pieces := [decision.piece for decision in called if decision.gain]):
+            pieces = [d.piece for d in called if d.gain or self._open_gaps(d.piece, "line")]
+            if not pieces:
                 logbook.stopped = "nothing gains" if called else "no slice calls for the enhancer"
                 break
         logbook.stages["enhancer"] = logbook.figures()
-        yield from self._repair()
+        if self._prompter.can_converse:
+            yield from self._repair()
         logbook.stages["supervisor"] = logbook.figures()
         if not self._unfinished(self._subject.slices):
             logbook.stopped = "the target is reached"
@@ -107,11 +107,16 @@ class Loop:
     def _gaps(self, piece: Slice) -> list[Gap]:
         return gaps_in(self._subject, piece, self._logbook.covered, self._logbook.noticed)
 
+    def _open_gaps(self, piece: Slice, kind: str) -> int:
+        """How many gaps of this kind have not been asked for as often as is worth while."""
+        tries = self._prompter.tries[kind]
+        return sum(gap.kind == kind and self._asked[gap] < tries for gap in self._gaps(piece))
+
     def _route(self, piece: Slice, number: int) -> Decision:
         doubt = self._doubts.get(piece, uncertainty.UNKNOWN).value
         coverage = percent(self._logbook.covered, self._subject.goals.within(piece.lines))
         # A mutant that outlived a request for it mostly changes nothing that can be seen.
-        new = sum(gap.kind == "mutant" and not self._asked[gap] for gap in self._gaps(piece))
+        new = self._open_gaps(piece, "mutant")
         threshold = self._plan.thresholds.get(bin_of(piece.complexity))
         return Decision(
             piece=piece,
@@ -125,7 +130,11 @@ class Loop:
         )
 
     def _enhance(self, decisions: Sequence[Decision]) -> Work[None]:
-        requests = [(decision.piece, self._enhancer_request(decision)) for decision in decisions]
+        requests = []
+        for decision in decisions:
+            own = self._enhancer_requests(decision)
+            decision.calls = len(own)
+            requests += [(decision.piece, request) for request in own]
         answers = yield from self._ask("enhancer", requests)
         earlier = self._logbook.kept
         self._judge([a for answer in answers for a in self._attempts(answer, "enhancer")])
@@ -137,11 +146,11 @@ class Loop:
                 if a.piece is decision.piece and a not in earlier
             )
 
-    def _enhancer_request(self, decision: Decision) -> Request:
+    def _enhancer_requests(self, decision: Decision) -> list[Request]:
         piece, logbook = decision.piece, self._logbook
         # Coverage comes first, and within that whatever has been asked for least.
         gaps = sorted(self._gaps(piece), key=lambda gap: (gap.kind != "line", self._asked[gap]))
-        gaps = gaps[: _SMALL_MODEL_GAPS if self._prompter.is_small else _MOST_GAPS]
+        gaps = gaps[: self._prompter.most_gaps]
         self._asked.update(gaps)
         goals = self._subject.goals.within(piece.lines)
         kept = [a.test for a in logbook.kept if goals & (a.goals or set())]
@@ -186,14 +195,13 @@ class Loop:
                 for a in broken
                 if a.piece is piece and a.forecast
             }
-            best = sorted(filter(hopes.get, hopes), key=hopes.__getitem__, reverse=True)
-            chosen += best[: _SMALL_MODEL_REPAIRS if self._prompter.is_small else None]
+            chosen += sorted(filter(hopes.get, hopes), key=hopes.__getitem__, reverse=True)
         return chosen
 
     def _ask(self, stage: str, asked: Sequence[tuple[Slice, Request]]) -> Work[list[_Answer]]:
         waiting = {place: request for place, (_, request) in enumerate(asked)}
         answers: dict[int, _Answer] = {}
-        look_ups = self._prompter.look_ups
+        look_ups = self._prompter.look_ups if self._prompter.can_converse else 0
         while waiting:
             replies = yield list(waiting.values())
             self._logbook.calls[stage] += len(replies)
@@ -205,7 +213,7 @@ class Loop:
                     waiting[place] = self._prompter.follow_up(piece, request, reply, said.questions)
                     continue
                 self._logbook.remarks += [(piece, remark) for remark in said.assumptions]
-                answers[place] = _Answer(piece, reply, self._tests_in(said.code, reply))
+                answers[place] = _Answer(piece, reply, self._tests_in(request, reply))
             stage, look_ups = "look-up", look_ups - 1
         # Without log-probabilities, the generator's disagreement stands for later rounds too.
         for answer in answers.values():
@@ -213,13 +221,8 @@ class Loop:
                 self._doubts[answer.piece] = doubt
         return [answers[place] for place in range(len(asked))]
 
-    def _tests_in(self, code: str, reply: Reply) -> list[Candidate]:
-        if reply.finish != "stop":
-            # Even where it parses, a line that was cut off may say something else.
-            code = code.rpartition("\n")[0] if self._prompter.is_small else ""
-        if self._prompter.is_small:
-            code = one_check_each(code)
-        tests, unreadable = candidates_in(code, self._subject)
+    def _tests_in(self, request: Request, reply: Reply) -> list[Candidate]:
+        tests, unreadable = candidates_in(self._prompter.code_of(request, reply), self._subject)
         self._logbook.unreadable += unreadable
         self._logbook.empty_replies += not (tests or unreadable)
         return tests

@@ -1,11 +1,14 @@
-"""What a model is asked. A small local one gets shorter rules, and writes shorter tests."""
+"""What a model is asked about a slice, and where its reply has the code."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
 
 from stepsmith.codebase.lookups import answer_questions
 from stepsmith.codebase.quotation import fenced
 from stepsmith.generation.brief.instructions import LOOKING_UP
+from stepsmith.generation.recipes.whole_test.answers import read_answer
 from stepsmith.llm import Message, Reply, Request, strip_thinking
 from stepsmith.settings import Settings
 from stepsmith.strengthen.brief import Brief, Briefer
@@ -14,8 +17,6 @@ from stepsmith.strengthen.gaps import Gap
 from stepsmith.strengthen.logbook import Logbook
 from stepsmith.strengthen.slices import Slice
 
-SMALL_BRIEF_TOKENS = 1600
-_SMALL_REPLY_TOKENS = 160
 _SAMPLING_TEMPERATURE = 0.8
 _TESTS_SHOWN = 4
 
@@ -39,28 +40,19 @@ Write no test of an accident, such as the way in which nonsense happens to crash
 
 Reply with one ```python block, with its imports."""
 
-_SMALL_RULES = """\
-You write pytest tests. Reply with one ```python block that holds one test function and nothing \
-else: no imports, comments or explanation.
-Give the function at most eight short checks, each of another kind of case, with literal inputs \
-and the exact result that the code promises. For example:
-```python
-def test_pad():
-    assert pad("ab") == "ab.."
-    assert pad("hello", width=2) == "hello"
-    with pytest.raises(ValueError):
-        pad("a", width=-1)
-```"""
-
 
 class Prompter:
     """Makes the requests about one module."""
 
-    def __init__(
-        self, logbook: Logbook, briefer: Briefer, settings: Settings, seed: int, *, is_small: bool
-    ) -> None:
-        self.is_small = is_small
-        self.look_ups = 0 if is_small else settings.look_ups
+    brief_tokens = float("inf")
+    most_gaps = 60
+    tries: Mapping[str, int] = MappingProxyType({"line": 1, "mutant": 1})
+    """How often a gap of each kind is worth a round of its own."""
+    can_converse = True
+    """Whether the model can look things up, and repair a test."""
+
+    def __init__(self, logbook: Logbook, briefer: Briefer, settings: Settings, seed: int) -> None:
+        self.look_ups = settings.look_ups
         self._subject, self._test_file, self._briefer = logbook.subject, logbook.path, briefer
         self._temperature, self._seed = settings.temperature, seed
         self._briefs: dict[Slice, Brief] = {}
@@ -76,7 +68,7 @@ class Prompter:
         kept: Sequence[Candidate],
         failing: Sequence[Candidate],
         sample: int,
-    ) -> Request:
+    ) -> list[Request]:
         """`kept` and `failing` are tests of the slice. What a failing one got is never shown, since
         a model that copied it would pin a bug without saying so."""
         sections = {
@@ -88,12 +80,16 @@ class Prompter:
         }
         shown = "".join(f"## {heading}\n{text}\n\n" for heading, text in sections.items() if text)
         task = "Write new tests for {} that close these gaps."
-        if _listed(gaps, "mutant") and not self.is_small:
+        if _listed(gaps, "mutant"):
             task += (
                 " A test for a change passes on the code as it is, and fails with the change. "
                 "Pass over a change that breaks no promise."
             )
-        return self._request(piece, shown, task, sample)
+        return [self._request(piece, shown, task, sample)]
+
+    def code_of(self, request: Request, reply: Reply) -> str:
+        """None of a reply that was cut off: a line that parses may still say something else."""
+        return read_answer(reply).code if reply.finish == "stop" else ""
 
     def repair(self, piece: Slice, test: Candidate, findings: Sequence[str]) -> Request:
         listed = "\n".join(f"- {finding}" for finding in findings)
@@ -118,11 +114,18 @@ class Prompter:
         )
         return replace(request, messages=(*request.messages, *turns))
 
-    def _request(self, piece: Slice, shown: str, task: str, sample: int) -> Request:
-        """`task` has a {} for the slice."""
+    def _brief(self, piece: Slice) -> Brief:
         if piece not in self._briefs:
             self._briefs[piece] = self._briefer.brief(self._subject, piece, self._test_file)
-        brief, place = self._briefs[piece], f"`{piece.routine.name}`"
+        return self._briefs[piece]
+
+    def _sampling(self, sample: int) -> dict[str, Any]:
+        temperature = _SAMPLING_TEMPERATURE if sample else self._temperature
+        return {"temperature": temperature, "seed": 1000 * self._seed + sample, "logprobs": True}
+
+    def _request(self, piece: Slice, shown: str, task: str, sample: int) -> Request:
+        """`task` has a {} for the slice."""
+        brief, place = self._brief(piece), f"`{piece.routine.name}`"
         if piece.lines != piece.routine.body or not brief.is_whole:
             lines = "\n".join(self._subject.source.line(n).rstrip() for n in piece.lines)
             shown = f"## The part of {place} to test\n{fenced(lines.rstrip())}\n\n{shown}"
@@ -130,15 +133,12 @@ class Prompter:
         task = task.format(place)
         if piece.entry is not piece.routine:
             task += f" Reach it by calling `{piece.entry.name}`."
-        if not self.is_small:
-            task += f" The module is `{self._subject.name}`."
-        rules = _SMALL_RULES if self.is_small else _RULES + f"\n{LOOKING_UP}" * bool(self.look_ups)
+        task += f" The module is `{self._subject.name}`."
+        rules = _RULES + f"\n{LOOKING_UP}" * bool(self.look_ups)
         return Request(
             messages=(Message("system", rules), Message("user", brief.text + shown + task)),
-            temperature=_SAMPLING_TEMPERATURE if sample else self._temperature,
-            max_tokens=_SMALL_REPLY_TOKENS if self.is_small else 3072,
-            seed=1000 * self._seed + sample,
-            logprobs=True,
+            max_tokens=3072,
+            **self._sampling(sample),
         )
 
 

@@ -162,7 +162,7 @@ def _decision(decision: Decision) -> Record:
         "coverage": round(decision.coverage, 1),
         "enhanced": decision.enhanced,
         "new_survivors": decision.new_survivors,
-        "calls": int(decision.enhanced),
+        "calls": decision.calls,
         "gain": round(decision.gain, 2),
     }
 

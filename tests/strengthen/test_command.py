@@ -7,7 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.llm.servers import BedrockServer, Failure, OpenAIServer, chat_completion, prompt_of
+from stepsmith.llm import Reply
+from stepsmith.llm.local.provider import LocalProvider
+from tests.llm.servers import (
+    SMALL_MODEL,
+    BedrockServer,
+    Failure,
+    OpenAIServer,
+    chat_completion,
+    prompt_of,
+)
 from tests.runner.projects import write_project
 
 pytestmark = pytest.mark.slow
@@ -359,13 +368,40 @@ def test_a_real_small_model_s_tests_are_read_and_run(shop, cli, monkeypatch):
     # This model often writes no test at all, so it gets two chances.
     double = 'def double(number):\n    """double(2) == 4"""\n    return number * 2\n'
     write_project(shop, {"src/shop/shout.py": f"{double}\n\ndef add(a, b):\n    return a + b\n"})
-    model = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = f"local:{SMALL_MODEL}"
     flags = "--tests", "tests", "--model", model, "--rounds", "0", "--json"
     found = cli("strengthen", "src/shop/shout.py", *flags).json
     assert (found["uncertainty"], found["calls"]) == (["tokens"], {"generator": 2})
     (module,) = found["modules"]
     tests = module["kept"] + module["possible_bugs"] + module["rejected"]
     assert any(test["measured"] and 0 < test["uncertainty"] < 1 for test in tests)
+
+
+def test_a_small_model_goes_on_with_a_test_that_is_begun_for_one_gap(shop, cli, monkeypatch):
+    prompts = []
+
+    def answer(_, requests, inbox):
+        for key, request in requests.items():
+            prompts.append(request.prefix)
+            is_aimed = request.prefix.endswith('when count >= BULK."""\n   ')
+            # Its first try at the gap is wrong, and gains nothing.
+            check = f"total(10) == {19 + request.seed}" if is_aimed else "total(1) == 5"
+            inbox.deliver(key, Reply(text=f" assert {check}\n\n\nprint"))
+
+    monkeypatch.setattr(LocalProvider, "answer", answer)
+    flags = "--tests", "tests", "--model", f"local:{SMALL_MODEL}", "--sample", 3, "--json"
+    (module,) = cli("strengthen", "src/shop/prices.py", *flags).json["modules"]
+    assert "from shop.prices import total\n\n\ndef test_total():\n" in "".join(prompts)
+    assert "assert total(10) == 20" in WRITTEN.read_text()
+    assert ["== 19" in bug["code"] for bug in module["possible_bugs"]] == [True]
+    assert not any("== 19" in prompt for prompt in prompts)
+
+
+def test_a_failing_test_of_other_code_is_no_possible_bug(strengthen):
+    other = "import os\ndef test_join():\n    assert os.path.join('a', 'b') == 'ab'"
+    (module,) = strengthen({"`total`": other}, "--rounds", 0, "--json").json["modules"]
+    assert module["possible_bugs"] == []
+    assert [test["detail"] for test in module["rejected"]] == ["it does not use the module"]
 
 
 def test_a_server_that_forbids_log_probabilities_is_asked_without_them(shop, cli, monkeypatch):

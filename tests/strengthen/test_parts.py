@@ -195,9 +195,21 @@ def test_each_check_of_a_small_model_becomes_a_test_with_what_it_rests_on(subjec
     assert [test.code.split("\n    ")[1:] for test in tests] == [
         ["assert total(1) == 5"],
         ["till = Till()", "assert till.pop() == 1"],
-        ["till = Till()", "assert till.pop() == 1", "assert till.pop() == 2"],
+        ["till = Till()", "till.pop()", "assert till.pop() == 2"],
         ["assert total(2) == 10"],
     ]
+
+
+def test_a_wrong_check_on_a_plain_value_costs_no_later_check(subject_of):
+    reply = "def test_a():\n    n = 2\n    assert total(n) == 9\n    assert total(-n) is False\n"
+    _, last = read(one_check_each(reply), subject_of())
+    assert last.code.split("\n    ")[1:] == ["n = 2", "assert not total(-n)"]
+
+
+def test_a_function_named_like_a_built_in_one_is_imported(subject_of):
+    subject = subject_of("def sum(items):\n    return 0\n")
+    (test,) = read("def test_a():\n    assert sum([1]) == len([])", subject)
+    assert test.imports == ("from shop.prices import sum",)
 
 
 def test_uncertainty_by_tokens_and_by_disagreement(subject_of):
