@@ -100,22 +100,37 @@ def _delimited(text: str, path: Path, score: HeaderScore) -> Sheet:
     header = max(head, key=lambda row: score(row.cells), default=Row(0, ()))
     # Spaces after a delimiter are padding where the header has them, and indentation otherwise.
     padded = any(cell.startswith(" ") for cell in header.cells[1:])
-    return Sheet("", tuple(_rows(text, delimiter, padded=padded, checked=path)))
+    try:
+        return Sheet("", tuple(_rows(text, delimiter, padded=padded, checked=path)))
+    except InputError:
+        # `escapechar` drops every backslash, so it suits only a file that has no others.
+        if not 0 < text.count('\\"') == text.count("\\"):
+            raise
+    return Sheet("", tuple(_rows(text, delimiter, padded=padded, checked=path, escape="\\")))
 
 
 def _rows(
-    text: str, delimiter: str, *, padded: bool = False, checked: Path | None = None
+    text: str,
+    delimiter: str,
+    *,
+    padded: bool = False,
+    checked: Path | None = None,
+    escape: str | None = None,
 ) -> Iterator[Row]:
     """With `checked`, the file that the text is from, a stray quote is an error."""
     lines = text.split("\n")
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=padded)
+    reader = csv.reader(
+        io.StringIO(text), delimiter=delimiter, skipinitialspace=padded, escapechar=escape
+    )
     start = 0
     for cells in reader:
         written = "\n".join(lines[start : reader.line_num])
+        written = written.replace(f'{escape}"', "'") if escape else written
         if checked and not _well_quoted(written, delimiter, padded):
+            instead = ', and not as \\"' if '\\"' in written else ""
             raise InputError(
                 f"{checked}, line {start + 1}: a quoted field does not end where it should. "
-                'Put the whole field in quotes, and write each " inside it as "".'
+                f'Put the whole field in quotes, and write each " inside it as ""{instead}.'
             )
         if any(cell.strip() for cell in cells):
             yield Row(start + 1, tuple(cells))

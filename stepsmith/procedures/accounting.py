@@ -147,7 +147,7 @@ def _settled(procedure: Procedure, settled: Settled) -> Procedure:
 
 def _with_step(steps: Sequence[Step], text: Unread, phase: Phase) -> tuple[Step, ...]:
     """Set-up goes first. Any other step goes where it stands, if the places can be compared."""
-    later = (n for n, step in enumerate(steps) if _is_before(text.where, step.where))
+    later = (n for n, step in enumerate(steps) if is_before(text.where, step.where))
     place = next(later, len(steps))
     if phase == "setup":
         place = min(place, sum(step.phase == "setup" for step in steps))
@@ -158,7 +158,7 @@ def _with_step(steps: Sequence[Step], text: Unread, phase: Phase) -> tuple[Step,
     return (*steps[:place], step, *steps[place:])
 
 
-def _is_before(where: str, other: str) -> bool:
+def is_before(where: str, other: str) -> bool:
     (unit, _, number), (other_unit, _, other_number) = where.rpartition(" "), other.rpartition(" ")
     comparable = unit == other_unit and number.isdecimal() and other_number.isdecimal()
     return comparable and int(number) < int(other_number)

@@ -29,7 +29,8 @@ _JOINING = folded(
     "number, #, name, key, related, linked, known, possible, additional, execution, run, result, "
     "output, outcome, behavior, behaviour, time, level, user, document, table, off, sub, qa, y, "
     "n, yes, if, any, change, scenario, source, url, parent, title, design, engineer, lead, "
-    "quick, use, dev, log, s, p, f, complete, completed, work, method"
+    "quick, use, dev, log, s, p, f, complete, completed, work, method, this, doc, "
+    "edit, edited, worksheet"
 )
 _REMARKS = folded("note, remark")
 # These tell of the past, or quote other documents, so a "should" in them tests nothing.
@@ -37,10 +38,10 @@ _REPORTS = folded(
     "actual, observed, problem, troubleshooting, history, changelog, issue, bug, defect, story, "
     "license, copyright, reference, contents, toc, glossary, traceability, link"
 )
-_PLACEHOLDER = re.compile(r"(?i)\[image: [^\]]*\]|<?https?://\S+|[\W_]")
+_PLACEHOLDER = re.compile(r"(?i)\[image: [^\]]*\]|(?:\[[\w-]+\]: )?<?https?://\S+|[\W_]")
 _ONLY_A_RECORD = re.compile(
     r"(?i)pass(ed)?|fail(ed)?|passfail|blocked|skipped|not(run|tested|executed)|untested|tb[ad]"
-    r"|value|details"
+    r"|value|details?|pending|incomplete|inprogress"
     r"|(the)?end(of(the)?(test)?(case|procedure|document)?)?|backto(top|index|contents)"
 )
 _START = r"(?:^|[.:;|] )[\W\d]*(?:(?:first|then|now|next|finally|please|also|again|and),? )?"

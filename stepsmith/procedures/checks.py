@@ -6,16 +6,21 @@ These look only at the finished cases and at the document's text. Each doubt nee
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
+from stepsmith.procedures.accounting import is_before
 from stepsmith.procedures.blocks import Block, Heading, Item, Paragraph, lines_of
 from stepsmith.procedures.bookkeeping import (
     gives_an_order,
+    is_bookkeeping,
+    is_wordy,
+    reads_like_a_step,
     split_name,
     states_a_claim,
     states_a_result,
 )
-from stepsmith.procedures.names import fold, hinted_role
+from stepsmith.procedures.labels import split_label
+from stepsmith.procedures.names import fold, hinted_role, section_role
 from stepsmith.procedures.notes import doubt
 from stepsmith.records import Procedure, Unread
 
@@ -40,15 +45,24 @@ _Doubt = tuple[str, str, str]
 
 
 def cross_checked(
-    cases: Sequence[Procedure], blocks: Sequence[Block], outside: list[Unread]
+    cases: Sequence[Procedure], blocks: Sequence[Block], outside: list[Unread], labelled: bool
 ) -> Iterator[Procedure]:
     """The cases with their doubts. One about the whole document is added to `outside`."""
     outside += [doubt(*each) for each in _of_the_document(cases, blocks)]
     checked = sum(map(_has_a_result, cases))
     all_have_results = len(cases) >= _FEWEST_SIBLINGS and checked >= _USUAL * len(cases)
     sizes = sorted(len(case.steps) for case in cases)[-2:] if len(cases) >= _FEWEST_SIBLINGS else []
+    with_ids = sum(bool(case.id) for case in cases)
+    all_have_ids = len(cases) >= _FEWEST_SIBLINGS and with_ids >= _USUAL * len(cases)
+    outside += [doubt(*each) for each in _results_in_steps(cases) if not labelled]
     for case in cases:
         found = [*_of_the_numbers(case), *_of_the_wording(case)]
+        # Labels have said which lines are steps and where each case begins.
+        if case.steps and not labelled:
+            found += _of_the_bounds(case)
+            if all_have_ids and not case.id:
+                why = "unlike the other cases, this one has no id, and it may be no case"
+                found.append((case.steps[0].where, why, case.title or case.steps[0].action))
         if sizes and len(case.steps) >= max(2.5 * sizes[0], sizes[0] + 10):
             why = "this case is far longer than the others, and may be several"
             found.append((case.steps[0].where, why, case.title or case.steps[0].action))
@@ -113,6 +127,48 @@ def _of_the_wording(case: Procedure) -> Iterator[_Doubt]:
     stated = (states_a_result(s.action) and not gives_an_order(s.action) for s in case.steps)
     if len(case.steps) >= _FEWEST_IN_A_LIST and not results.strip() and all(stated):
         yield first.where, "the steps of this case all read like results", first.action
+
+
+def _of_the_bounds(case: Procedure) -> Iterator[_Doubt]:
+    """Signs that a case has taken in a title, the name of a section or another case."""
+    steps = [step for step in case.steps if step.phase == "test"]
+    for step, after in zip_longest(steps, steps[1:]):
+        is_bare = not (step.expected or step.data or reads_like_a_step(step.action))
+        if is_bare and _is_a_name(step.action):
+            yield step.where, "this may be a heading or a field, and no step", step.action
+        is_parent = after and after.label == f"{step.label}.1" and (is_bare or after.expected)
+        if is_parent and not (step.expected or case.id) and len(step.action.split()) < 7:
+            yield step.where, "this may be the title of a case, and no step", step.action
+    actions = [step.action for step in steps]
+    starts = [n for n, action in enumerate(actions) if action == actions[0]]
+    runs = {tuple(actions[start:end]) for start, end in pairwise([*starts, len(actions)])}
+    # Runs that are all alike are the cycles of one case.
+    if len(runs) >= _FEWEST_IN_A_LIST and min(map(len, runs)) > 1 and not case.id:
+        why = "the first step comes again, so a new case may begin here"
+        yield steps[starts[1]].where, why, actions[0]
+    for step in (step for step in case.steps if steps and step.phase == "setup"):
+        if is_before(steps[-1].where, step.where):
+            yield step.where, "this is read as set-up, but stands below the steps", step.action
+
+
+def _is_a_name(text: str) -> bool:
+    is_field = split_label(text)[0] not in ("", "steps", "setup", "cleanup")
+    return bool(is_field or section_role(text) or _NAMES_A_CASE.match(text)) or is_bookkeeping(text)
+
+
+def _results_in_steps(cases: Sequence[Procedure]) -> Iterator[_Doubt]:
+    """Where steps in nearly every case end in a line of the same name, it may hold the result."""
+    found: dict[str, dict[tuple[int, str], str]] = {}
+    for number, case in enumerate(cases):
+        for step in (step for step in case.steps if ":" in step.action and not step.expected):
+            name, text = split_name(step.action.rpartition("\n")[2].lstrip("- "))
+            found.setdefault(name, {})[number, step.where] = text
+    for name, lines in found.items():
+        is_usual = len(lines) > 1 and len({number for number, _ in lines}) >= _USUAL * len(cases)
+        is_field = len(name.split()) in (1, 2) and not reads_like_a_step(f"{name} it")
+        if is_usual and is_field and 2 * sum(map(is_wordy, lines.values())) > len(lines):
+            (_, where), text = next(iter(lines.items()))
+            yield where, f'"{name}" may name a result, and no step', text
 
 
 def _count_orders(text: str) -> int:

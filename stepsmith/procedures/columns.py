@@ -48,6 +48,10 @@ _STEP_CODE = re.compile(r"[A-Z]+(?:[-_.][A-Z]*\d+)+")
 _OF_A_CASE = re.compile(
     r"(?i)priority|severity|module|feature|category|area|functionality|pre-? ?(cond|req)"
 )
+_GROUP = re.compile(
+    r"(?i)(sub.?|test )?(module|feature|category|area|functionality|component|suite|section)s?"
+    r"( name)?"
+)
 _CASE_CODE = re.compile(r"TC[-_ ]?\w*\d")
 _PART_OF_AN_ID = re.compile(r"\d\.\d+$")
 _BUG_KEY = re.compile(r"(?i)(bug|defect)[ _-]?(id|no\.?|number|#)")
@@ -122,6 +126,13 @@ class Columns:
     """For each role its columns, best first. "detail" ones add to the action."""
     ignored: set[int] = field(default_factory=set)
     """Those that a person has said to ignore."""
+    is_guessed: bool = False
+    """False where labels give the roles, which the rules then do not question."""
+
+    @cached_property
+    def groups(self) -> list[int]:
+        """The columns that name a group of cases, such as "Module"."""
+        return [n for n, name in enumerate(self.header.cells) if _GROUP.fullmatch(name)]
 
     @cached_property
     def unused(self) -> list[int]:
@@ -135,7 +146,7 @@ class Columns:
                 name = self.name(place)
                 if "number" in column_roles(name) and step_number(text):
                     continue
-                if fold(name) in VAGUE_RESULTS and _is_verdict(text):
+                if (fold(name) in VAGUE_RESULTS or _is_verdict(name)) and _is_verdict(text):
                     continue
                 is_tools_own = self.dialect is not markup.PLAIN and not is_wordy(text)
                 if not is_tools_own and not is_bookkeeping(text, name):
@@ -216,7 +227,8 @@ def map_columns(
     places.pop("ignore", None)
     # To choose a column for a role is to decide against the one that would have been guessed.
     ignored = {n for n, roles in free.items() if taken & roles.keys()}
-    columns = Columns(header, places, ignored | {n for n in chosen if chosen[n] == "ignore"})
+    unwanted = ignored | {n for n in chosen if chosen[n] == "ignore"}
+    columns = Columns(header, places, unwanted, is_guessed=True)
     unnamed = [n for n in free.keys() - ignored if not is_bookkeeping_name(header.cells[n])]
     unnamed = sorted(n for n in unnamed if len(values[n]) > 1 or "action" not in places)
     results = [n for n in unnamed if n and len(values[n]) > 1 and header.cells[n]]

@@ -91,7 +91,8 @@ class Reader:
         notes = self.notes
         procedures = tuple(map(with_doubts, found))
         if self.blocks:
-            procedures = tuple(cross_checked(procedures, self.blocks, notes.outside))
+            checked = cross_checked(procedures, self.blocks, notes.outside, bool(self.labels))
+            procedures = tuple(checked)
         return Document(procedures, notes.in_order(), tuple(notes.mappings), tuple(notes.outside))
 
     def _read(self, data: bytes, suffix: str) -> Document | list[Procedure]:

@@ -23,7 +23,8 @@ _CLEANUP = "cleanup, teardown"
 _RECORD = (
     "note, remark, comment, actual, actual result, test result, status, pass fail, priority, "
     "severity, author, owner, tester, date, tag, initial, signature, created by, executed by, "
-    "test mode, execution mode"
+    "test mode, execution mode, estimated exec. duration, link to requirement, execution summary, "
+    "test execution summary, pass fail summary"
 )
 
 _SECTIONS = {
@@ -94,7 +95,7 @@ _WORDS = {
     "remark": ("actual observed obtained status", f"{_RESULT} execution"),
     "preconditions": (
         "precondition prerequisite prereq precond requisite environment equipment",
-        "pre condition required needed detail requirement",
+        "pre condition required needed detail requirement step",
     ),
     "expected": (
         "expected expect expecting excepted exp expectation criteria assertion postcondition",

@@ -27,6 +27,7 @@ from stepsmith.procedures.names import TESTRAIL_STEP, column_roles, fold, is_fil
 from stepsmith.procedures.notes import Notes, doubt
 from stepsmith.procedures.packed import holds_several, with_line_breaks
 from stepsmith.procedures.parameters import combinations
+from stepsmith.procedures.row_checks import doubt_of_cases, doubt_of_steps, is_hints
 from stepsmith.procedures.sections import Case
 from stepsmith.procedures.spread import with_whole_cells
 
@@ -34,6 +35,7 @@ CASE_FIELDS = ("description", "preconditions", "requirements", "setup", "cleanup
 _NOT_CASES = ("precondition", "testset", "testplan", "testexecution")
 _TWIN = "this is read as a case of its own, but by its id it may be a part of the case above"
 _RESTART = "the numbers go back, so a new case is taken to begin here"
+_HINTS = "this row is taken for hints on filling in the table, and is left out"
 _SIGNS = ("id", "title", "steps", "list", "expected")
 
 
@@ -61,12 +63,16 @@ def report_columns(columns: Columns, body: Sequence[Row], notes: Notes) -> None:
 
 
 def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[Case]:
+    if columns.is_guessed and len(body) > 1 and is_hints(columns, body[0], body[1]):
+        notes.doubt(body[0].where, _HINTS, " | ".join(body[0].filled))
+        body = body[1:]
     body = _with_split_scripts(columns, with_whole_cells(columns, body, notes))
     groups = _groups(columns, _without_sections(columns, body, notes), notes)
     preconditions = {group.id: group.title for group in groups if group.kind == "precondition"}
     dialect = columns.dialect
     signs = [_signs(group, columns) for group in groups]
     usual = {sign for sign in _SIGNS if sum(sign in each for each in signs) > 0.7 * len(signs)}
+    doubts = doubt_of_cases(columns, [group.rows for group in groups])
     for group, own in zip(groups, signs, strict=True):
         where = group.rows[0].where
         is_hint = group is groups[0] and "id" in usual - own and len(group.rows) == 1
@@ -83,7 +89,10 @@ def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[
             continue
         case_id, title = (group.id, group.title) if group.id else split_case_id(group.title)
         case = Case(case_id, " ".join(title.split()), where, [])
-        case.unread += [doubt(where, group.doubt, title or case_id or where)] * bool(group.doubt)
+        shown = title or case_id or " | ".join(group.rows[0].filled)
+        case.unread += [doubt(where, group.doubt, shown)] * bool(group.doubt)
+        if columns.is_guessed:
+            case.unread += [*doubts, *doubt_of_steps(columns, group.rows)]
         case.is_shared = group.kind == "sharedstep"
         with notes.collecting(case.unread):
             _add_steps(case, columns, group.rows, notes)
@@ -251,6 +260,8 @@ def _opens_case(group: _Group, row: Row, key: str, title: str, columns: Columns)
     number = columns.value(row, "number")
     if key not in ("", group.id):
         return bool(title) or not (group.title and key.startswith(f"{group.id}."))
+    if title and not (key or number) and _is_in_another_group(columns, row, group.rows[0]):
+        return True
     is_wrapped = group.id and not key and title[:1].islower() and group.title[:1].isupper()
     if group.title and title not in ("", group.title) and not is_wrapped:
         # One id, with its title typed again in some other way.
@@ -260,6 +271,12 @@ def _opens_case(group: _Group, row: Row, key: str, title: str, columns: Columns)
     action = columns.value(row, "action")
     is_whole = not (number or key) and (is_listed or _is_script(columns, group.rows[0]))
     return is_whole and bool(title or action) and not re.match(r"(?:[2-9]|\d\d)[.)]", action)
+
+
+def _is_in_another_group(columns: Columns, row: Row, first: Row) -> bool:
+    """Each module may have a case of the same title."""
+    outer = (n for n in columns.groups if columns.is_guessed and n < columns.places["title"][0])
+    return any(row.cell(n) not in ("", first.cell(n)) for n in outer)
 
 
 def _is_script(columns: Columns, row: Row) -> bool:

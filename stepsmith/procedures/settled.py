@@ -60,7 +60,9 @@ class Settled:
 
     def of_name(self, name: str) -> str:
         """Letter case, punctuation and plurals do not matter in the name of a column or heading."""
-        return self._names.get(fold(key_of(name)), "") if self._names and fold(name) else ""
+        # A column may be headed by a mere sign, such as a tick.
+        is_word = self._names and fold(name)
+        return self._names.get(fold(key_of(name)), "") if is_word else self.of_text(name)
 
     def of_text(self, text: str) -> str:
         """In a text, "< 5" and "> 5" must stay apart."""

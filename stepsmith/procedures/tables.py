@@ -36,6 +36,7 @@ from stepsmith.procedures.labels import (
 )
 from stepsmith.procedures.names import hinted_role, section_role
 from stepsmith.procedures.notes import Notes
+from stepsmith.procedures.row_checks import doubt_of_steps
 from stepsmith.procedures.rows import (
     CASE_FIELDS,
     read_cases,
@@ -335,6 +336,7 @@ def _steps_and_forms(
             yield from _field(columns, rows, role)
         if steps := cells.labelled_steps(steps_in_rows(columns, rows, notes), count + 1):
             unread = tuple(text for row in rows for text in columns.unread(row))
+            unread += tuple(doubt_of_steps(columns, rows))
             yield from (replace(steps[0], unread=unread), *steps[1:])
             count = int(steps[-1].label) if steps[-1].label.isdecimal() else count + len(steps)
         for role in _AFTER_THE_STEPS:

@@ -337,3 +337,10 @@ def test_labels_are_kept_if_they_give_as_many_steps_as_the_rules_but_others(labe
     outcome, _ = labelled("a.csv", labels, "labels")
     assert read_document("a.csv").procedures[0].steps[0].action == "Open the tap"
     assert "the labels read it as a step" in outcome.json["unaccounted"][0]["problem"]
+
+
+def test_labels_decide_what_the_rules_would_doubt(labelled):
+    Path("a.csv").write_text("ID,Action,Expected\nT-1,Open it,Wet\nT-2,Enter 5,Full\n")
+    assert read_document("a.csv").procedures[0].unread
+    labelled("a.csv", "1 column:id 0\n2 column:step 0\n3 column:expected 0", flags=["--label"])
+    assert read_document("a.csv").to_json()["unaccounted"] == []

@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 from reportlab.pdfgen.canvas import Canvas
 
+from stepsmith.errors import InputError
 from stepsmith.procedures import read_document
 
 CASES = "ID,Title,Steps,Expected\n"
@@ -281,3 +282,30 @@ def test_a_result_merged_over_steps_in_an_ods_file_follows_the_last(brief):
             "</table:table></office:document-content>",
         )
     assert brief(read_document("a.ods")) == ["|Fill: 1 Open the tap; 2 Shut it -> Full"]
+
+
+def test_given_when_and_then_columns_are_a_scenario(read, brief):
+    text = 'ID,Given,When,Then\nT-1,"a tank\nAnd a tap",When I open it,water flows\n'
+    assert brief(read(text, "a.csv")) == [
+        "T-1|T-1: 1 (setup) a tank; 2 (setup) a tap; 3 I open it; 4 water flows -> water flows"
+    ]
+
+
+def test_a_backslash_escapes_a_quote_only_in_a_file_with_no_others(read):
+    text = 'ID,Steps\nT-1,"Type \\"hot\\", and wait"\n'
+    assert read(text, "a.csv").procedures[0].steps[0].action == 'Type "hot", and wait'
+    with pytest.raises(InputError, match=r'line 2: .* not as \\"'):
+        read(text + "T-2,Open C:\\tanks\n", "a.csv")
+
+
+def test_a_column_headed_by_a_sign_can_be_settled(read, tmp_path):
+    text = "Action,Expected,✅\nOpen the tap,Water flows,box\n"
+    assert read(text, "a.csv").procedures[0].unread
+    (tmp_path / "stepsmith-settled.toml").write_text('[roles]\n"✅" = "ignore"\n', "utf-8")
+    assert not read(text, "a.csv").procedures[0].unread
+
+
+def test_numbered_titles_between_tables_do_not_pass_for_set_up(read):
+    table = "| ID | Title | Steps | Expected |\n|-|-|-|-|\n| 1 | {} | Do it | It is done |\n"
+    text = f"Tanks\n\n1. Taps\n\n{table.format('Fill')}\n2. Open it\n\n{table.format('Drain')}"
+    assert "below the steps" in read(text, "a.txt").procedures[0].unread[0].problem

@@ -1,0 +1,82 @@
+"""Signs that a table's rows were taken for steps where they are cases, or the other way round."""
+
+import re
+from collections.abc import Sequence
+
+from stepsmith.procedures.blocks import Row
+from stepsmith.procedures.columns import Columns
+from stepsmith.procedures.labels import opens_list
+from stepsmith.procedures.names import column_roles, hinted_role, words_of
+from stepsmith.procedures.notes import doubt
+from stepsmith.records import Unread
+
+_BAD_INPUT = re.compile(
+    r"(?i)\b(?:invalid|wrong|incorrect|empty|blank|missing|without|with no|locked|expired|unknown"
+    r"|unregistered|duplicate|non-?exist\w+|too (?:long|short))\b"
+)
+_OPENS = re.compile(r"(?i)(?:open|launch|start|navigate|go to|visit)\b")
+_ONLY_ENTERS = re.compile(r"(?i)(?:enter|type|fill|input) (?:(?! and | then )[^,\n])*")
+_TWO_NUMBERS = re.compile(r"(.*\d)[-._][Ss]?\d+")
+_HINT = re.compile(r"(?is)[(\[<].* .*[)\]>]|(?:e\.g\.|example:|what|describe) .*")
+
+
+def doubt_of_steps(columns: Columns, rows: Sequence[Row]) -> list[Unread]:
+    """For rows that are read as the steps of one case. Each may be a case if it has a result."""
+    rows = [row for row in rows if columns.value(row, "action")]
+    actions = [columns.value(row, "action") for row in rows]
+    is_counted = "number" in columns.places or any(map(opens_list, actions))
+    if is_counted or len(rows) < 2 or not all(columns.value(row, "expected") for row in rows):
+        return []
+    keys = [columns.value(row, "id") for row in rows]
+    is_group = any(n in columns.groups for n in columns.places.get("title", ())) and not keys[0]
+    bad = sum(bool(_BAD_INPUT.search(action)) for action in actions)
+    are_variants = bad > 1 and 2 * bad >= len(rows) and not _OPENS.match(actions[0])
+    are_variants &= keys[0] != keys[-1] != "" or not columns.has_cases
+    # TC-1.1 stands below a TC-1 that is whole in itself.
+    are_inner = keys[-1].startswith(f"{keys[0]}.")
+    if not (is_group or are_variants or are_inner):
+        return []
+    why = "these rows are read as the steps of one case, but each may be a case of its own"
+    return [
+        doubt(rows[0].where, why, actions[0], f"steps under {', '.join(columns.header.filled)}")
+    ]
+
+
+def doubt_of_cases(columns: Columns, cases: Sequence[Sequence[Row]]) -> list[Unread]:
+    """For cases of one row each, which no title or description of their own sets apart."""
+    rows = [case[0] for case in cases if columns.value(case[0], "action")]
+    if len(rows) < 2 or any(len(case) > 1 for case in cases):
+        return []
+    actions, keys = ([columns.value(row, role) for row in rows] for role in ("action", "id"))
+    own = {n for role in ("title", "description") for n in columns.places.get(role, ())}
+    own -= set(columns.places["action"])
+    names = {tuple(map(row.cell, own)) for row in rows if any(map(row.cell, own))}
+    if len(names) > 0.7 * len(rows) or any(opens_list(a) or "\n" in a for a in actions):
+        return []
+    is_counted = [columns.value(row, "number") for row in rows].count("2") > 1
+    stems = [found[1] for key in keys if (found := _TWO_NUMBERS.fullmatch(key))]
+    are_inner = len(set(stems)) > 1 or not set(stems).isdisjoint(keys)
+    # Steps begin by opening something, and then share a title or type without sending.
+    go_on = names or any(map(_ONLY_ENTERS.fullmatch, actions))
+    is_a_sequence = _OPENS.match(actions[0]) and go_on and not any(map(_BAD_INPUT.search, actions))
+    if not (is_counted or are_inner or is_a_sequence):
+        return []
+    why = "each of these rows is read as a case, but they may be the steps of fewer cases"
+    return [
+        doubt(rows[0].where, why, actions[0], f"cases under {', '.join(columns.header.filled)}")
+    ]
+
+
+def is_hints(columns: Columns, row: Row, below: Row) -> bool:
+    """Whether the first row says what to write in each column, as the row below it does not."""
+
+    def count(row: Row) -> int:
+        cells = zip(columns.header.cells, row.cells, strict=False)
+        return sum(_is_hint(name, cell) for name, cell in cells if name and cell)
+
+    return count(row) >= max(2, len(row.filled) / 2) and count(below) < 2
+
+
+def _is_hint(name: str, cell: str) -> bool:
+    is_echo = hinted_role(cell) in column_roles(name) or {*words_of(name)} <= {*words_of(cell)}
+    return bool(_HINT.fullmatch(cell)) or (is_echo and not re.search(r"[\d:]", cell))
