@@ -37,6 +37,7 @@ from stepsmith.records import Phase, Procedure, Step, Unread
 _PHASES: dict[str, Phase] = {"": "test", "steps": "test", "setup": "setup", "cleanup": "cleanup"}
 _SUMMARIES, _MENTIONS = "summaries as steps", "second mentions"
 _REQUIREMENT_ID = re.compile(r"[\w.#/-]*\d[\w.-]*")
+_OF_A_RUN = re.compile(r"(?i)\b(?:date|tester|author|by)\b")
 _ID_IN_PROSE = re.compile(r"(?<![\w-])[A-Z][A-Z0-9_-]*[-_]\d+(?:\.\d+)*(?![\w-])")
 
 
@@ -121,6 +122,8 @@ def _procedure(case: Case, notes: Notes) -> Procedure:
             role = "waived"
         if not role and labelled and _steps_start_anew(case):
             role = "" if are_steps([each.text for each in section.tokens]) else "other"
+        if role == "setup":
+            section = _without_facts(section, texts["preconditions"], notes)
         if role in _PHASES:
             found, introduction = read_steps(section.tokens, _PHASES[role], notes)
             used = {(step.phase, step.label) for step in steps if step.label}
@@ -262,6 +265,21 @@ def _without_headings(section: Section, notes: Notes) -> Section:
         else:
             tokens.append(token)
     return replace(section, tokens=tokens)
+
+
+def _without_facts(section: Section, preconditions: list[str], notes: Notes) -> Section:
+    """Bullets such as "Device: Any phone" that open a set-up say what holds, not what to do."""
+    for position, (token, after) in enumerate(zip_longest(section.tokens, section.tokens[1:])):
+        name, value = split_name(text := unwrap(token.text))
+        is_whole = type(token) is Item and getattr(after, "indent", 0) <= token.indent
+        is_step = reads_like_a_step(f"{name} it: {value}") or "`" in value or split_step(text)[0]
+        if is_step or getattr(token, "label", "") or not (is_whole and name and value):
+            return replace(section, tokens=section.tokens[position:])
+        if _OF_A_RUN.search(name) and is_bookkeeping(text):
+            notes.left_out(token.where, "a field", text)
+        else:
+            preconditions.append(text)
+    return replace(section, tokens=[])
 
 
 def _only_introduces(text: str) -> bool:

@@ -24,8 +24,8 @@ _ABOUT_TESTING = re.compile(
     r"(?i)\b(?:how to (?:run|use|report|read)|getting started|quick start|running (?:the )?tests"
     r"|reporting|criteria|next steps|strateg|approach|deliverable|risks|sign.?off|convention"
     r"|recommendation|limitation|tips|tools|responsibilit|objectives|scope|summary|troubleshoot"
-    r"|debugging|(?:common|known) (?:issue|problem)|if .*fail|to be tested|future|guideline"
-    r"|^building|^(?:before|after) (?:each |every |the |you )?(?:test|run|finish))"
+    r"|debugging|(?:common|known) (?:issue|problem|gap|bug)|if .*fail|to be tested|future"
+    r"|guideline|^building|^(?:before|after) (?:each |every |the |you )?(?:test|run|finish))"
 )
 _NO_CASE = re.compile(
     r"(?i)\W*(?:(?:bug|defect)[-_ #]*\d|(?:sample |example )?(?:bug|defect) report"

@@ -11,6 +11,7 @@ from itertools import pairwise, zip_longest
 from stepsmith.procedures.accounting import is_before
 from stepsmith.procedures.blocks import Block, Heading, Item, Paragraph, lines_of
 from stepsmith.procedures.bookkeeping import (
+    are_steps,
     gives_an_order,
     is_bookkeeping,
     is_wordy,
@@ -21,8 +22,8 @@ from stepsmith.procedures.bookkeeping import (
 )
 from stepsmith.procedures.labels import split_label
 from stepsmith.procedures.names import fold, hinted_role, section_role
-from stepsmith.procedures.notes import doubt
-from stepsmith.records import Procedure, Unread
+from stepsmith.procedures.notes import Notes, doubt
+from stepsmith.records import Procedure, Step
 
 _NAMES_A_CASE = re.compile(
     r"(?im)^\W*(?:(?:\w+ )?test ?case|test|scenario|TC)[\s#:_-]*(?:no\.? ?|id\W*)?(\d+)\b.*"
@@ -45,16 +46,16 @@ _Doubt = tuple[str, str, str]
 
 
 def cross_checked(
-    cases: Sequence[Procedure], blocks: Sequence[Block], outside: list[Unread], labelled: bool
+    cases: Sequence[Procedure], blocks: Sequence[Block], notes: Notes, labelled: bool
 ) -> Iterator[Procedure]:
-    """The cases with their doubts. One about the whole document is added to `outside`."""
-    outside += [doubt(*each) for each in _of_the_document(cases, blocks)]
+    """The cases with their doubts. One about the whole document is added to `notes`."""
+    notes.outside += [doubt(*each) for each in _of_the_document(cases, blocks)]
     checked = sum(map(_has_a_result, cases))
     all_have_results = len(cases) >= _FEWEST_SIBLINGS and checked >= _USUAL * len(cases)
     sizes = sorted(len(case.steps) for case in cases)[-2:] if len(cases) >= _FEWEST_SIBLINGS else []
     with_ids = sum(bool(case.id) for case in cases)
     all_have_ids = len(cases) >= _FEWEST_SIBLINGS and with_ids >= _USUAL * len(cases)
-    outside += [doubt(*each) for each in _results_in_steps(cases) if not labelled]
+    notes.outside += [doubt(*each) for each in _results_in_steps(cases) if not labelled]
     for case in cases:
         found = [*_of_the_numbers(case), *_of_the_wording(case)]
         # Labels have said which lines are steps and where each case begins.
@@ -69,8 +70,10 @@ def cross_checked(
         if all_have_results and case.steps and not _has_a_result(case):
             why = "unlike the other cases, this one has no expected result"
             found.append((case.steps[0].where, why, case.title or case.steps[0].action))
-        unread = (*case.unread, *(doubt(*each) for each in found[:1]))
-        yield replace(case, unread=unread) if found else case
+        # One mistake often shows several signs, so each is shown once those before it are settled.
+        doubts = [doubt(*each) for each in found]
+        end = next((n for n, d in enumerate(doubts, 1) if not notes.settled.of_text(d.text)), None)
+        yield replace(case, unread=(*case.unread, *doubts[:end])) if found else case
 
 
 def _has_a_result(case: Procedure) -> bool:
@@ -134,11 +137,16 @@ def _of_the_bounds(case: Procedure) -> Iterator[_Doubt]:
     steps = [step for step in case.steps if step.phase == "test"]
     for step, after in zip_longest(steps, steps[1:]):
         is_bare = not (step.expected or step.data or reads_like_a_step(step.action))
-        if is_bare and _is_a_name(step.action):
+        if is_bare and (_is_a_name(step.action) or step.action.isdecimal()):
             yield step.where, "this may be a heading or a field, and no step", step.action
         is_parent = after and after.label == f"{step.label}.1" and (is_bare or after.expected)
         if is_parent and not (step.expected or case.id) and len(step.action.split()) < 7:
             yield step.where, "this may be the title of a case, and no step", step.action
+    if steps and steps[-1].action.endswith(":") and not _has_a_result(case):
+        yield steps[-1].where, "nothing follows this colon, so it may be no step", steps[-1].action
+    if len(named := list(filter(_names_a_list, steps))) >= max(2, len(steps) / 2) and not case.id:
+        why = "this is a name above its own instructions, and may be a case"
+        yield named[0].where, why, named[0].action
     actions = [step.action for step in steps]
     starts = [n for n, action in enumerate(actions) if action == actions[0]]
     runs = {tuple(actions[start:end]) for start, end in pairwise([*starts, len(actions)])}
@@ -149,6 +157,11 @@ def _of_the_bounds(case: Procedure) -> Iterator[_Doubt]:
     for step in (step for step in case.steps if steps and step.phase == "setup"):
         if is_before(steps[-1].where, step.where):
             yield step.where, "this is read as set-up, but stands below the steps", step.action
+
+
+def _names_a_list(step: Step) -> bool:
+    name, *inner = step.action.split("\n- ")
+    return len(name.split()) < 5 and name[-1:] not in ".:" and len(inner) > 1 and are_steps(inner)
 
 
 def _is_a_name(text: str) -> bool:

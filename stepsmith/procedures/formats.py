@@ -91,7 +91,7 @@ class Reader:
         notes = self.notes
         procedures = tuple(map(with_doubts, found))
         if self.blocks:
-            checked = cross_checked(procedures, self.blocks, notes.outside, bool(self.labels))
+            checked = cross_checked(procedures, self.blocks, notes, bool(self.labels))
             procedures = tuple(checked)
         return Document(procedures, notes.in_order(), tuple(notes.mappings), tuple(notes.outside))
 

@@ -19,7 +19,7 @@ from stepsmith.procedures.text import starts_item
 
 # A smaller picture is a bullet or an icon.
 _SMALLEST_PICTURE = 20
-_USUAL_PADDING, _WIDEST_PADDING = 6, 50
+_USUAL_PADDING, _WIDEST_PADDING, _BULLET_GAP = 6, 50, 8
 _MOST_BOXES = 1000
 # As a share of the size of the type.
 _WIDE_GAP = 0.8
@@ -150,8 +150,8 @@ def _lines(page: Any, notes: Notes) -> Iterator[Line]:
         if abs(a["top"] - b["top"]) < 1 and 0 < b["x0"] - a["x1"] < (b["bottom"] - b["top"]) / 2
     } | _SHORT_WORDS
     for table in tables:
-        if max(len(row.cells) for row in table.rows) < 2:
-            continue  # A frame, or the shading of a paragraph.
+        if max(sum(map(bool, row.cells)) for row in table.rows) < 2:
+            continue  # A frame, or the shading of paragraphs, which may differ in indent.
         rows: list[Row] = []
         header: list[_Box] = []
         for row in table.rows:
@@ -238,6 +238,9 @@ def with_wrapped_line(text: str, line: str) -> str:
 def _line(page: Any, words: list[dict[str, Any]]) -> Line:
     letters = [char for word in words for char in word["chars"]]
     fonts = {str(char["fontname"]) for char in letters}
+    # Word's second bullet is the letter "o". More than a space parts it from its text.
+    if words[0]["text"] == "o" and words[1:] and words[1]["x0"] - words[0]["x1"] > _BULLET_GAP:
+        words = [words[0] | {"text": "◦"}, *words[1:]]
     return Line(
         page.page_number,
         page.width,

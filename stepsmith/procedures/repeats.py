@@ -276,11 +276,23 @@ def _with_listed_titles(tokens: list[Token]) -> list[Token]:
     alike = [n for each in level if nested.issuperset(each) for n in each]
     if 2 * sum(n in titles for n in alike) > len(alike):
         titles = dict.fromkeys(alike, True) | titles
+    _drop_details(tokens, titles)
     # A title with another inside it heads a group of cases.
     for n in [n for n in titles if n + 1 in titles]:
         titles[n] &= getattr(tokens[n + 1], "indent", 0) <= getattr(tokens[n], "indent", 0)
     found = (_as_title(t, titles[n]) if n in titles else [t] for n, t in enumerate(tokens))
     return [token for each in found for token in each]
+
+
+def _drop_details(tokens: Sequence[Token], titles: dict[int, bool]) -> None:
+    """What lies under a step of a case is a detail of that step, though it looks like a title."""
+    outer: list[tuple[int, bool]] = []  # Each open item's indent, and whether it is a title.
+    for position, token in enumerate(tokens):
+        indent = getattr(token, "indent", -1)
+        outer = [each for each in outer if each[0] < indent]
+        if titles.get(position) and (True, False) in pairwise(is_title for _, is_title in outer):
+            del titles[position]
+        outer += [(indent, position in titles)] if isinstance(token, Item) else []
 
 
 def _as_title(item: Token, is_guess: bool) -> Iterator[Token]:

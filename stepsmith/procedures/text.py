@@ -44,7 +44,10 @@ _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-:|+= ]+")
 _BOLD_LINE = re.compile(r"\*\*[^*]+[^*:.!]\*\*")
 _BULLET = re.compile(
     r"[-*+•◦▪‣·–●○■□☐➢\uf0b7\uf0a7\uf0d8](?:\s+|$|(?<=[-•])(?=[A-Z][a-z]+ ))(?:\[[ xX]\]\s+)?"
+    # Word draws these letters as bullets, in fonts that plain text does not keep.
+    r"|[o§Øü](?:\t| {2})\s*|o (?=[A-Z][a-z])"
 )
+_SECOND_BULLETS, _THIRD_BULLETS = "o◦○", "▪■§\uf0a7"
 _NUMBER = re.compile(
     r"""(?:\*\*(?=[\w.]+[.)]\*\*))?
     (?: \(?(?P<closed>\d{1,5}(?:\.\d{1,3}){0,5}[a-z]?|[a-zA-Z]|[ivx]{2,4}|\#)
@@ -107,6 +110,7 @@ class Scanner:
         self._wrapped: list[str] = []
         self._above_rule = -1  # How many blocks stand above the latest rule.
         self._indents: list[int] = []
+        self._bullets: list[tuple[str, int]] = []  # Each open list's mark and typed indent.
         self._is_wiki = not markdown and any(
             _WIKI_HEADING.match(line) or line.startswith("== ") for line in self._lines
         )
@@ -268,6 +272,18 @@ class Scanner:
             self._indents.append(indent)
         return indent if near is None else near
 
+    def _depth(self, mark: str, indent: int) -> int:
+        """A list pasted from Word has no indents, so only its bullets show the levels."""
+        above = self._open or next(reversed(self._blocks), None)
+        is_listed = isinstance(above, Item) and not above.label
+        marks = [each for each, at in self._bullets if at == indent and is_listed]
+        if mark in marks:  # So a fourth level with the bullet of the first is taken for the first.
+            marks = marks[: marks.index(mark)]
+        elif marks and mark not in _SECOND_BULLETS + _THIRD_BULLETS:
+            marks = marks if len(marks) > 1 and marks[-1] in _THIRD_BULLETS else []
+        self._bullets = [(each, indent) for each in [*marks, mark]]
+        return len(marks)
+
     def _item(self, line: str, where: str, indent: int) -> Item | None:
         if line.startswith("**") and self._markdown and not _NUMBER.match(line):
             cleaned = self._clean(line)
@@ -277,6 +293,7 @@ class Scanner:
         bullet = _BULLET.match(line)
         number = _NUMBER.match(line, bullet.end() if bullet else 0)
         if bullet and not (number and number["closed"]):
+            indent += 4 * self._depth(line[0], indent)
             return Item(self._clean(line[bullet.end() :]), where, self._level(indent))
         if not number:
             return self._item_without_its_dot(line, where, indent)

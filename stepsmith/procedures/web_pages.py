@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice, pairwise
 
 from bs4 import BeautifulSoup, Tag
 from bs4.element import CData, NavigableString, PageElement
@@ -27,7 +28,7 @@ from stepsmith.procedures.blocks import (
 )
 from stepsmith.procedures.bookkeeping import are_steps
 from stepsmith.procedures.columns import Choices
-from stepsmith.procedures.labels import opens_list, split_case_id, starts_structure
+from stepsmith.procedures.labels import opens_list, split_case_id, split_label, starts_structure
 from stepsmith.procedures.limits import Unreadable
 from stepsmith.procedures.tables import is_header
 from stepsmith.procedures.text import starts_item, typed_blocks
@@ -64,10 +65,30 @@ def html_blocks(source: str, choices: Choices, within: str = "") -> list[Block]:
         page = BeautifulSoup(source, "lxml")
     for element in page.find_all(_UNSEEN):
         element.decompose()
+    _label_steps(page)
     blocks = list(_Reader(choices, within).blocks(page, 0, 0))
     if any(isinstance(block, Item | Table) for block in blocks):
         return blocks
     return [each for block in blocks for each in _as_typed(block)]
+
+
+def _label_steps(page: Tag) -> None:
+    """Elements that hold only a number, open a text and count 1, 2, 3 are the labels of steps."""
+    series: dict[tuple[str, str], list[Tag]] = {}
+    for holder in page.find_all(["div", "p", "section", "li"]):
+        mark, (first, after, *_) = holder.find(), [*islice(holder.stripped_strings, 2), "", ""]
+        is_counted = re.fullmatch(r"\d{1,3}", first) and after[:1].isupper()
+        if mark and is_counted and first == mark.text.strip():
+            # A number in front of a title or a list counts cases or sections.
+            inner = holder.find_all([*_HEADINGS, "ol", "ul", "table"])
+            if all(e.name in _HEADINGS and split_label(e.text.strip())[0] for e in inner):
+                series.setdefault((mark.name, str(mark.get("class"))), []).append(mark)
+    for marks in series.values():
+        numbers = [int(mark.text) for mark in marks]
+        if 2 in numbers and all(b in (1, a + 1) for a, b in pairwise([0, *numbers])):
+            for mark, number in zip(marks, numbers, strict=True):
+                is_apart = mark.name in _BLOCKS or mark.find_next_sibling(_BLOCKS)
+                mark.string = f"Step {number}" if is_apart else f"{number}. "
 
 
 def _as_typed(block: Block) -> Sequence[Block]:
