@@ -104,7 +104,8 @@ def _delimited(text: str, path: Path, score: HeaderScore) -> Sheet:
         return Sheet("", tuple(_rows(text, delimiter, padded=padded, checked=path)))
     except InputError:
         # `escapechar` drops every backslash, so it suits only a file that has no others.
-        if not 0 < text.count('\\"') == text.count("\\"):
+        # In "D:\", the backslash ends a path. An escaped quotation has a word after its first mark.
+        if text.count('\\"') != text.count("\\") or not re.search(r'\\"\w', text):
             raise
     return Sheet("", tuple(_rows(text, delimiter, padded=padded, checked=path, escape="\\")))
 

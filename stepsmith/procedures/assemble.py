@@ -47,10 +47,12 @@ def assemble(
     choices = choices or Choices()
     found = procedures_of(find_cases(blocks, notes, choices), notes, choices.lenient)
     # A cover page or a closing remark may look like a case, until it turns out to have no steps.
+    # A case still to be written has an id like the others, or is a mere title at the end.
     series = {re.sub(r"\d", "0", each.id[:1]) for each in found if each.steps}
     for edge in (0, -1) if series else ():
         while not ((case := found[edge]).steps or case.expected or names_a_case(case.title)):
-            if case.id and re.sub(r"\d", "0", case.id[0]) in series:
+            is_bare = edge == -1 and not (case.description or case.preconditions or case.unread)
+            if (case.id or is_bare) and re.sub(r"\d", "0", case.id[:1]) in series:
                 break
             why = "this has no steps, and is not read as a case"
             notes.doubt("the document", why, f"{case.id} {case.title} {case.description}")
@@ -273,7 +275,8 @@ def _without_facts(section: Section, preconditions: list[str], notes: Notes) -> 
         name, value = split_name(text := unwrap(token.text))
         is_whole = type(token) is Item and getattr(after, "indent", 0) <= token.indent
         is_step = reads_like_a_step(f"{name} it: {value}") or "`" in value or split_step(text)[0]
-        if is_step or getattr(token, "label", "") or not (is_whole and name and value):
+        is_fact = is_whole and len(name.split()) in (1, 2) and value
+        if is_step or getattr(token, "label", "") or not is_fact:
             return replace(section, tokens=section.tokens[position:])
         if _OF_A_RUN.search(name) and is_bookkeeping(text):
             notes.left_out(token.where, "a field", text)

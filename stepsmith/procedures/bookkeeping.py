@@ -41,7 +41,7 @@ _REPORTS = folded(
 _PLACEHOLDER = re.compile(r"(?i)\[image: [^\]]*\]|(?:\[[\w-]+\]: )?<?https?://\S+|[\W_]")
 _ONLY_A_RECORD = re.compile(
     r"(?i)pass(ed)?|fail(ed)?|passfail|blocked|skipped|not(run|tested|executed)|untested|tb[ad]"
-    r"|value|details?|pending|incomplete|inprogress"
+    r"|value|details?"
     r"|(the)?end(of(the)?(test)?(case|procedure|document)?)?|backto(top|index|contents)"
 )
 _START = r"(?:^|[.:;|] )[\W\d]*(?:(?:first|then|now|next|finally|please|also|again|and),? )?"
@@ -63,8 +63,8 @@ _VERBS = (
     "resize retrieve simulate uncheck approve ask bring buy capture collect continue define "
     "deselect dismiss drop exit follow get give initialise initialize inject invite join lock "
     "long-press mark pause pay play proceed publish quit re-enter re-open re-run redo reject rerun "
-    "resume shutdown specify suspend undo unlock zoom calculate compute decrease draw increase "
-    "lower raise reconnect reduce stay tick unselect untick"
+    "resume shutdown specify suspend undo unlock zoom calculate compute decrease increase "
+    "raise reconnect reduce stay tick unselect untick"
 ).split()
 _ORDER = re.compile(
     rf"(?im){_START}(?:(?:{'|'.join(_VERBS)}|given|assume|assuming|before (?:you|start\w*))"

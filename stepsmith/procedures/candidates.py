@@ -54,7 +54,8 @@ def mark_cases(root: Node, lenient: bool) -> None:
     for node in cases:
         is_above = sum(each.is_case for each in node.descendants()) > 2
         is_apart = len(cases) > 2 and levels[node.heading.level] == 1 and node is cases[0]
-        is_odd = bool(declared or usual) or is_above or is_apart or titles[node.title] > 1
+        is_unusual = bool(usual) and not usual & _marks(node)
+        is_odd = bool(declared) or is_unusual or is_above or is_apart or titles[node.title] > 1
         is_odd &= not (node.is_declared() or node.has("expected"))
         node.is_guess = node.heading.is_guess or is_odd
     _mark_lookalikes(nodes, lenient)
@@ -79,6 +80,8 @@ def _usual_marks(cases: list[Node]) -> set[str]:
 
 def _is_unlike(node: Node, usual: set[str], is_level: bool) -> bool:
     """Whether it lacks the usual marks. `is_level` says that it stands level with the cases."""
+    if is_level and node.has("expected") and node.items():
+        return False
     texts, shared = [item.text for item in node.items()], usual & _marks(node)
     checks = any(map(states_a_claim, texts))
     is_a_test = is_level and (checks or "name" not in usual) and not shared

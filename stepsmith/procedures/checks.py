@@ -34,9 +34,11 @@ _RECORD_OF_A_RUN = re.compile(
     r"(?im)\A(?:test )?(?:result|status):(?:\W*(?:pass|fail)(?:ed)?)+\W*\Z|^\W*actual results?:"
 )
 _ENDS_IN_A_NAME = re.compile(r"[a-z] [A-Z][a-z]+(?: [a-z]+)*:\Z")
-_CALLS_THE_SETUP = re.compile(r"(?i)\b(?:initial|preliminary|set-?up|preparation|common) steps\b")
+_CALLS_THE_SETUP = re.compile(
+    r"(?i)\b(?:initial|preliminary|set-?up|preparation|common) steps\b(?! (?:on|in|of) the )"
+)
 _NUMBER_INSIDE = r"(?i)(?:^|\n|[.;,] |  )\W?(?:step ?)?{}\W{{0,2}} ?(?-i:[A-Z][a-z])"
-_NUMBERED_ORDER = re.compile(r"(?<= )(?<!\b(?:to|of|is|at|by) )\(?\d\d?[.):] ?([A-Z][a-z]+ \S)")
+_NUMBERED_ORDER = re.compile(r"(?<= )(?<!\b(?:to|of|is|at|by) )\(?(\d\d?)[.):] ?([A-Z][a-z]+ \S)")
 _FEWEST_SIBLINGS = 4
 _FEWEST_IN_A_LIST = 3
 _USUAL = 0.8
@@ -85,12 +87,12 @@ def _of_the_numbers(case: Procedure) -> Iterator[_Doubt]:
     for step in case.steps if steps else ():
         if len(step.label) > 4 and not re.search(r"\d", step.label):
             yield step.where, f'"{step.label}" is no number, so this may be no step', step.action
-        if step.label == "0" and all(split_name(step.action)):
+        if step.label == "0" and _is_a_named_value(step.action):
             yield step.where, "this stands above step 1 with a name of its own", step.action
     for step, after in zip_longest(steps, steps[1:]):
         if after and int(after.label) < int(step.label):
             yield after.where, "the numbers go back, so a new case may begin here", after.action
-        if after and step.action.endswith(":") and all(split_name(after.action)):
+        if after and step.action.endswith(":") and _is_a_named_value(after.action):
             yield after.where, "this may be a value for the step above, and no step", after.action
         following = str(int(step.label) + 1)
         text = f"{step.action}\n{step.expected}"
@@ -103,14 +105,31 @@ def _has_number(text: str, number: str) -> bool:
     return number in text and re.search(_NUMBER_INSIDE.format(number), text) is not None
 
 
+def _is_a_named_value(text: str) -> bool:
+    return all(split_name(text)) and not reads_like_a_step(text)
+
+
+def _may_hold_another(step: Step) -> bool:
+    """Whether a number and an instruction stand inside the first line of a step."""
+    line = step.action.partition("\n")[0]
+    near = (int(step.label), int(step.label) + 1) if step.label.isdecimal() else ()
+    for found in _NUMBERED_ORDER.finditer(line):
+        # In "Select channel 7. Measure it.", the number ends a sentence.
+        is_value = line[found.start() - 2].isalpha() and found[0][0] != "("
+        is_value &= line.endswith(".") or int(found[1]) not in near
+        if gives_an_order(found[2]) and not is_value:
+            return True
+    return False
+
+
 def _of_the_wording(case: Procedure) -> Iterator[_Doubt]:
     for step in case.steps:
         names = _NAMED_LINE.findall(step.action) if re.search("[:>–-]", step.action) else ()
         if any(len(n.split()) < 4 and hinted_role(n) == "expected" for n in names):
             yield step.where, "an expected result may have run into this step", step.action
-        if any(map(gives_an_order, _NUMBERED_ORDER.findall(step.action.partition("\n")[0]))):
+        if _may_hold_another(step):
             yield step.where, "a number in this step may start another", step.action
-        if _ENDS_IN_A_NAME.search(step.action[-40:]):
+        if not (case.id or step.expected) and _ENDS_IN_A_NAME.search(step.action[-40:]):
             yield step.where, "the title of a case may have run into this step", step.action
         if _RECORD_OF_A_RUN.search(step.action):
             yield step.where, "this step may hold the record of an earlier run", step.action
@@ -142,16 +161,19 @@ def _of_the_bounds(case: Procedure) -> Iterator[_Doubt]:
         is_parent = after and after.label == f"{step.label}.1" and (is_bare or after.expected)
         if is_parent and not (step.expected or case.id) and len(step.action.split()) < 7:
             yield step.where, "this may be the title of a case, and no step", step.action
-    if steps and steps[-1].action.endswith(":") and not _has_a_result(case):
-        yield steps[-1].where, "nothing follows this colon, so it may be no step", steps[-1].action
-    if len(named := list(filter(_names_a_list, steps))) >= max(2, len(steps) / 2) and not case.id:
+    last = steps[-1].action if steps else ""
+    if last.endswith(":") and not (_has_a_result(case) or reads_like_a_step(last)):
+        yield steps[-1].where, "nothing follows this colon, so it may be no step", last
+    # An id, or a result for all the steps together, shows that they are one case.
+    is_whole = bool(case.id or case.expected)
+    if len(named := list(filter(_names_a_list, steps))) >= max(2, len(steps) / 2) and not is_whole:
         why = "this is a name above its own instructions, and may be a case"
         yield named[0].where, why, named[0].action
     actions = [step.action for step in steps]
     starts = [n for n, action in enumerate(actions) if action == actions[0]]
     runs = {tuple(actions[start:end]) for start, end in pairwise([*starts, len(actions)])}
     # Runs that are all alike are the cycles of one case.
-    if len(runs) >= _FEWEST_IN_A_LIST and min(map(len, runs)) > 1 and not case.id:
+    if len(runs) >= _FEWEST_IN_A_LIST and min(map(len, runs)) > 1 and not is_whole:
         why = "the first step comes again, so a new case may begin here"
         yield steps[starts[1]].where, why, actions[0]
     for step in (step for step in case.steps if steps and step.phase == "setup"):
@@ -179,7 +201,9 @@ def _results_in_steps(cases: Sequence[Procedure]) -> Iterator[_Doubt]:
     for name, lines in found.items():
         is_usual = len(lines) > 1 and len({number for number, _ in lines}) >= _USUAL * len(cases)
         is_field = len(name.split()) in (1, 2) and not reads_like_a_step(f"{name} it")
-        if is_usual and is_field and 2 * sum(map(is_wordy, lines.values())) > len(lines):
+        # "Operator: open the valve" says who does the step.
+        statements = sum(is_wordy(text) and not gives_an_order(text) for text in lines.values())
+        if is_usual and is_field and 2 * statements > len(lines):
             (_, where), text = next(iter(lines.items()))
             yield where, f'"{name}" may name a result, and no step', text
 

@@ -142,7 +142,12 @@ def _heads_cases(tokens: Sequence[Token], position: int) -> bool:
         return True
     # "Test procedure" as the first line is the document's title, and no section of a case.
     is_title = not position and getattr(label.block, "level", 0) == 1
-    return sum(_is_whole(part, is_title) for part in parts) > max(1, len(parts) / 2)
+    whole = sum(_is_whole(part, is_title) for part in parts)
+    if whole < 2:
+        return False
+    # Under a case with an id, a part without a result shows that the parts are its stages.
+    above = (tokens[n].text for n in reversed(range(position)) if type(tokens[n]) is Heading)
+    return whole == len(parts) if _name(next(above, ""))[0] else whole > len(parts) / 2
 
 
 def _is_whole(part: Sequence[Token], needs_no_result: bool) -> bool:

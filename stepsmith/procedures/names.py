@@ -72,7 +72,7 @@ _COLUMNS = {
     "id": f"{_ID}, v2.id, issue key, issue id, test key, test case key, __xray_testid, "
     "external id, tc",
     "title": f"{_TITLE}, test summary, test case summary, summary, scenario, test scenario, test, "
-    "case, test condition, what to test",
+    "case, what to test",
     "description": f"{_DESCRIPTION}, test summary, scenario, test scenario, step name, mission, "
     "activity",
     "preconditions": f"{_PRECONDITIONS}, given",

@@ -23,7 +23,7 @@ _QUOTED = r""""[^"\\]*"|'[^'\\]*'"""
 _FIRST_MARK = re.compile(r"((?:(?i:step) ?#?|[(\[#])?)([1aAi①])(?!\d) ?([-–:.)\]>=]{0,2}+)(?!\d)")
 _ROMAN, _CIRCLED = "i ii iii iv v vi vii viii ix x xi xii".split(), "①②③④⑤⑥⑦⑧⑨⑩⑪⑫⑬⑭⑮⑯⑰⑱⑲⑳"
 _COUNTS = ([str(n) for n in range(1, 100)], _ROMAN, _CIRCLED, ascii_lowercase, ascii_uppercase)
-_SEPARATORS = (r"[•●▪]|(?:^| )\* (?=[A-Z])", r"\\n(?=[A-Z])", r" ?\| ?(?=[A-Z])", r"(?:^| )- ")
+_SEPARATORS = (r"[•●▪]", r"\\n(?=[A-Z])", r" ?\| ?(?=[A-Z])")
 _IN_DOUBT = UNSURE.format("a number in it may start another step; give each step its own line")
 
 
@@ -63,23 +63,32 @@ def _counted(text: str) -> list[str]:
     pattern = rf"{start}{re.escape(before)}({'|'.join(labels)}) ?{re.escape(after)}{end}"
     kept: list[re.Match[str]] = []
     for mark in re.finditer(pattern, text):
-        is_value = mark[0][0].isdecimal() and _AWAITS_A_VALUE.search(text[: mark.start()][-12:])
+        words = text[max(mark.start() - 12, 0) : mark.start()]
+        is_value = mark[0][0].isdecimal() and _AWAITS_A_VALUE.search(words)
         if labels.index(mark[1]) == len(kept) and not is_value:
             kept.append(mark)
     if len(kept) < 2 or kept[0].start():
         return []
     ends = [*(mark.start() for mark in kept[1:]), len(text)]
-    return [text[mark.end() : end].strip(" \n,;|→") for mark, end in zip(kept, ends, strict=True)]
+    items = [text[mark.end() : end].strip(" \n,;|→") for mark, end in zip(kept, ends, strict=True)]
+    # "1 = on, 2 = off" and "A-side on, B-side off" list values.
+    may_be_values = after in (":", "=") or (after == "-" and first[2].isalpha())
+    # In "(1) Press the button (2) on the panel", one sentence goes on past the second mark.
+    tails = [item for item in items[1:] if not item or item[0].islower()]
+    goes_on = items[0][:1].isupper() and not all(map(reads_like_a_step, tails))
+    return [] if goes_on or (may_be_values and not are_steps(items)) else items
 
 
 def _run_together(text: str) -> list[str]:
     """The items of a list whose marks are unusual, or that a program wrote on one line."""
     if re.fullmatch(rf"\[\s*(?:(?:{_QUOTED}),?\s*)+\]", text):
         return [item[1:-1] for item in re.findall(_QUOTED, text)]
-    for separator in () if "\n" in text or "`" in text else _SEPARATORS:
+    # A dash or a star divides the text only if it also opens it.
+    bullets = [f"(?:^| ){re.escape(text[:2])}"] if text.startswith(("- ", "* ")) else []
+    for separator in () if "\n" in text or "`" in text else (*_SEPARATORS, *bullets):
         items = [item.strip() for item in re.split(separator, text) if item.strip()]
         if len(items) > 1 and 2 * sum(map(reads_like_a_step, items)) > len(items):
-            return items if separator is not _SEPARATORS[-1] or text.startswith("- ") else []
+            return items
     return []
 
 
@@ -105,7 +114,10 @@ def with_line_breaks(text: str, *, is_usual: bool = False) -> str:
 
 def _broken(line: str, number: int, taken: set[int], is_usual: bool) -> str:
     marks: list[re.Match[str]] = []
+    is_spaced = not re.match(r"\s*\d+\.\S", line)
     for mark in _INNER_NUMBER.finditer(line, len(line) - len(line.lstrip()) + 1):
+        if is_spaced and line[mark.start() - 1].isalpha() and mark[0].endswith("."):
+            continue  # In "1. Call motor2.Start()", the 2 is a part of a name.
         found, is_padded = int(mark[1] or mark[2]), line[: mark.start()].endswith("   ")
         if found not in taken and (found == number + 1 or (is_padded and found > number)):
             marks.append(mark)
@@ -143,7 +155,9 @@ def plain_steps(text: str) -> list[str]:
     steps: list[str] = []
     for line in lines_of(text):
         is_awaited = bool(steps) and steps[-1].endswith((":", ","))
-        begins = (line[0].isupper() and not _NAMED_VALUE.match(line)) or gives_an_order(f"{line} x")
+        begins = gives_an_order(line) or (line[0].isupper() and not _NAMED_VALUE.match(line))
+        # Where no line has a capital, a verb alone is a step too: "logout".
+        begins = begins or (text[:1].islower() and gives_an_order(f"{line} it"))
         if steps and (is_awaited or not begins or split_label(line)[0]):
             steps[-1] += f"\n{line}"
         else:

@@ -19,7 +19,8 @@ from stepsmith.procedures.text import starts_item
 
 # A smaller picture is a bullet or an icon.
 _SMALLEST_PICTURE = 20
-_USUAL_PADDING, _WIDEST_PADDING, _BULLET_GAP = 6, 50, 8
+_USUAL_PADDING, _WIDEST_PADDING = 6, 50
+_BULLET_GAP = 8
 _MOST_BOXES = 1000
 # As a share of the size of the type.
 _WIDE_GAP = 0.8
@@ -238,7 +239,7 @@ def with_wrapped_line(text: str, line: str) -> str:
 def _line(page: Any, words: list[dict[str, Any]]) -> Line:
     letters = [char for word in words for char in word["chars"]]
     fonts = {str(char["fontname"]) for char in letters}
-    # Word's second bullet is the letter "o". More than a space parts it from its text.
+    # Word's second bullet is the letter "o". Its text stands more than a space away.
     if words[0]["text"] == "o" and words[1:] and words[1]["x0"] - words[0]["x1"] > _BULLET_GAP:
         words = [words[0] | {"text": "◦"}, *words[1:]]
     return Line(

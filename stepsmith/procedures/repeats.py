@@ -57,6 +57,8 @@ def with_implied_headings(tokens: list[Token]) -> list[Token]:
         part = tokens[start + 1 : end]
         cuts = _cuts(part, is_headed=heading is not None)
         is_named = heading is not None and bool(split_case_id(heading.text)[0])
+        if is_named:  # A line across the page does not divide a case that has an id.
+            cuts[1:] = [n for n in cuts[1:] if not getattr(part[n], "is_below_a_rule", False)]
         if (len(cuts) == 1 and (is_styled or heading)) or is_named:
             cuts = cuts[1:]
         found += [heading] if heading else []
@@ -254,6 +256,7 @@ def _with_listed_titles(tokens: list[Token]) -> list[Token]:
             below = tokens[position + 1 : position + _MOST_FIELDS]
             later = (each for each in below if getattr(each, "role", "") != "remark")
             opens = _opens_case(after if role == "steps" else next(later, None))
+            opens = opens or (bool(token.label) and token.text.startswith("Scenario:"))
             if (is_next and opens) or _holds_a_case(token, below):
                 sure.append(position)
                 last = int(token.label) if token.label.isdecimal() else last
@@ -304,13 +307,12 @@ def _as_title(item: Token, is_guess: bool) -> Iterator[Token]:
 
 
 def _holds_a_case(item: Item, below: Sequence[Token]) -> bool:
-    """Whether it is called a scenario, or has a section such as "Steps:" indented under it."""
+    """Whether it has a section such as "Steps:" indented under it."""
     if item.indent < 0 or split_step(item.text)[0]:
         return False
     inner = list(takewhile(lambda token: getattr(token, "indent", 0) > item.indent, below))
     opens = any(split_step(t.text)[0] == "1" if t.text else _opens_case(t) for t in inner[:1])
-    is_scenario = bool(item.label) and item.text.startswith("Scenario:")
-    return opens or is_scenario or any(map(_heads_steps, inner))
+    return opens or any(map(_heads_steps, inner))
 
 
 def _outer_series(tokens: Sequence[Token]) -> list[int]:
@@ -365,11 +367,13 @@ def _inner_items(tokens: Sequence[Token], position: int, item: Item) -> list[Ite
 
 def _has_own_steps(tokens: Sequence[Token], position: int, item: Item) -> bool:
     inner = _inner_items(tokens, position, item)
-    is_listed = bool(inner) and bool(item.label or inner[0].label or inner[1:]) and item.indent >= 0
+    is_numbered = bool(inner and (item.label or inner[0].label))
+    is_listed = (is_numbered or len(inner) > 1) and item.indent >= 0
     is_checked = len(inner) > 1 and bool(inner[0].label) and states_a_claim(item.text)
     # What stands under an instruction may be its details, or how to check it.
     leads_to_more = any(gives_an_order(each.text.partition(":")[0]) for each in inner)
-    if gives_an_order(item.text) and (item.text[-1:] in ".:" or not leads_to_more):
+    may_be_title = leads_to_more and is_numbered and item.text[-1:] not in ".:"
+    if gives_an_order(item.text) and not may_be_title:
         return False
     if names_a_part(item.text + ":" * (not item.label)) or section_role(item.text.rstrip(":")):
         return False

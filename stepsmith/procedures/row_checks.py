@@ -16,8 +16,8 @@ _BAD_INPUT = re.compile(
 )
 _OPENS = re.compile(r"(?i)(?:open|launch|start|navigate|go to|visit)\b")
 _ONLY_ENTERS = re.compile(r"(?i)(?:enter|type|fill|input) (?:(?! and | then )[^,\n])*")
-_TWO_NUMBERS = re.compile(r"(.*\d)[-._][Ss]?\d+")
-_HINT = re.compile(r"(?is)[(\[<].* .*[)\]>]|(?:e\.g\.|example:|what|describe) .*")
+_TWO_NUMBERS = re.compile(r"(.*(?<!\d)0{0,3}\d\d?)[-._][Ss]?\d+")
+_HINT = re.compile(r"(?is)[(\[<][^ ]* .*[)\]>]|(?:e\.g\.|example:|what|describe) .*")
 
 
 def doubt_of_steps(columns: Columns, rows: Sequence[Row]) -> list[Unread]:
@@ -30,16 +30,14 @@ def doubt_of_steps(columns: Columns, rows: Sequence[Row]) -> list[Unread]:
     keys = [columns.value(row, "id") for row in rows]
     is_group = any(n in columns.groups for n in columns.places.get("title", ())) and not keys[0]
     bad = sum(bool(_BAD_INPUT.search(action)) for action in actions)
-    are_variants = bad > 1 and 2 * bad >= len(rows) and not _OPENS.match(actions[0])
-    are_variants &= keys[0] != keys[-1] != "" or not columns.has_cases
+    are_variants = bad > 1 and 2 * bad >= len(rows) > 2 and not _OPENS.match(actions[0])
+    are_variants &= keys[0] != keys[-1] != "" or not (columns.has_cases or columns.is_in_a_case)
     # TC-1.1 stands below a TC-1 that is whole in itself.
     are_inner = keys[-1].startswith(f"{keys[0]}.")
     if not (is_group or are_variants or are_inner):
         return []
     why = "these rows are read as the steps of one case, but each may be a case of its own"
-    return [
-        doubt(rows[0].where, why, actions[0], f"steps under {', '.join(columns.header.filled)}")
-    ]
+    return [_doubt(columns, rows[0], why, "steps")]
 
 
 def doubt_of_cases(columns: Columns, cases: Sequence[Sequence[Row]]) -> list[Unread]:
@@ -51,7 +49,8 @@ def doubt_of_cases(columns: Columns, cases: Sequence[Sequence[Row]]) -> list[Unr
     own = {n for role in ("title", "description") for n in columns.places.get(role, ())}
     own -= set(columns.places["action"])
     names = {tuple(map(row.cell, own)) for row in rows if any(map(row.cell, own))}
-    if len(names) > 0.7 * len(rows) or any(opens_list(a) or "\n" in a for a in actions):
+    are_named = len(names) > 0.7 * len(rows) and not columns.may_list_steps
+    if are_named or any(opens_list(a) or "\n" in a for a in actions):
         return []
     is_counted = [columns.value(row, "number") for row in rows].count("2") > 1
     stems = [found[1] for key in keys if (found := _TWO_NUMBERS.fullmatch(key))]
@@ -59,22 +58,27 @@ def doubt_of_cases(columns: Columns, cases: Sequence[Sequence[Row]]) -> list[Unr
     # Steps begin by opening something, and then share a title or type without sending.
     go_on = names or any(map(_ONLY_ENTERS.fullmatch, actions))
     is_a_sequence = _OPENS.match(actions[0]) and go_on and not any(map(_BAD_INPUT.search, actions))
-    if not (is_counted or are_inner or is_a_sequence):
+    if not (is_counted or are_inner or is_a_sequence or columns.may_list_steps):
         return []
     why = "each of these rows is read as a case, but they may be the steps of fewer cases"
-    return [
-        doubt(rows[0].where, why, actions[0], f"cases under {', '.join(columns.header.filled)}")
-    ]
+    return [_doubt(columns, rows[0], why, "cases")]
 
 
-def is_hints(columns: Columns, row: Row, below: Row) -> bool:
+def _doubt(columns: Columns, row: Row, why: str, read_as: str) -> Unread:
+    """One decision settles it for all the tables that have this header."""
+    name = f"{read_as} under {', '.join(columns.header.filled)}"
+    return doubt(row.where, why, columns.value(row, "action"), name)
+
+
+def holds_hints(columns: Columns, row: Row, below: Row) -> bool:
     """Whether the first row says what to write in each column, as the row below it does not."""
 
     def count(row: Row) -> int:
         cells = zip(columns.header.cells, row.cells, strict=False)
         return sum(_is_hint(name, cell) for name, cell in cells if name and cell)
 
-    return count(row) >= max(2, len(row.filled) / 2) and count(below) < 2
+    has_id = re.fullmatch(r"[\w.-]*\d", columns.value(row, "id"))
+    return not has_id and count(row) >= max(2, len(row.filled) / 2) and count(below) < 2
 
 
 def _is_hint(name: str, cell: str) -> bool:

@@ -27,13 +27,13 @@ from stepsmith.procedures.names import TESTRAIL_STEP, column_roles, fold, is_fil
 from stepsmith.procedures.notes import Notes, doubt
 from stepsmith.procedures.packed import holds_several, with_line_breaks
 from stepsmith.procedures.parameters import combinations
-from stepsmith.procedures.row_checks import doubt_of_cases, doubt_of_steps, is_hints
+from stepsmith.procedures.row_checks import doubt_of_cases, doubt_of_steps, holds_hints
 from stepsmith.procedures.sections import Case
 from stepsmith.procedures.spread import with_whole_cells
 
 CASE_FIELDS = ("description", "preconditions", "requirements", "setup", "cleanup", "postconditions")
 _NOT_CASES = ("precondition", "testset", "testplan", "testexecution")
-_TWIN = "this is read as a case of its own, but by its id it may be a part of the case above"
+_SAME_ID = "this is read as a case of its own, but by its id it may be a part of the case above"
 _RESTART = "the numbers go back, so a new case is taken to begin here"
 _HINTS = "this row is taken for hints on filling in the table, and is left out"
 _SIGNS = ("id", "title", "steps", "list", "expected")
@@ -63,7 +63,7 @@ def report_columns(columns: Columns, body: Sequence[Row], notes: Notes) -> None:
 
 
 def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[Case]:
-    if columns.is_guessed and len(body) > 1 and is_hints(columns, body[0], body[1]):
+    if columns.is_guessed and len(body) > 1 and holds_hints(columns, body[0], body[1]):
         notes.doubt(body[0].where, _HINTS, " | ".join(body[0].filled))
         body = body[1:]
     body = _with_split_scripts(columns, with_whole_cells(columns, body, notes))
@@ -89,8 +89,9 @@ def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[
             continue
         case_id, title = (group.id, group.title) if group.id else split_case_id(group.title)
         case = Case(case_id, " ".join(title.split()), where, [])
-        shown = title or case_id or " | ".join(group.rows[0].filled)
-        case.unread += [doubt(where, group.doubt, shown)] * bool(group.doubt)
+        if group.doubt:
+            shown = title or case_id or " | ".join(group.rows[0].filled)
+            case.unread.append(doubt(where, group.doubt, shown))
         if columns.is_guessed:
             case.unread += [*doubts, *doubt_of_steps(columns, group.rows)]
         case.is_shared = group.kind == "sharedstep"
@@ -115,15 +116,21 @@ def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[
 def _without_sections(columns: Columns, body: list[Row], notes: Notes) -> list[Row]:
     """Leave out the rows that only name the group of cases below them."""
     kept: list[Row] = []
-    headed: set[int] = set()  # Text alone above the first case cannot be the end of a case.
+    # Text alone above the first case names a group. Later names have its column and letter case.
+    styles: set[tuple[int, bool]] = set()
     for row, below in pairwise(body):
         key, following, text = columns.value(row, "id"), columns.value(below, "id"), row.filled[-1]
         place, is_bare = row.cells.index(text), not columns.value(row, "action")
         heads = bool(following and columns.value(below, "action")) and len(below.filled) > 3
         if heads and len(row.filled) == 1 and not (split_case_id(text)[0] or row.is_banner):
-            headed |= set() if kept else {place}
-            is_set_apart = text.isupper() or text == columns.value(row, "title").capitalize()
-            heads = not (_printed(columns, row) or key) and (place in headed or is_set_apart)
+            if not kept:
+                styles.add((place, text.isupper()))
+            is_title = text == columns.value(row, "title") and text in (
+                text.upper(),
+                text.capitalize(),
+            )
+            is_name = is_title or (place, text.isupper()) in styles
+            heads = is_name and not (_step_numbers(columns, row) or key)
         else:
             is_outer = following.startswith(f"{key}.") and bool(columns.value(below, "title"))
             is_outer |= row.spans and key.isdecimal() and "number" not in columns.places
@@ -137,7 +144,7 @@ def _without_sections(columns: Columns, body: list[Row], notes: Notes) -> list[R
     return [*kept, *body[-1:]]
 
 
-def _printed(columns: Columns, row: Row) -> list[str]:
+def _step_numbers(columns: Columns, row: Row) -> list[str]:
     """The numbers of a row's steps, from their own column or from the text of its action."""
     if number := step_number(columns.value(row, "number")):
         return [number]
@@ -189,7 +196,7 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
                 notes.aside(row.where, "a row that is not a step", row.filled[0])
                 continue
             row = Row((), row.where)
-        printed = _printed(columns, row)
+        printed = _step_numbers(columns, row)
         starts, goes_on = printed[:1] == ["1"], any(follows(n, last) for n in printed[:1])
         if group and kind == "sharedstep" and number and not columns.value(row, "action"):
             row = row.with_cell(columns.places["action"][0], SHARED.format(key or title))
@@ -201,11 +208,12 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
         elif group is None or _opens_case(group, row, key, title, columns):
             # The id of the case above, or a 1 below an id such as TC-4, may go on with that case.
             above = group.id if group and not starts else ""
-            is_twin = key == above != "" or (key == "1" and above[:1].isalpha())
+            may_go_on = key == above != "" or (key == "1" and above[:1].isalpha())
             group = by_id.get(key)
             # Rows that were sorted by another column come back to an earlier case.
             if group is None or title not in ("", group.title) or number in ("", "0", "1"):
-                groups.append(group := _Group(key, title, kind, doubt=_TWIN * is_twin))
+                why = _SAME_ID if may_go_on else ""
+                groups.append(group := _Group(key, title, kind, doubt=why))
                 by_id |= {key: group} if key else {}
         elif starts and last not in ("", "0", "1") and not key and "phase" not in columns.places:
             groups.append(group := _Group(key, title, kind, doubt="" if title else _RESTART))
@@ -243,12 +251,13 @@ def _is_another(group: _Group, row: Row, columns: Columns, is_listed: bool) -> b
     first, above, action = group.rows[0], group.rows[-1], columns.value(row, "action")
     if not is_listed:
         is_whole = _is_script(columns, row) and _is_script(columns, above)
-        # A description after rows without one, or the same title with the same first step.
+        # A description after rows without one, or a case of one row with its title and step again.
         old, gap, new = (columns.value(each, "description") for each in (first, above, row))
         is_new = old and not gap and new[:1].isupper() and new != old and action
         is_again = columns.value(row, "title") and action == columns.value(first, "action") != ""
+        is_again = is_again and first is above
         is_named = (is_new or is_again) and not columns.value(row, "id")
-        if is_named and _printed(columns, row)[:1] in ([], ["1"]):
+        if is_named and _step_numbers(columns, row)[:1] in ([], ["1"]):
             return True
         return action.startswith(("1.", "1)")) and is_whole and "number" not in columns.places
     roles = ("title", "description", "preconditions", "postconditions")

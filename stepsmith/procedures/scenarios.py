@@ -39,7 +39,8 @@ def _background(pair: Sequence[Token]) -> list[Token]:
     label, given = pair[0], pair[-1]
     if not isinstance(label, Label) or fold(label.block.text) != "background":
         return []
-    steps = _steps([given]) if _keyword(given) == "Given" else []
+    is_prose = "," in given.text and given.text.endswith(".")  # "Given its age, it may leak."
+    steps = _steps([given]) if _keyword(given) == "Given" and not is_prose else []
     items = [Item(step.text.partition(" ")[2], step.where) for step in steps]
     return [replace(label, role="setup"), *items] if items else []
 

@@ -42,7 +42,8 @@ class Case:
     parameters: list[dict[str, str]] = field(default_factory=list)
     is_shared: bool = False
     """It is there for other cases to call."""
-    is_guess: bool = False  # Only its place among the other cases says that it is one.
+    is_guess: bool = False
+    """Only its place among the other cases says that it is one."""
     unread: list[Unread] = field(default_factory=list)
 
 

@@ -12,7 +12,7 @@ from stepsmith.procedures.names import column_roles, is_filler, section_role
 _HEADER_ROWS = 20
 _MOST_FIELDS = 40
 _KEYWORDS = {"Given", "When", "Then"}
-_CLAUSE = re.compile(r"(?m)\n(?:And|But|AND) |^(?:[-*•]|\d\d?[.)]) |\n(?=[A-Z])")
+_CLAUSE = re.compile(r"(?m)\n(?:And|But|AND) |^(?:[-*•]|\d\d?[.)]) |(?<!:)\n(?=[A-Z])")
 _COUNTED = re.compile(r"([^\W\d][^\d\n]{2,30}?)[ _#-]*(\d{1,2})")
 
 

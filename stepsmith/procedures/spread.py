@@ -57,7 +57,10 @@ def _without_totals(columns: Columns, rows: list[Row], notes: Notes) -> list[Row
             break
         end = number if _TOTAL.fullmatch(row.filled[0]) else end
     for row in rows[end:]:
-        is_tested = columns.value(rows[end], "action") or " " in columns.value(row, "expected")
+        # A lone "Total" with a result may as well be what the last step should show.
+        result = columns.value(row, "expected")
+        is_tested = columns.value(rows[end], "action") or " " in result
+        is_tested = is_tested or (result and end == len(rows) - 1)
         report = notes.unread if is_tested else notes.left_out
         report(row.where, "a row of totals", " | ".join(row.filled))
     return rows[:end]

@@ -204,7 +204,8 @@ class _Reader:
         if role == "remark" and not rest and item.text.casefold().startswith("actual"):
             self._notes.left_out(item.where, "an empty field", item.text)
             return
-        if not (item.label or above) and all(split_name(item.text)) and is_bookkeeping(item.text):
+        is_field = not (item.label or above) and all(split_name(item.text))
+        if is_field and is_bookkeeping(item.text) and not reads_like_a_step(item.text):
             self._notes.left_out(item.where, "a field", item.text)
             return
         if isinstance(above, FullStep) and item.label and not follows(item.label, above.label):

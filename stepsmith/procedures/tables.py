@@ -236,8 +236,10 @@ def with_header_of(above: Table, table: Table, choices: Choices) -> Table:
     keys = [row.cell(0) for row in (*above.rows[-1:], *table.rows[:1])]
     pair = re.fullmatch(r"(\D*)(\d{1,6})\n\1(\d{1,6})", "\n".join(keys))
     if pair and follows(pair[3], pair[2]) and len(table.rows[0].cells) == len(above.rows[0].cells):
-        header = [row for row in above.rows[:1] if is_header(row, choices, again=True)]
-        return replace(table, rows=(*header, *table.rows))
+        header = above.rows[0]
+        roles = {role for name in header.filled for role in choices.candidates(name)}
+        if roles & {"id", "title"} and is_header(header, choices, again=True):
+            return replace(table, rows=(header, *table.rows))
     return table
 
 

@@ -45,7 +45,7 @@ _BOLD_LINE = re.compile(r"\*\*[^*]+[^*:.!]\*\*")
 _BULLET = re.compile(
     r"[-*+•◦▪‣·–●○■□☐➢\uf0b7\uf0a7\uf0d8](?:\s+|$|(?<=[-•])(?=[A-Z][a-z]+ ))(?:\[[ xX]\]\s+)?"
     # Word draws these letters as bullets, in fonts that plain text does not keep.
-    r"|[o§Øü](?:\t| {2})\s*|o (?=[A-Z][a-z])"
+    r"|(?![§Ø] +\d)[o§Øü](?:\t| {2})\s*|o (?=[A-Z][a-z])"
 )
 _SECOND_BULLETS, _THIRD_BULLETS = "o◦○", "▪■§\uf0a7"
 _NUMBER = re.compile(
@@ -277,9 +277,9 @@ class Scanner:
         above = self._open or next(reversed(self._blocks), None)
         is_listed = isinstance(above, Item) and not above.label
         marks = [each for each, at in self._bullets if at == indent and is_listed]
-        if mark in marks:  # So a fourth level with the bullet of the first is taken for the first.
+        if mark in marks:  # A bullet that is already in use goes back to its level.
             marks = marks[: marks.index(mark)]
-        elif marks and mark not in _SECOND_BULLETS + _THIRD_BULLETS:
+        elif marks and mark not in _SECOND_BULLETS and not (mark in _THIRD_BULLETS and marks[1:]):
             marks = marks if len(marks) > 1 and marks[-1] in _THIRD_BULLETS else []
         self._bullets = [(each, indent) for each in [*marks, mark]]
         return len(marks)

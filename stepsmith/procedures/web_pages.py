@@ -26,7 +26,7 @@ from stepsmith.procedures.blocks import (
     tidy,
     unwrap,
 )
-from stepsmith.procedures.bookkeeping import are_steps
+from stepsmith.procedures.bookkeeping import are_steps, states_a_result
 from stepsmith.procedures.columns import Choices
 from stepsmith.procedures.labels import opens_list, split_case_id, split_label, starts_structure
 from stepsmith.procedures.limits import Unreadable
@@ -75,15 +75,18 @@ def html_blocks(source: str, choices: Choices, within: str = "") -> list[Block]:
 def _label_steps(page: Tag) -> None:
     """Elements that hold only a number, open a text and count 1, 2, 3 are the labels of steps."""
     series: dict[tuple[str, str], list[Tag]] = {}
+    with_orders = set()  # "<b>1</b> A flows" and "<b>2</b> A flows" count as well, but are values.
     for holder in page.find_all(["div", "p", "section", "li"]):
-        mark, (first, after, *_) = holder.find(), [*islice(holder.stripped_strings, 2), "", ""]
+        mark, (first, after, *more) = holder.find(), [*islice(holder.stripped_strings, 3), "", ""]
         is_counted = re.fullmatch(r"\d{1,3}", first) and after[:1].isupper()
-        if mark and is_counted and first == mark.text.strip():
+        if mark and mark.name != "sup" and is_counted and first == mark.text.strip():
             # A number in front of a title or a list counts cases or sections.
             inner = holder.find_all([*_HEADINGS, "ol", "ul", "table"])
             if all(e.name in _HEADINGS and split_label(e.text.strip())[0] for e in inner):
-                series.setdefault((mark.name, str(mark.get("class"))), []).append(mark)
-    for marks in series.values():
+                series.setdefault(look := (mark.name, str(mark.get("class"))), []).append(mark)
+                if are_steps([after, more[0]]) and not states_a_result(after):
+                    with_orders.add(look)
+    for marks in (series[look] for look in with_orders):
         numbers = [int(mark.text) for mark in marks]
         if 2 in numbers and all(b in (1, a + 1) for a, b in pairwise([0, *numbers])):
             for mark, number in zip(marks, numbers, strict=True):
