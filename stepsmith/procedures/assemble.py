@@ -37,6 +37,9 @@ from stepsmith.records import Phase, Procedure, Step, Unread
 _PHASES: dict[str, Phase] = {"": "test", "steps": "test", "setup": "setup", "cleanup": "cleanup"}
 _SUMMARIES, _MENTIONS = "summaries as steps", "second mentions"
 _REQUIREMENT_ID = re.compile(r"[\w.#/-]*\d[\w.-]*")
+_FACT = re.compile(
+    r"(?i)(?:test )?(?:device|browser|platform|os|environment|date|tester|author|\w+ed by)s?"
+)
 _OF_A_RUN = re.compile(r"(?i)\b(?:date|tester|author|by)\b")
 _ID_IN_PROSE = re.compile(r"(?<![\w-])[A-Z][A-Z0-9_-]*[-_]\d+(?:\.\d+)*(?![\w-])")
 
@@ -225,9 +228,7 @@ def _with_steps(case: Case, lenient: bool) -> list[Section]:
         if not section.role and any(gives_an_order(token.text) for token in section.tokens):
             return [replace(s, role="steps") if s is section else s for s in case.sections]
     first = {section.role: section.tokens[0].text for section in reversed(sections)}
-    # Beside an objective, it is the description that says what to do.
-    described = (s.tokens[0].text for s in sections if "description" in s.name.casefold())
-    summaries = [next(described, first.get("description", "")), case.title, first.get("title", "")]
+    summaries = [first.get("description", ""), case.title, first.get("title", "")]
     orders = [text for text in summaries if is_wordy(text) and reads_like_a_step(text[:200])]
     lenient = lenient or (case.is_guess and not sections)
     is_checked = first.keys() & {"expected", "data"} or (lenient and " " in "".join(summaries))
@@ -274,9 +275,8 @@ def _without_facts(section: Section, preconditions: list[str], notes: Notes) -> 
     for position, (token, after) in enumerate(zip_longest(section.tokens, section.tokens[1:])):
         name, value = split_name(text := unwrap(token.text))
         is_whole = type(token) is Item and getattr(after, "indent", 0) <= token.indent
-        is_step = reads_like_a_step(f"{name} it: {value}") or "`" in value or split_step(text)[0]
-        is_fact = is_whole and len(name.split()) in (1, 2) and value
-        if is_step or getattr(token, "label", "") or not is_fact:
+        is_fact = is_whole and _FACT.fullmatch(name) and value
+        if getattr(token, "label", "") or not is_fact or gives_an_order(value) or "`" in value:
             return replace(section, tokens=section.tokens[position:])
         if _OF_A_RUN.search(name) and is_bookkeeping(text):
             notes.left_out(token.where, "a field", text)

@@ -54,8 +54,7 @@ def mark_cases(root: Node, lenient: bool) -> None:
     for node in cases:
         is_above = sum(each.is_case for each in node.descendants()) > 2
         is_apart = len(cases) > 2 and levels[node.heading.level] == 1 and node is cases[0]
-        is_unusual = bool(usual) and not usual & _marks(node)
-        is_odd = bool(declared) or is_unusual or is_above or is_apart or titles[node.title] > 1
+        is_odd = bool(declared) or is_above or is_apart or titles[node.title] > 1
         is_odd &= not (node.is_declared() or node.has("expected"))
         node.is_guess = node.heading.is_guess or is_odd
     _mark_lookalikes(nodes, lenient)
@@ -84,6 +83,9 @@ def _is_unlike(node: Node, usual: set[str], is_level: bool) -> bool:
         return False
     texts, shared = [item.text for item in node.items()], usual & _marks(node)
     checks = any(map(states_a_claim, texts))
+    # Beside cases without ids, a numbered list is a case too, whatever its verbs.
+    if is_level and node.numbers() and ("name" not in usual or node.has("steps")):
+        return False
     is_a_test = is_level and (checks or "name" not in usual) and not shared
     opening = takewhile(lambda entry: not isinstance(entry, Node), node.content)
     may_prepare = node.children and not checks and any(isinstance(t, Item) for t in opening)

@@ -6,15 +6,13 @@ These look only at the finished cases and at the document's text. Each doubt nee
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 
 from stepsmith.procedures.accounting import is_before
 from stepsmith.procedures.blocks import Block, Heading, Item, Paragraph, lines_of
 from stepsmith.procedures.bookkeeping import (
-    are_steps,
     gives_an_order,
     is_bookkeeping,
-    is_wordy,
     reads_like_a_step,
     split_name,
     states_a_claim,
@@ -33,9 +31,8 @@ _NAMED_STEP = re.compile(r"\n- (?:Action|Test|Scenario|Steps?) ?\d*:")
 _RECORD_OF_A_RUN = re.compile(
     r"(?im)\A(?:test )?(?:result|status):(?:\W*(?:pass|fail)(?:ed)?)+\W*\Z|^\W*actual results?:"
 )
-_ENDS_IN_A_NAME = re.compile(r"[a-z] [A-Z][a-z]+(?: [a-z]+)*:\Z")
 _CALLS_THE_SETUP = re.compile(
-    r"(?i)\b(?:initial|preliminary|set-?up|preparation|common) steps\b(?! (?:on|in|of) the )"
+    r"(?i)\A\w+ (?:the )?(?:initial|preliminary|set-?up|preparation|common) steps\W*\Z"
 )
 _NUMBER_INSIDE = r"(?i)(?:^|\n|[.;,] |  )\W?(?:step ?)?{}\W{{0,2}} ?(?-i:[A-Z][a-z])"
 _NUMBERED_ORDER = re.compile(r"(?<= )(?<!\b(?:to|of|is|at|by) )\(?(\d\d?)[.):] ?([A-Z][a-z]+ \S)")
@@ -57,13 +54,12 @@ def cross_checked(
     sizes = sorted(len(case.steps) for case in cases)[-2:] if len(cases) >= _FEWEST_SIBLINGS else []
     with_ids = sum(bool(case.id) for case in cases)
     all_have_ids = len(cases) >= _FEWEST_SIBLINGS and with_ids >= _USUAL * len(cases)
-    notes.outside += [doubt(*each) for each in _results_in_steps(cases) if not labelled]
     for case in cases:
         found = [*_of_the_numbers(case), *_of_the_wording(case)]
         # Labels have said which lines are steps and where each case begins.
         if case.steps and not labelled:
             found += _of_the_bounds(case)
-            if all_have_ids and not case.id:
+            if all_have_ids and not (case.id or _has_a_result(case)):
                 why = "unlike the other cases, this one has no id, and it may be no case"
                 found.append((case.steps[0].where, why, case.title or case.steps[0].action))
         if sizes and len(case.steps) >= max(2.5 * sizes[0], sizes[0] + 10):
@@ -84,16 +80,9 @@ def _has_a_result(case: Procedure) -> bool:
 
 def _of_the_numbers(case: Procedure) -> Iterator[_Doubt]:
     steps = [step for step in case.steps if step.phase == "test" and step.label.isdecimal()]
-    for step in case.steps if steps else ():
-        if len(step.label) > 4 and not re.search(r"\d", step.label):
-            yield step.where, f'"{step.label}" is no number, so this may be no step', step.action
-        if step.label == "0" and _is_a_named_value(step.action):
-            yield step.where, "this stands above step 1 with a name of its own", step.action
     for step, after in zip_longest(steps, steps[1:]):
         if after and int(after.label) < int(step.label):
             yield after.where, "the numbers go back, so a new case may begin here", after.action
-        if after and step.action.endswith(":") and _is_a_named_value(after.action):
-            yield after.where, "this may be a value for the step above, and no step", after.action
         following = str(int(step.label) + 1)
         text = f"{step.action}\n{step.expected}"
         is_missing = not after or after.label != following
@@ -127,10 +116,6 @@ def _of_the_wording(case: Procedure) -> Iterator[_Doubt]:
         names = _NAMED_LINE.findall(step.action) if re.search("[:>–-]", step.action) else ()
         if any(len(n.split()) < 4 and hinted_role(n) == "expected" for n in names):
             yield step.where, "an expected result may have run into this step", step.action
-        if _may_hold_another(step):
-            yield step.where, "a number in this step may start another", step.action
-        if not (case.id or step.expected) and _ENDS_IN_A_NAME.search(step.action[-40:]):
-            yield step.where, "the title of a case may have run into this step", step.action
         if _RECORD_OF_A_RUN.search(step.action):
             yield step.where, "this step may hold the record of an earlier run", step.action
         if len(_NAMED_STEP.findall(step.action)) > 1:
@@ -154,58 +139,31 @@ def _of_the_wording(case: Procedure) -> Iterator[_Doubt]:
 def _of_the_bounds(case: Procedure) -> Iterator[_Doubt]:
     """Signs that a case has taken in a title, the name of a section or another case."""
     steps = [step for step in case.steps if step.phase == "test"]
-    for step, after in zip_longest(steps, steps[1:]):
+    is_numbered = any(step.label.isdecimal() for step in steps)
+    for step in case.steps:
+        if is_numbered and len(step.label) > 4 and not re.search(r"\d", step.label):
+            yield step.where, f'"{step.label}" is no number, so this may be no step', step.action
+        if step.label == "0" and not step.expected and _is_a_named_value(step.action):
+            yield step.where, "this stands above step 1 with a name of its own", step.action
+        if _may_hold_another(step):
+            yield step.where, "a number in this step may start another", step.action
+    for step in steps:
         is_bare = not (step.expected or step.data or reads_like_a_step(step.action))
         if is_bare and (_is_a_name(step.action) or step.action.isdecimal()):
             yield step.where, "this may be a heading or a field, and no step", step.action
-        is_parent = after and after.label == f"{step.label}.1" and (is_bare or after.expected)
-        if is_parent and not (step.expected or case.id) and len(step.action.split()) < 7:
-            yield step.where, "this may be the title of a case, and no step", step.action
     last = steps[-1].action if steps else ""
     if last.endswith(":") and not (_has_a_result(case) or reads_like_a_step(last)):
         yield steps[-1].where, "nothing follows this colon, so it may be no step", last
-    # An id, or a result for all the steps together, shows that they are one case.
-    is_whole = bool(case.id or case.expected)
-    if len(named := list(filter(_names_a_list, steps))) >= max(2, len(steps) / 2) and not is_whole:
-        why = "this is a name above its own instructions, and may be a case"
-        yield named[0].where, why, named[0].action
-    actions = [step.action for step in steps]
-    starts = [n for n, action in enumerate(actions) if action == actions[0]]
-    runs = {tuple(actions[start:end]) for start, end in pairwise([*starts, len(actions)])}
-    # Runs that are all alike are the cycles of one case.
-    if len(runs) >= _FEWEST_IN_A_LIST and min(map(len, runs)) > 1 and not is_whole:
-        why = "the first step comes again, so a new case may begin here"
-        yield steps[starts[1]].where, why, actions[0]
-    for step in (step for step in case.steps if steps and step.phase == "setup"):
-        if is_before(steps[-1].where, step.where):
+    setup = [step for step in case.steps if steps and step.phase == "setup"]
+    if setup and is_before(setup[0].where, steps[0].where):
+        for step in (step for step in setup if is_before(steps[-1].where, step.where)):
             yield step.where, "this is read as set-up, but stands below the steps", step.action
-
-
-def _names_a_list(step: Step) -> bool:
-    name, *inner = step.action.split("\n- ")
-    return len(name.split()) < 5 and name[-1:] not in ".:" and len(inner) > 1 and are_steps(inner)
 
 
 def _is_a_name(text: str) -> bool:
     is_field = split_label(text)[0] not in ("", "steps", "setup", "cleanup")
-    return bool(is_field or section_role(text) or _NAMES_A_CASE.match(text)) or is_bookkeeping(text)
-
-
-def _results_in_steps(cases: Sequence[Procedure]) -> Iterator[_Doubt]:
-    """Where steps in nearly every case end in a line of the same name, it may hold the result."""
-    found: dict[str, dict[tuple[int, str], str]] = {}
-    for number, case in enumerate(cases):
-        for step in (step for step in case.steps if ":" in step.action and not step.expected):
-            name, text = split_name(step.action.rpartition("\n")[2].lstrip("- "))
-            found.setdefault(name, {})[number, step.where] = text
-    for name, lines in found.items():
-        is_usual = len(lines) > 1 and len({number for number, _ in lines}) >= _USUAL * len(cases)
-        is_field = len(name.split()) in (1, 2) and not reads_like_a_step(f"{name} it")
-        # "Operator: open the valve" says who does the step.
-        statements = sum(is_wordy(text) and not gives_an_order(text) for text in lines.values())
-        if is_usual and is_field and 2 * statements > len(lines):
-            (_, where), text = next(iter(lines.items()))
-            yield where, f'"{name}" may name a result, and no step', text
+    is_verdict = ":" not in text and is_bookkeeping(text)
+    return bool(is_field or is_verdict or section_role(text) or _NAMES_A_CASE.match(text))
 
 
 def _count_orders(text: str) -> int:

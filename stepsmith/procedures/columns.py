@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
@@ -45,9 +45,7 @@ _ALIASES = {
     "precondition": "preconditions",
 }
 _STEP_CODE = re.compile(r"[A-Z]+(?:[-_.][A-Z]*\d+)+")
-_OF_A_CASE = re.compile(
-    r"(?i)priority|severity|module|feature|category|area|functionality|pre-? ?(cond|req)"
-)
+_OF_A_CASE = re.compile(r"(?i)priority|severity|module|feature|category|pre-? ?(cond|req)")
 _GROUP = re.compile(r"(?i)(sub.?|test )?(module|feature|category|functionality|suite)s?( name)?")
 _CASE_CODE = re.compile(r"TC[-_ ]?\w*\d")
 _PART_OF_AN_ID = re.compile(r"\d\.\d+$")
@@ -125,10 +123,6 @@ class Columns:
     """Those that a person has said to ignore."""
     is_guessed: bool = False
     """False where labels give the roles, which the rules then do not question."""
-    is_in_a_case: bool = False
-    """A title or a form above the table has opened a case."""
-    may_list_steps: bool = False
-    """Only a column of unknown meaning suggests that each row is a case."""
 
     @cached_property
     def groups(self) -> list[int]:
@@ -215,9 +209,6 @@ def map_columns(
     for role in (role for role in COLUMN_ROLES if role not in taken):
         rivals = sorted((n for n in free if role in free[n]), key=lambda n: free[n][role])
         plain = [n for n in rivals if free[n][role] < _HINTED_RANK]
-        if role == "title":
-            # "Summary" may also be a description, so a column such as "Name" goes before it.
-            rivals.sort(key=lambda n: n not in plain or "description" in free[n])
         plain = [n for n in plain if fold(header.cells[n]) not in VAGUE_RESULTS]
         best = [n for n in rivals if values[n]][:1]
         if rivals := best if role in _SINGLE else plain or best:
@@ -241,8 +232,8 @@ def map_columns(
     found = "action" if is_named else _find_action(columns, values, unnamed, choices.lenient)
     if "action" not in places:
         return None
-    is_unsure = _tell_cases_from_steps(columns, body, set(chosen.values()), found, in_case)
-    return replace(columns, is_in_a_case=in_case, may_list_steps=is_unsure)
+    _tell_cases_from_steps(columns, body, set(chosen.values()), found, in_case)
+    return columns
 
 
 def _share(test: Callable[[str], object], values: Sequence[str]) -> float:
@@ -335,12 +326,11 @@ def _counts_steps(columns: Columns) -> bool:
 
 def _tell_cases_from_steps(
     columns: Columns, body: Sequence[Row], chosen: set[str], found: str, in_case: bool
-) -> bool:
+) -> None:
     """An id, a number, a name or a description may belong to a case or to a step.
 
     Each goes to the one or the other by whether a row is a case or a step. `found` is the role
-    that the column of actions has by its name. Return whether the rows are taken for cases only
-    because of a column of unknown meaning.
+    that the column of actions has by its name.
     """
     places = columns.places
     rows = [row for row in body if columns.value(row, "action")]
@@ -365,20 +355,16 @@ def _tell_cases_from_steps(
     elif "number" in places.keys() - chosen and not _counts_steps(columns):
         _drop_serial_numbers(columns, rows)
     own -= set() if _is_of_cases(columns, "description") else {"description"}
-    is_open = not (columns.has_cases or "action" in chosen)
-    is_filed = is_open and _is_filed(columns, rows)
-    is_sure = packed or is_summed_up or is_filed or own & {"title", "description"}
-    is_unsure = is_open and not (is_sure or in_case) and _has_row_names(columns, rows, found)
-    rows_are_cases = (is_sure or is_unsure) and not _counts_steps(columns)
-    if rows_are_cases and _name_rows(columns, body, own, packed):
-        return is_unsure
+    is_filed = not (columns.has_cases or "action" in chosen) and _is_filed(columns, rows)
+    are_cases = packed or is_summed_up or is_filed or own & {"title", "description"}
+    if are_cases and not _counts_steps(columns) and _name_rows(columns, body, own, packed):
+        return
     is_of_steps = "description" not in chosen and not lists_cases(columns, rows)
     for place in list(places.get("description", ())) if is_of_steps else ():
         is_general = fold(columns.name(place)) in ("description", "stepname")
         if is_general and _varies(columns, body, place):
             places["description"].remove(place)
             places.setdefault("detail", []).append(place)
-    return is_unsure
 
 
 def _first_name(columns: Columns, role: str) -> str:
@@ -394,18 +380,6 @@ def _is_filed(columns: Columns, rows: Sequence[Row]) -> bool:
     places = (n for n, name in enumerate(columns.header.cells) if _OF_A_CASE.search(name))
     values = ({row.cell(n) for row in rows} for n in places)
     return any(len(each) > 1 and "" not in each for each in values)
-
-
-def _has_row_names(columns: Columns, rows: Sequence[Row], found: str) -> bool:
-    """Whether a column with no role, in front of the actions, names rows that have no numbers."""
-    if "number" in columns.places:
-        return False
-    used = columns.ignored.union(*columns.places.values())
-    for place in set(range(columns.places["action"][0])) - used:
-        cells = [row.cell(place) for row in rows]
-        if all(cells) and len(set(cells)) > 1 and (found != "action" or _nearly_distinct(cells)):
-            return True
-    return False
 
 
 def _drop_serial_numbers(columns: Columns, rows: Sequence[Row]) -> None:

@@ -1,7 +1,7 @@
 """Finding the steps that people pack into one cell, without a numbered line for each."""
 
 import re
-from itertools import takewhile
+from itertools import compress, takewhile
 from string import ascii_lowercase, ascii_uppercase
 
 from stepsmith.procedures.blocks import UNSURE, lines_of
@@ -10,7 +10,7 @@ from stepsmith.procedures.labels import opens_list, split_label
 
 _LEADING_NUMBER = re.compile(r"(?i)\s*(?:step ?)?(\d{1,2})[.):]")
 _INNER_NUMBER = re.compile(
-    r"(?i)(?:(?<=[\s,;|])|(?<=[a-z]\.)|(?<=[a-z]{3})(?=\d\.(?-i: [A-Z]|[A-Z][a-z])))"
+    r"(?i)(?:(?<=[\s,;|])|(?<=[a-z]\.)|(?<=[a-z]{3})(?=\d\. (?-i:[A-Z])))"
     r"(?:step ?(\d{1,2})[.:]|(\d{1,2})[.)])(?: *(?=[(\"“]?[^\W\d])| +(?=[\"“'‘`<\[/*]+\w))"
 )
 _AWAITS_A_VALUE = re.compile(r"(?i)(?:\b(?:to|of|is|at|by|with|than|and|or|steps?|equals?)|=) $")
@@ -23,7 +23,7 @@ _QUOTED = r""""[^"\\]*"|'[^'\\]*'"""
 _FIRST_MARK = re.compile(r"((?:(?i:step) ?#?|[(\[#])?)([1aAi①])(?!\d) ?([-–:.)\]>=]{0,2}+)(?!\d)")
 _ROMAN, _CIRCLED = "i ii iii iv v vi vii viii ix x xi xii".split(), "①②③④⑤⑥⑦⑧⑨⑩⑪⑫⑬⑭⑮⑯⑰⑱⑲⑳"
 _COUNTS = ([str(n) for n in range(1, 100)], _ROMAN, _CIRCLED, ascii_lowercase, ascii_uppercase)
-_SEPARATORS = (r"[•●▪]", r"\\n(?=[A-Z])", r" ?\| ?(?=[A-Z])")
+_SEPARATORS = (r"[•●▪]", r"\\n(?=[A-Z])", r" \| (?=[A-Z])")
 _IN_DOUBT = UNSURE.format("a number in it may start another step; give each step its own line")
 
 
@@ -73,9 +73,11 @@ def _counted(text: str) -> list[str]:
     items = [text[mark.end() : end].strip(" \n,;|→") for mark, end in zip(kept, ends, strict=True)]
     # "1 = on, 2 = off" and "A-side on, B-side off" list values.
     may_be_values = after in (":", "=") or (after == "-" and first[2].isalpha())
-    # In "(1) Press the button (2) on the panel", one sentence goes on past the second mark.
-    tails = [item for item in items[1:] if not item or item[0].islower()]
-    goes_on = items[0][:1].isupper() and not all(map(reads_like_a_step, tails))
+    # In "[1] Fit it per drawing [2] Section 4", one sentence goes on past the second mark.
+    is_plain = not before and after in ("-", "–") if first[2] == "1" else after == ")"
+    joined = (text[: mark.start()].rstrip(" ")[-1:].isalnum() for mark in kept)
+    tails = compress(items, joined)
+    goes_on = not (is_plain or first[2] == "①" or all(map(reads_like_a_step, tails)))
     return [] if goes_on or (may_be_values and not are_steps(items)) else items
 
 
@@ -114,10 +116,7 @@ def with_line_breaks(text: str, *, is_usual: bool = False) -> str:
 
 def _broken(line: str, number: int, taken: set[int], is_usual: bool) -> str:
     marks: list[re.Match[str]] = []
-    is_spaced = not re.match(r"\s*\d+\.\S", line)
     for mark in _INNER_NUMBER.finditer(line, len(line) - len(line.lstrip()) + 1):
-        if is_spaced and line[mark.start() - 1].isalpha() and mark[0].endswith("."):
-            continue  # In "1. Call motor2.Start()", the 2 is a part of a name.
         found, is_padded = int(mark[1] or mark[2]), line[: mark.start()].endswith("   ")
         if found not in taken and (found == number + 1 or (is_padded and found > number)):
             marks.append(mark)

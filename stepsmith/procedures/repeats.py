@@ -55,7 +55,7 @@ def with_implied_headings(tokens: list[Token]) -> list[Token]:
         heading = tokens[start] if start >= 0 else None
         level = min(getattr(heading, "level", MINOR_HEADING), MINOR_HEADING)
         part = tokens[start + 1 : end]
-        cuts = _cuts(part, is_headed=heading is not None)
+        cuts = _cuts(part)
         is_named = heading is not None and bool(split_case_id(heading.text)[0])
         if is_named:  # A line across the page does not divide a case that has an id.
             cuts[1:] = [n for n in cuts[1:] if not getattr(part[n], "is_below_a_rule", False)]
@@ -75,7 +75,7 @@ def with_implied_headings(tokens: list[Token]) -> list[Token]:
     return found
 
 
-def _cuts(tokens: Sequence[Token], is_headed: bool) -> list[int]:
+def _cuts(tokens: Sequence[Token]) -> list[int]:
     """Where each case begins, among tokens that no heading divides."""
     cuts: list[int] = []
     head: int | None = None  # Where the head began, if no step or result has come since.
@@ -102,7 +102,7 @@ def _cuts(tokens: Sequence[Token], is_headed: bool) -> list[int]:
             elif role == "steps" and head is None:
                 head = start if start < position or not cuts else None
                 # Bullets and plain lines have no numbers that could start again.
-                is_new = is_checked and _heads_steps(token) and (start < position or not is_headed)
+                is_new = is_checked and _heads_steps(token) and start < position
                 is_new &= bool(cuts) and not any(map(_number, tokens[position + 1 : position + 2]))
             elif role == "expected":
                 is_done, is_sure, head = True, True, None

@@ -15,8 +15,6 @@ _BAD_INPUT = re.compile(
     r"|unregistered|duplicate|non-?exist\w+|too (?:long|short))\b"
 )
 _OPENS = re.compile(r"(?i)(?:open|launch|start|navigate|go to|visit)\b")
-_ONLY_ENTERS = re.compile(r"(?i)(?:enter|type|fill|input) (?:(?! and | then )[^,\n])*")
-_TWO_NUMBERS = re.compile(r"(.*(?<!\d)0{0,3}\d\d?)[-._][Ss]?\d+")
 _HINT = re.compile(r"(?is)[(\[<][^ ]* .*[)\]>]|(?:e\.g\.|example:|what|describe) .*")
 
 
@@ -29,12 +27,9 @@ def doubt_of_steps(columns: Columns, rows: Sequence[Row]) -> list[Unread]:
         return []
     keys = [columns.value(row, "id") for row in rows]
     is_group = any(n in columns.groups for n in columns.places.get("title", ())) and not keys[0]
-    bad = sum(bool(_BAD_INPUT.search(action)) for action in actions)
-    are_variants = bad > 1 and 2 * bad >= len(rows) > 2 and not _OPENS.match(actions[0])
-    are_variants &= keys[0] != keys[-1] != "" or not (columns.has_cases or columns.is_in_a_case)
     # TC-1.1 stands below a TC-1 that is whole in itself.
     are_inner = keys[-1].startswith(f"{keys[0]}.")
-    if not (is_group or are_variants or are_inner):
+    if not (is_group or are_inner):
         return []
     why = "these rows are read as the steps of one case, but each may be a case of its own"
     return [_doubt(columns, rows[0], why, "steps")]
@@ -45,20 +40,17 @@ def doubt_of_cases(columns: Columns, cases: Sequence[Sequence[Row]]) -> list[Unr
     rows = [case[0] for case in cases if columns.value(case[0], "action")]
     if len(rows) < 2 or any(len(case) > 1 for case in cases):
         return []
-    actions, keys = ([columns.value(row, role) for row in rows] for role in ("action", "id"))
+    actions = [columns.value(row, "action") for row in rows]
     own = {n for role in ("title", "description") for n in columns.places.get(role, ())}
     own -= set(columns.places["action"])
     names = {tuple(map(row.cell, own)) for row in rows if any(map(row.cell, own))}
-    are_named = len(names) > 0.7 * len(rows) and not columns.may_list_steps
+    are_named = len(names) > 0.7 * len(rows)
     if are_named or any(opens_list(a) or "\n" in a for a in actions):
         return []
     is_counted = [columns.value(row, "number") for row in rows].count("2") > 1
-    stems = [found[1] for key in keys if (found := _TWO_NUMBERS.fullmatch(key))]
-    are_inner = len(set(stems)) > 1 or not set(stems).isdisjoint(keys)
-    # Steps begin by opening something, and then share a title or type without sending.
-    go_on = names or any(map(_ONLY_ENTERS.fullmatch, actions))
-    is_a_sequence = _OPENS.match(actions[0]) and go_on and not any(map(_BAD_INPUT.search, actions))
-    if not (is_counted or are_inner or is_a_sequence or columns.may_list_steps):
+    # Steps begin by opening something, and then share a title.
+    is_a_sequence = _OPENS.match(actions[0]) and names and not any(map(_BAD_INPUT.search, actions))
+    if not (is_counted or is_a_sequence):
         return []
     why = "each of these rows is read as a case, but they may be the steps of fewer cases"
     return [_doubt(columns, rows[0], why, "cases")]

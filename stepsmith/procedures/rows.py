@@ -67,7 +67,8 @@ def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[
         notes.doubt(body[0].where, _HINTS, " | ".join(body[0].filled))
         body = body[1:]
     body = _with_split_scripts(columns, with_whole_cells(columns, body, notes))
-    groups = _groups(columns, _without_sections(columns, body, notes), notes)
+    body = _without_sections(columns, body, notes) if columns.is_guessed else body
+    groups = _groups(columns, body, notes)
     preconditions = {group.id: group.title for group in groups if group.kind == "precondition"}
     dialect = columns.dialect
     signs = [_signs(group, columns) for group in groups]
@@ -198,6 +199,7 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
             row = Row((), row.where)
         printed = _step_numbers(columns, row)
         starts, goes_on = printed[:1] == ["1"], any(follows(n, last) for n in printed[:1])
+        restarts = starts and last not in ("", "0", "1") and (columns.is_guessed or bool(title))
         if group and kind == "sharedstep" and number and not columns.value(row, "action"):
             row = row.with_cell(columns.places["action"][0], SHARED.format(key or title))
         elif group and key in ("", group.id) and _is_another(group, row, columns, is_listed):
@@ -206,16 +208,16 @@ def _groups(columns: Columns, body: Sequence[Row], notes: Notes) -> list[_Group]
             # The name of a case may be centred beside its steps.
             group.id, group.title, group.doubt = key, title, ""
         elif group is None or _opens_case(group, row, key, title, columns):
-            # The id of the case above, or a 1 below an id such as TC-4, may go on with that case.
+            # A 1 below an id such as TC-4 may go on with that case.
             above = group.id if group and not starts else ""
-            may_go_on = key == above != "" or (key == "1" and above[:1].isalpha())
+            may_go_on = columns.is_guessed and key == "1" and above[:1].isalpha()
             group = by_id.get(key)
             # Rows that were sorted by another column come back to an earlier case.
             if group is None or title not in ("", group.title) or number in ("", "0", "1"):
                 why = _SAME_ID if may_go_on else ""
                 groups.append(group := _Group(key, title, kind, doubt=why))
                 by_id |= {key: group} if key else {}
-        elif starts and last not in ("", "0", "1") and not key and "phase" not in columns.places:
+        elif restarts and not key and "phase" not in columns.places:
             groups.append(group := _Group(key, title, kind, doubt="" if title else _RESTART))
         elif not group.title or (not key and title[:1].islower() and title != group.title):
             group.title = f"{group.title} {title}".strip()
@@ -251,12 +253,10 @@ def _is_another(group: _Group, row: Row, columns: Columns, is_listed: bool) -> b
     first, above, action = group.rows[0], group.rows[-1], columns.value(row, "action")
     if not is_listed:
         is_whole = _is_script(columns, row) and _is_script(columns, above)
-        # A description after rows without one, or a case of one row with its title and step again.
+        # A description after rows without one.
         old, gap, new = (columns.value(each, "description") for each in (first, above, row))
         is_new = old and not gap and new[:1].isupper() and new != old and action
-        is_again = columns.value(row, "title") and action == columns.value(first, "action") != ""
-        is_again = is_again and first is above
-        is_named = (is_new or is_again) and not columns.value(row, "id")
+        is_named = columns.is_guessed and is_new and not columns.value(row, "id")
         if is_named and _step_numbers(columns, row)[:1] in ([], ["1"]):
             return True
         return action.startswith(("1.", "1)")) and is_whole and "number" not in columns.places
@@ -269,8 +269,6 @@ def _opens_case(group: _Group, row: Row, key: str, title: str, columns: Columns)
     number = columns.value(row, "number")
     if key not in ("", group.id):
         return bool(title) or not (group.title and key.startswith(f"{group.id}."))
-    if title and not (key or number) and _is_in_another_group(columns, row, group.rows[0]):
-        return True
     is_wrapped = group.id and not key and title[:1].islower() and group.title[:1].isupper()
     if group.title and title not in ("", group.title) and not is_wrapped:
         # One id, with its title typed again in some other way.
@@ -280,12 +278,6 @@ def _opens_case(group: _Group, row: Row, key: str, title: str, columns: Columns)
     action = columns.value(row, "action")
     is_whole = not (number or key) and (is_listed or _is_script(columns, group.rows[0]))
     return is_whole and bool(title or action) and not re.match(r"(?:[2-9]|\d\d)[.)]", action)
-
-
-def _is_in_another_group(columns: Columns, row: Row, first: Row) -> bool:
-    """Each module may have a case of the same title."""
-    outer = (n for n in columns.groups if columns.is_guessed and n < columns.places["title"][0])
-    return any(row.cell(n) not in ("", first.cell(n)) for n in outer)
 
 
 def _is_script(columns: Columns, row: Row) -> bool:
@@ -345,7 +337,7 @@ def _add_steps(case: Case, columns: Columns, rows: Sequence[Row], notes: Notes) 
         elif role != "steps" or rest or step.expected or step.data or not step.text.endswith(":"):
             steps.append(step)
     # Beside a whole list of steps, a number counts something else.
-    text = steps[0].text if steps else ""
+    text = steps[0].text if steps and columns.is_guessed else ""
     if len(steps) != 1 or (steps[0].label and not (opens_list(text) and holds_several(text))):
         cells.add_steps(case, cells.labelled_steps(steps), case.where)
         return

@@ -16,11 +16,12 @@ _NOT_STEPS = ("expected", "description", "remark")
 
 def with_scenarios(tokens: Sequence[Token]) -> Iterator[Token]:
     position, role = 0, ""
+    has_scenarios = any(re.search(r"(?m)^W(?:hen|HEN)\b", token.text) for token in tokens)
     while position < len(tokens):
         token = tokens[position]
         if isinstance(token, Label | Heading):
             role = token.role if isinstance(token, Label) and not token.text else ""
-        if background := _background(tokens[position : position + 2]):
+        if has_scenarios and (background := _background(tokens[position : position + 2])):
             yield from background
             position += 2
             continue

@@ -11,14 +11,12 @@ from stepsmith.procedures.names import column_roles, is_filler, section_role
 
 _HEADER_ROWS = 20
 _MOST_FIELDS = 40
-_KEYWORDS = {"Given", "When", "Then"}
-_CLAUSE = re.compile(r"(?m)\n(?:And|But|AND) |^(?:[-*•]|\d\d?[.)]) |(?<!:)\n(?=[A-Z])")
 _COUNTED = re.compile(r"([^\W\d][^\d\n]{2,30}?)[ _#-]*(\d{1,2})")
 
 
 def in_usual_shape(rows: list[Row], choices: Choices) -> list[Row]:
     rows = _with_one_header(_upright(_without_the_grid(rows)), choices)
-    return _with_one_column_of_steps(_with_scenarios(rows, choices), choices)
+    return _with_one_column_of_steps(rows, choices)
 
 
 def _without_the_grid(rows: list[Row]) -> list[Row]:
@@ -65,34 +63,6 @@ def _with_one_header(rows: list[Row], choices: Choices) -> list[Row]:
 def _joined(upper: str, lower: str) -> str:
     whole = f"{upper} {lower}".strip()
     return whole if column_roles(whole) or not column_roles(lower) else lower
-
-
-def _with_scenarios(rows: list[Row], choices: Choices) -> list[Row]:
-    """Gather the columns "Given", "When" and "Then" in a scenario for each row."""
-    for number, header in enumerate(rows[:_HEADER_ROWS]):
-        names = {n: c.rstrip(":.… ").title() for n, c in enumerate(header.cells)}
-        places = {n: name for n, name in names.items() if name in _KEYWORDS}
-        if set(places.values()) != _KEYWORDS or any(map(choices.role, places.values())):
-            continue
-        roles = {n: set(choices.candidates(name)) for n, name in names.items() if n not in places}
-        filled = [row for row in rows[number + 1 :] if any(map(row.cell, places))]
-        keys = [{row.cell(n) for row in filled} - {""} for n in roles if roles[n] & {"id", "title"}]
-        # A case of several rows keeps a step for each.
-        are_whole = all(row.cell(place) for row in filled for place in places)
-        are_cases = len(filled) in map(len, keys) if keys else are_whole
-        if are_cases and not any("action" in each for each in roles.values()):
-            body = (_gathered(row, places, _scenario(row, places)) for row in rows[number + 1 :])
-            return [*rows[:number], _gathered(header, places, "Steps"), *body]
-    return rows
-
-
-def _scenario(row: Row, places: dict[int, str]) -> str:
-    lines = []
-    for place, keyword in places.items():
-        texts = _CLAUSE.split(re.sub(rf"(?i)^{keyword}:? ", "", row.cell(place)))
-        clauses = [" ".join(text.split()) for text in texts if not is_filler(text)]
-        lines += [f"{'And' if n else keyword} {text}" for n, text in enumerate(clauses)]
-    return "\n".join(lines)
 
 
 def _with_one_column_of_steps(rows: list[Row], choices: Choices) -> list[Row]:

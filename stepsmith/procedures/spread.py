@@ -30,7 +30,8 @@ _ELSEWHERE = UNSURE.format("it only points to another case or row; write out wha
 
 def with_whole_cells(columns: Columns, body: Sequence[Row], notes: Notes) -> list[Row]:
     """The rows as they would be if each text stood whole in the row that it is about."""
-    rows = _unwrapped(columns, _without_totals(columns, list(body), notes))
+    rows = _without_totals(columns, list(body), notes) if columns.is_guessed else list(body)
+    rows = _unwrapped(columns, rows)
     starts, actions = _case_starts(columns, rows), columns.places["action"][0]
     for number in sorted(starts - {0}):
         if actions in rows[number].continued and (steps := rows[number - 1].cell(actions)):
@@ -55,7 +56,9 @@ def _without_totals(columns: Columns, rows: list[Row], notes: Notes) -> list[Row
         is_record = all(_TOTAL.fullmatch(cell) or not is_wordy(cell) for cell in row.filled)
         if not is_record or (re.search(r"[^\W\d]", action) and not _TOTAL.fullmatch(action)):
             break
-        end = number if _TOTAL.fullmatch(row.filled[0]) else end
+        # In the column of results, "Total: 20" is a line of the result above.
+        is_result = row.filled[0] == columns.value(row, "expected")
+        end = number if _TOTAL.fullmatch(row.filled[0]) and not is_result else end
     for row in rows[end:]:
         # A lone "Total" with a result may as well be what the last step should show.
         result = columns.value(row, "expected")

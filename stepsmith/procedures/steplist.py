@@ -103,7 +103,8 @@ def _without_fields(tokens: Sequence[Token], notes: Notes) -> Iterator[Token]:
 def _lines_as_items(tokens: Sequence[Token], notes: Notes) -> Iterator[Token]:
     headed = any(isinstance(token, Heading) for token in tokens)
     for position, token in enumerate(tokens):
-        if 0 < position == len(tokens) - 1 and _NAME_ALONE.fullmatch(token.text):
+        is_name = _NAME_ALONE.fullmatch(token.text) and not reads_like_a_step(token.text)
+        if is_name and 0 < position == len(tokens) - 1:
             yield token  # It heads what follows the case.
         elif isinstance(token, Heading):
             number = re.match(r"(\d{1,4})[.)]\s+", token.text)

@@ -20,7 +20,6 @@ from stepsmith.procedures.bookkeeping import (
     is_bookkeeping,
     is_bookkeeping_name,
     is_wordy,
-    reads_like_a_step,
 )
 from stepsmith.procedures.columns import Choices, Columns, heads_bugs, map_columns
 from stepsmith.procedures.forms import form_tokens, labelled
@@ -365,7 +364,7 @@ def _is_step(columns: Columns, row: Row, above: Row | None) -> bool:
             (alone and (titled or named)) or (section_role(first) in ("id", "title") and named)
         )
     is_field = len(row.filled) == 2 and len(first) > 4 and not re.search(r"\d", first)
-    is_field = is_field and not reads_like_a_step(row.filled[1])
+    is_field = is_field and " " not in row.filled[1]
     if first == printed and (alone or is_field or first.endswith(":")):
         return False
     return (

@@ -45,7 +45,7 @@ _BOLD_LINE = re.compile(r"\*\*[^*]+[^*:.!]\*\*")
 _BULLET = re.compile(
     r"[-*+•◦▪‣·–●○■□☐➢\uf0b7\uf0a7\uf0d8](?:\s+|$|(?<=[-•])(?=[A-Z][a-z]+ ))(?:\[[ xX]\]\s+)?"
     # Word draws these letters as bullets, in fonts that plain text does not keep.
-    r"|(?![§Ø] +\d)[o§Øü](?:\t| {2})\s*|o (?=[A-Z][a-z])"
+    r"|(?![§Ø] +\d)[o§Øü](?:\t| {2})\s*"
 )
 _SECOND_BULLETS, _THIRD_BULLETS = "o◦○", "▪■§\uf0a7"
 _NUMBER = re.compile(

@@ -74,21 +74,6 @@ def test_a_wrapped_line_may_begin_with_the_letter_o(read, brief):
     ]
 
 
-def test_names_above_their_own_instructions_need_a_person(read):
-    document = read(
-        """
-        Steps:
-        - Inlet
-          - Open the inlet
-          - Check the gauge
-        - Outlet
-          - Open the outlet
-          - Check the floor
-        """
-    )
-    assert "may be a case" in document.procedures[0].unread[0].problem
-
-
 def test_facts_in_a_set_up_are_no_steps(read):
     (case,) = read(
         """

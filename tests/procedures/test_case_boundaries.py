@@ -124,11 +124,6 @@ def test_an_order_to_observe_a_status_is_a_step(read):
     assert actions(read(f"# Tank\n{listed(steps, '- ')}")) == [steps]
 
 
-def test_a_description_says_more_than_an_objective(read):
-    text = "# TC-1\nObjective: Test the tank\n\nDescription: Fill the tank twice\n\nExpected: Full"
-    assert actions(read(text)) == [["Fill the tank twice"]]
-
-
 def test_shared_results_are_not_paired_with_the_steps(read):
     text = "# Tank\n" + both("## {title}\n{steps}") + "## Expected results\n- No leak\n- No noise\n"
     assert [case.expected for case in read(text).procedures] == [("No leak", "No noise")] * 2
@@ -140,7 +135,6 @@ def test_shared_results_are_not_paired_with_the_steps(read):
         (f"{NAMED}## Smoke\n{listed(DRAIN)}", "these steps are not read as a case"),
         (f"## RS232 (the port)\n{NAMED}", "this has no steps"),
         ("Open the tap\nExpected: Full\nPull the plug\nExpected: Dry\n", "between two results"),
-        ("- Open the tap\n- Close it\nDraining:\n- Pull the plug\n", "the title of a case"),
         (both("\\## {title}\n\nSteps:\n{steps}", "- "), "marked as a heading"),
         (f"Initial steps:\n{listed(FILL)}\nSteps:\n1. Do the initial steps\n", "calls the set-up"),
         ("|Step|Action|\n|-|-|\n|1|Open it|\n|2|Shut it|\n|Finally|Open it|\n", "is no number"),

@@ -340,7 +340,21 @@ def test_labels_are_kept_if_they_give_as_many_steps_as_the_rules_but_others(labe
 
 
 def test_labels_decide_what_the_rules_would_doubt(labelled):
-    Path("a.csv").write_text("ID,Action,Expected\nT-1,Open it,Wet\nT-2,Enter 5,Full\n")
+    Path("a.csv").write_text(
+        "Module,Action,Expected\nTap,Open it,Wet\n,Enter 5,Full\nPlug,Pull it,Dry"
+    )
     assert read_document("a.csv").procedures[0].unread
-    labelled("a.csv", "1 column:id 0\n2 column:step 0\n3 column:expected 0", flags=["--label"])
+    labelled("a.csv", "1 column:title 0\n2 column:step 0\n3 column:expected 0", flags=["--label"])
     assert read_document("a.csv").to_json()["unaccounted"] == []
+
+
+@pytest.mark.parametrize(
+    "row", [",,Shut down,,Close it", ",,,1,Close it", ",,,,Tested by:", ",,,Final,Close it"]
+)
+def test_a_labelled_row_without_an_id_stays_a_step(labelled, row):
+    header = "ID,Title,Description,Step,Action"
+    Path("a.csv").write_text(f"{header}\nT-1,Tap,Cold,1,Open it\n,,,2,Wait 5 s\n{row}\n")
+    roles = enumerate(["id", "title", "description", "number", "step"], 1)
+    labelled("a.csv", "\n".join(f"{n} column:{role} 0" for n, role in roles), flags=["--label"])
+    (case,) = read_document("a.csv").procedures
+    assert case.steps[-1].action.endswith(row.rpartition(",")[2])

@@ -21,6 +21,9 @@ def doubts(document):
         ("(1) Press the button (2) on the panel", "Press the button (2) on the panel"),
         ("(1) Press button (2)", "Press button (2)"),
         ("1. Call motor2.Start()", "Call motor2.Start()"),
+        ("1.Call motor2.Start()", "Call motor2.Start()"),
+        ("[1] Fit it per drawing [2] Section 4", "[1] Fit it per drawing [2] Section 4"),
+        ("Select File|Open file", "Select File|Open file"),
         ("Enter 5 * Set value", "Enter 5 * Set value"),
         ("Wait for the pressure to\ndrop", "Wait for the pressure to\ndrop"),
         ("Measure the current\ndraw at idle", "Measure the current\ndraw at idle"),
@@ -168,3 +171,76 @@ def test_a_heading_with_a_result_is_a_case_beside_those_with_ids(read):
 def test_cases_that_are_alike_need_nobody(read):
     case = "## {}\nPreconditions: It is off\n1. Power on\n2. Wait\n"
     assert doubts(read("# Plan\n" + case.format("Cold") + case.format("Hot"))) == []
+
+
+def test_a_wrapped_line_may_begin_with_the_letter_o(read):
+    assert actions(read("1. Fit the\no Ring\n2. Close it")) == [["Fit the o Ring", "Close it"]]
+
+
+@pytest.mark.parametrize("step", ["SW1: ON", "Mate connectors: J1 to P1"])
+def test_a_setting_is_a_set_up_step(read, step):
+    assert actions(read(f"## Setup\n- {step}\n## Steps\n1. Open it")) == [[step, "Open it"]]
+
+
+def test_a_background_without_scenarios_is_a_precondition(read):
+    (case,) = read("## Background\nGiven a full tank\n## Steps\n1. Open it").procedures
+    assert case.preconditions == ("Given a full tank",)
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        ("## Steps\n1. Initial checks\n1.1 Apply 28 V\n1.2 Measure TP1", [3]),
+        ("## Steps\n- Ground\n  - Open it\n  - Start it\n- Craft\n  - Open it\n  - Stop it", [2]),
+        ("1. Fit it\n   - Tool: a torque wrench set\n2. Shut it\n   - Tool: one long key", [2]),
+        ("1. Measure the gap\n2. Write down the Lot number:", [2]),
+        ("## Steps\n1. Measure the gap\n## Setup\n1. Mount the unit", [2]),
+        ("## Setup\n1. Mount it\n## Steps\n1. Confirm that the setup steps are signed", [2]),
+        ("Steps:\n- Open it\nExpected: open\nSteps:\n- Shut it\nExpected: shut", [2]),
+        (
+            "## On\n1. Apply 5 V\nExpected: on\n## Off\n1. Press reset\nExpected: off\n"
+            "## Close-out\n1. Torque the bolts\n2. Stake the nuts",
+            [1, 1, 2],
+        ),
+        (
+            "## TC-1: On\n1. Apply 5 V\n## TC-2: Off\n1. Press reset\n"
+            "## Fasteners\n### Steps\n1. Torque the bolts\n2. Stake the nuts",
+            [1, 1, 2],
+        ),
+    ],
+)
+def test_a_clean_document_needs_no_person(read, text, counts):
+    document = read(f"# Bench\n{text}\n")
+    assert (list(map(len, actions(document))), doubts(document)) == (counts, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        ("Area,Action,Expected\nCockpit,Press A,On\nCabin,Press B,On\nCockpit,Press C,Off", [3]),
+        ("Date,Action,Expected\n2024-01-02,Open it,Open\n2024-01-03,Shut it,Shut", [2]),
+        ("Action,Expected\nWeigh the empty tank,2 kg\nFill it,Full\nDrain until empty,Dry", [3]),
+        ("Title,Action,Expected\nVolume,Press Up,1\nVolume,Press Up,2\nMute,Press Mute,0", [2, 1]),
+        ("Module,Title,Action,Expected\nCart,Buy,Add it,Listed\nTill,Buy,Pay it,Paid", [2]),
+        ("ID,Action,Expected\nTC-1.1,Apply 28 V,On\nTC-2.1,Apply 5 V,Off", [1, 1]),
+        ("ID,Action,Expected\nTC-1,Open the page,Shown\nTC-2,Enter a word,Hints", [1, 1]),
+        ("ID,Title,Action,Expected\nR-1,Low,Apply 18 V,On\nR-1,High,Apply 32 V,On", [1, 1]),
+        ("Step,Action,Expected\n1,Record the voltage:,28 V\n2,SW1: ON,Lit", [2]),
+        ("ID,Steps\nT-1,a) Mate J1 b) torque the nut\nT-2,1-Open it 2-torque it", [2, 2]),
+    ],
+)
+def test_a_clean_table_needs_no_person(read, text, counts):
+    document = read(text, "a.csv")
+    assert (list(map(len, actions(document))), doubts(document)) == (counts, [])
+
+
+def test_given_when_and_then_columns_keep_their_text(read):
+    (case,) = read("ID,Given,When,Then\nT-1,A user,Type 'a  b',It is kept", "a.csv").procedures
+    assert [(step.action, step.expected) for step in case.steps] == [("Type 'a  b'", "It is kept")]
+    assert case.preconditions == ("A user",)
+
+
+def test_counts_in_a_result_are_no_totals(read):
+    text = "Step,Action,Expected\n1,Run it,The report says\n,,Passed: 12\n,,Failed: 0"
+    (case,) = read(text, "a.csv").procedures
+    assert case.steps[0].expected == "The report says\nPassed: 12\nFailed: 0"

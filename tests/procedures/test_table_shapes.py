@@ -284,13 +284,6 @@ def test_a_result_merged_over_steps_in_an_ods_file_follows_the_last(brief):
     assert brief(read_document("a.ods")) == ["|Fill: 1 Open the tap; 2 Shut it -> Full"]
 
 
-def test_given_when_and_then_columns_are_a_scenario(read, brief):
-    text = 'ID,Given,When,Then\nT-1,"a tank\nAnd a tap",When I open it,water flows\n'
-    assert brief(read(text, "a.csv")) == [
-        "T-1|T-1: 1 (setup) a tank; 2 (setup) a tap; 3 I open it; 4 water flows -> water flows"
-    ]
-
-
 def test_a_backslash_escapes_a_quote_only_in_a_file_with_no_others(read):
     text = 'ID,Steps\nT-1,"Type \\"hot\\", and wait"\n'
     assert read(text, "a.csv").procedures[0].steps[0].action == 'Type "hot", and wait'
