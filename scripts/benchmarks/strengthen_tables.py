@@ -54,9 +54,6 @@ def print_tables(modules, arms, model):
     row("Paired", "Coverage", "Mutation score", "Enhancer calls saved, %")
     for arm, found in ours.items():
         row(f"{arm} less one prompt", *differences(found, found, "generator"), "")
-        # With no routing at all, each slice would get one call of the enhancer at least.
-        slices = [result["calls"].get("generator", 0) for result in found]
-        row(f"{arm} against a call for every slice", "", "", saving(found, slices))
         always = ours.get("always" + "+pin" * arm.endswith("+pin"))
         if always and always is not found:
             saved = saving(found, enhancer_calls(always))

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
@@ -17,7 +18,7 @@ from stepsmith.llm.local import graph, quantised
 from stepsmith.llm.local.beginnings import Beginnings
 from stepsmith.llm.local.draft import Draft, is_looping
 from stepsmith.llm.local.engine import Engine
-from stepsmith.llm.local.plain import Plain
+from stepsmith.llm.local.plain import Plain, fits_a_gpu
 from stepsmith.llm.local.source import model_folder
 from tests.llm.prompts import ask, texts
 from tests.llm.servers import SMALL_MODEL, transformers_serve
@@ -249,6 +250,27 @@ def test_a_container_s_limit_counts_and_a_prompt_too_long_for_it_gets_a_message(
     assert answers(engine, [Request(prefix="word", max_tokens=1)])
     with pytest.raises(UnfinishedError, match=r"more memory, and 0\.4 GB is free"):
         answers(engine, [Request(prefix="word " * 8000, max_tokens=1)])
+
+
+@pytest.mark.parametrize(
+    ("free", "has_bfloat16", "fits"),
+    [(9e9, True, True), (9e9, False, False), (4e9, True, False), (RuntimeError, True, False)],
+)
+def test_the_default_model_goes_to_a_gpu_only_if_it_fits(monkeypatch, free, has_bfloat16, fits):
+    answer = RuntimeError("CUDA error: out of memory") if free is RuntimeError else (free, 16e9)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", Mock(side_effect=[answer]))
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: has_bfloat16)
+    assert fits_a_gpu(3.1e9) == fits
+
+
+def test_a_model_with_no_room_on_the_gpu_runs_in_8_bits(folder, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (1e8, 4e9))
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+    engine = Engine("tiny")
+    assert isinstance(engine.runner, quantised.Quantised)
+    assert answers(engine, [Request(prefix="a", max_tokens=2)])[0].output_tokens
 
 
 def test_a_conversion_that_cannot_be_stored_says_how_to_store_it_elsewhere(folder):

@@ -16,7 +16,7 @@ from stepsmith.llm.cache import Inbox
 from stepsmith.llm.local.draft import Draft
 from stepsmith.llm.local.graph import can_convert
 from stepsmith.llm.local.memory import require_memory
-from stepsmith.llm.local.plain import Plain, best_device
+from stepsmith.llm.local.plain import Plain, fits_a_gpu
 from stepsmith.llm.local.quantised import Quantised
 from stepsmith.llm.local.source import end_tokens, model_folder, parameter_count
 from stepsmith.llm.local.weights import MissingWeightsError
@@ -30,9 +30,10 @@ class Engine:
     """For a hub ID or a folder. It runs no code from there and reads no pickle."""
 
     def __init__(self, name: str, models: Path | None = None) -> None:
-        on_a_gpu = best_device().type == "cuda"
+        parameters = parameter_count(name, models)
+        on_a_gpu = fits_a_gpu(parameters)
         # A parameter takes a byte at least. This is asked before gigabytes are downloaded.
-        if not on_a_gpu and math.isfinite(parameters := parameter_count(name, models)):
+        if not on_a_gpu and math.isfinite(parameters):
             require_memory(name, parameters)
         folder = model_folder(name, models)
         options = {"local_files_only": True, "trust_remote_code": False}

@@ -1,4 +1,4 @@
-"""Runs any causal language model with transformers, on a GPU where there is one."""
+"""Runs any causal language model with transformers, on a GPU where it fits."""
 
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,23 @@ from stepsmith.llm.local.draft import Draft
 from stepsmith.llm.local.memory import require_memory
 from stepsmith.llm.local.weights import MissingWeightsError, Weights
 
+_GPU_WORKING_BYTES = 1_500_000_000
 
-def best_device() -> torch.device:
-    if torch.cuda.is_available():
+
+def fits_a_gpu(parameters: float) -> bool:
+    """Whether an NVIDIA GPU has room for a model of this size, and for a long prompt."""
+    if not torch.cuda.is_available():
+        return False
+    try:
+        free, _ = torch.cuda.mem_get_info()
+        weights = parameters * _best_dtype(torch.device("cuda")).itemsize
+    except RuntimeError:  # Other programs have left too little memory even to ask.
+        return False
+    return bool(weights + _GPU_WORKING_BYTES <= free)
+
+
+def _best_device(parameters: int) -> torch.device:
+    if fits_a_gpu(parameters):
         return torch.device("cuda")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
 
@@ -29,10 +43,11 @@ def _best_dtype(device: torch.device) -> torch.dtype:
 
 class Plain:
     def __init__(self, name: str, folder: Path) -> None:
-        device = best_device()
+        parameters = Weights(folder).count
+        device = _best_device(parameters)
         dtype = _best_dtype(device)
         if device.type != "cuda":
-            require_memory(name, Weights(folder).count * dtype.itemsize)
+            require_memory(name, parameters * dtype.itemsize)
         self._model, report = transformers.AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=dtype,
