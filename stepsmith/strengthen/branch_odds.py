@@ -241,8 +241,7 @@ def branch_odds(subject: Subject, piece: Slice, test: Candidate) -> dict[Goal, f
     rows = _rows(test.test, walk.globals)
     for known in rows:
         walk.block(test.test.body, known, 1.0)
-    packages = {line.split()[1].partition(".")[0] for line in test.imports}
-    if piece.routine not in walk.called and subject.name.partition(".")[0] in packages:
+    if piece.routine not in walk.called and test.imports_package_of(subject):
         # It goes through an operator, a property or another module, so no call names the function.
         for _ in rows[:_USUAL_TURNS]:
             walk.enter(piece.routine, None, {}, 1.0)

@@ -47,6 +47,10 @@ class Candidate:
         """The same for tests that differ only in name."""
         return digest(self.imports, self.helpers, self.code.replace(self.test.name, "", 1))[:16]
 
+    def imports_package_of(self, subject: Subject) -> bool:
+        packages = {line.split()[1].partition(".")[0] for line in self.imports}
+        return subject.name.partition(".")[0] in packages
+
     def rewritten(self, node: ast.AST, subject: Subject) -> "Candidate":
         """With another test in its place, and that test's imports."""
         header = pycode.parse_source("\n".join([*self.imports, *self.helpers])).body

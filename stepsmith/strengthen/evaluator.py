@@ -92,9 +92,8 @@ class Evaluator:
 
     def runs_the_module(self, test: Candidate) -> bool:
         """Or else imports its package, since a constant is read without running a line."""
-        packages = {line.split()[1].partition(".")[0] for line in test.imports}
         ran = {line for line, end in self.outcomes[test.key].goals if not end} - self._on_import
-        return bool(ran) or self.subject.name.partition(".")[0] in packages
+        return bool(ran) or test.imports_package_of(self.subject)
 
     def pin(self, tests: Sequence[Candidate]) -> list[Candidate | None]:
         probes = {t.key: pinning.probe(t) for t in tests if t.key not in self.observations}
