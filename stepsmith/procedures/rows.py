@@ -73,7 +73,7 @@ def read_cases(columns: Columns, body: Sequence[Row], notes: Notes) -> Iterator[
     dialect = columns.dialect
     signs = [_signs(group, columns) for group in groups]
     usual = {sign for sign in _SIGNS if sum(sign in each for each in signs) > 0.7 * len(signs)}
-    doubts = doubt_of_cases(columns, [group.rows for group in groups])
+    doubts = doubt_of_cases(columns, [group.rows for group in groups]) if columns.is_guessed else []
     for group, own in zip(groups, signs, strict=True):
         where = group.rows[0].where
         is_hint = group is groups[0] and "id" in usual - own and len(group.rows) == 1

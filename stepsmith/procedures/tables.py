@@ -21,7 +21,8 @@ from stepsmith.procedures.bookkeeping import (
     is_bookkeeping_name,
     is_wordy,
 )
-from stepsmith.procedures.columns import Choices, Columns, heads_bugs, map_columns
+from stepsmith.procedures.column_mapping import map_columns
+from stepsmith.procedures.columns import Choices, Columns, heads_bugs
 from stepsmith.procedures.forms import form_tokens, labelled
 from stepsmith.procedures.labels import (
     Label,

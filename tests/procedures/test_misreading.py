@@ -1,6 +1,5 @@
 """What a file shows must be what is read, or else the step needs a person."""
 
-import zipfile
 from pathlib import Path
 
 import openpyxl
@@ -14,6 +13,7 @@ from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.platypus import Paragraph, SimpleDocTemplate
 
 from stepsmith.procedures import read_document
+from tests.procedures.ods import save_ods
 
 
 def workbook(*rows):
@@ -72,18 +72,9 @@ def write_ods(*texts):
     cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
     rows = (map(cell.format, row) for row in [("Action", "Expected"), texts])
     body = "".join(f"<table:table-row>{''.join(row)}</table:table-row>" for row in rows)
-    spaces = " ".join(f'xmlns:{name}="urn:{name}"' for name in ("office", "table", "text", "style"))
     font = '<style:style style:name="{}"><style:text-properties style:{}/></style:style>'.format
-    with zipfile.ZipFile("a.ods", "w") as archive:
-        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("META-INF/manifest.xml", "<manifest/>")
-        archive.writestr(
-            "content.xml",
-            f"<office:document-content {spaces}>"
-            + font("up", 'text-position="super 58%"')
-            + font("out", 'text-line-through-style="solid"')
-            + f'<table:table table:name="Sheet1">{body}</table:table></office:document-content>',
-        )
+    fonts = font("up", 'text-position="super 58%"') + font("out", 'text-line-through-style="solid"')
+    save_ods("a.ods", f'{fonts}<table:table table:name="Sheet1">{body}</table:table>')
 
 
 @pytest.mark.parametrize(("role", "actions"), [("ignore", ["Fill"]), ("step", ["Fill", "Drain"])])

@@ -1,7 +1,6 @@
 """Tables and trees as people lay them out to save space or typing."""
 
 import json
-import zipfile
 
 import openpyxl
 import pytest
@@ -9,6 +8,7 @@ from reportlab.pdfgen.canvas import Canvas
 
 from stepsmith.errors import InputError
 from stepsmith.procedures import read_document
+from tests.procedures.ods import save_ods
 
 CASES = "ID,Title,Steps,Expected\n"
 
@@ -272,15 +272,7 @@ def test_a_result_merged_over_steps_in_an_ods_file_follows_the_last(brief):
         + row("Open the tap", cell.format(' table:number-rows-spanned="2"', "Full"))
         + row("Shut it", "<table:covered-table-cell/>")
     )
-    spaces = " ".join(f'xmlns:{name}="urn:{name}"' for name in ("office", "table", "text"))
-    with zipfile.ZipFile("a.ods", "w") as archive:
-        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("META-INF/manifest.xml", "<manifest/>")
-        archive.writestr(
-            "content.xml",
-            f'<office:document-content {spaces}><table:table table:name="Fill">{rows}'
-            "</table:table></office:document-content>",
-        )
+    save_ods("a.ods", f'<table:table table:name="Fill">{rows}</table:table>')
     assert brief(read_document("a.ods")) == ["|Fill: 1 Open the tap; 2 Shut it -> Full"]
 
 

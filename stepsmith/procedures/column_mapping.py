@@ -1,0 +1,156 @@
+"""Guessing which column of a table holds what, from its header and its values."""
+
+import re
+from collections.abc import Sequence
+
+from stepsmith.procedures.blocks import Row
+from stepsmith.procedures.bookkeeping import (
+    gives_an_order,
+    is_bookkeeping_name,
+    reads_like_a_step,
+    split_name,
+    states_a_result,
+)
+from stepsmith.procedures.columns import (
+    SAMPLE,
+    Choices,
+    Columns,
+    counts_steps,
+    heads_bugs,
+    is_verdict,
+    release,
+    share,
+)
+from stepsmith.procedures.labels import opens_list, split_case_id, step_number
+from stepsmith.procedures.names import (
+    COLUMN_ROLES,
+    VAGUE_RESULTS,
+    column_roles,
+    fold,
+    hinted_role,
+)
+from stepsmith.procedures.packed import as_list, split_script
+from stepsmith.procedures.row_kinds import tell_cases_from_steps
+
+_STEP_CODE = re.compile(r"[A-Z]+(?:[-_.][A-Z]*\d+)+")
+_HINTED_RANK = 100
+# Where no name says which column holds the actions: how likely each kind is, before its values.
+_ODDS_OF_ACTIONS = {"description": 0.7, "title": 0.5, "data": 0.2, "": 0.1}
+_SINGLE = ("number", "id", "title", "type", "phase")
+
+
+def map_columns(
+    header: Row, body: Sequence[Row], choices: Choices, in_case: bool = False
+) -> Columns | None:
+    """The columns of a table of steps or cases, or None if it is some other table.
+
+    `in_case` says that a title or a form above the table has opened a case.
+    """
+    if heads_bugs(header) and not (choices.lenient or choices.roles):
+        return None
+    values = [[row.cell(n) for row in body if row.cell(n)] for n in range(len(header.cells))]
+    values = [column[:: len(column) // SAMPLE + 1] for column in values]
+    chosen = {n: role for n, name in enumerate(header.cells) if (role := choices.role(name))}
+    places: dict[str, list[int]] = {}
+    for place, role in chosen.items():
+        role = "detail" if role == "action" and "action" in places else role
+        places.setdefault(role, []).append(place)
+    free = {n: _roles(name, values[n]) for n, name in enumerate(header.cells) if n not in chosen}
+    added = {n for n in chosen if choices.settled.of_name(header.cells[n])}
+    taken = {role for n, role in chosen.items() if n not in added or role in _SINGLE} - {"ignore"}
+    for role in (role for role in COLUMN_ROLES if role not in taken):
+        rivals = sorted((n for n in free if role in free[n]), key=lambda n: free[n][role])
+        plain = [n for n in rivals if free[n][role] < _HINTED_RANK]
+        plain = [n for n in plain if fold(header.cells[n]) not in VAGUE_RESULTS]
+        best = [n for n in rivals if values[n]][:1]
+        if rivals := best if role in _SINGLE else plain or best:
+            if role == "action" and "action" in places:
+                places.setdefault("detail", []).extend(places.pop("action"))
+            places[role] = [*rivals, *places.get(role, ())]
+            free = {n: roles for n, roles in free.items() if n not in rivals}
+    places.pop("ignore", None)
+    # To choose a column for a role is to decide against the one that would have been guessed.
+    ignored = {n for n, roles in free.items() if taken & roles.keys()}
+    unwanted = ignored | {n for n in chosen if chosen[n] == "ignore"}
+    columns = Columns(header, places, unwanted, is_guessed=True)
+    unnamed = [n for n in free.keys() - ignored if not is_bookkeeping_name(header.cells[n])]
+    unnamed = sorted(n for n in unnamed if len(values[n]) > 1 or "action" not in places)
+    results = [n for n in unnamed if n and len(values[n]) > 1 and header.cells[n]]
+    results = [n for n in results if share(states_a_result, values[n]) > 0.6]
+    results = [n for n in results if share(gives_an_order, values[n]) < 0.5]
+    if "expected" not in places and results:
+        places["expected"] = [unnamed.pop(unnamed.index(results[0]))]
+    is_named = "action" in taken or any(values[place] for place in places.get("action", ()))
+    found = "action" if is_named else _find_action(columns, values, unnamed, choices.lenient)
+    if "action" not in places:
+        return None
+    tell_cases_from_steps(columns, body, set(chosen.values()), found, in_case)
+    return columns
+
+
+def _roles(name: str, values: list[str]) -> dict[str, int]:
+    """What a column may be by its name, unless its values show otherwise."""
+    roles = dict(column_roles(name))
+    values = [value for value in values if not value.endswith(":")]
+    lettered = values[:2] == ["a", "b"]
+    numbers = share(lambda v: step_number(v) and (lettered or not v.isalpha()), values)
+    codes = share(_STEP_CODE.fullmatch, values)
+    # "Step" heads the numbers in one table and the actions in the next.
+    if fold(name) in ("step", "teststep", "") and numbers + codes * bool(name) > 0.5:
+        return {"number": 0}
+    if fold(name) == "label" and not numbers:
+        return {}
+    if fold(name) in VAGUE_RESULTS and share(is_verdict, values) > 0.8:
+        return {}
+    if not roles and not is_bookkeeping_name(name) and share(is_verdict, values) < 0.5:
+        roles = {hint: _HINTED_RANK} if (hint := hinted_role(name)) else {}
+    if "title" in roles or not (roles or name):
+        ids = share(lambda value: split_case_id(value) == (value, ""), values)
+        return {"id": _HINTED_RANK} if ids + numbers > 0.7 else roles
+    return roles
+
+
+def _is_instruction(value: str) -> bool:
+    return gives_an_order(value) and not split_name(value)[0]
+
+
+def _lists_orders(cell: str) -> bool:
+    lead, script = split_script(cell)
+    return bool(lead) or (opens_list(as_list(script)) and reads_like_a_step(script))
+
+
+def _find_action(
+    columns: Columns, values: list[list[str]], unnamed: list[int], lenient: bool
+) -> str:
+    """Give the role to the column whose values say most what to do. Return the role that it had."""
+    places = columns.places
+    kinds = {n: kind for kind in _ODDS_OF_ACTIONS for n in places.get(kind, ())}
+    kinds |= dict.fromkeys(unnamed, "")
+    most = max((len(values[place]) for place in kinds), default=0)
+    listed = {place: share(_lists_orders, values[place]) for place in kinds}
+
+    def score(place: int) -> float:
+        cells, lists = values[place], listed[place]
+        odds = _ODDS_OF_ACTIONS[kinds[place]] + 2 * lists * (lists > 0.5)
+        # An input that says what to do is the action, and the title only sums it up.
+        odds += kinds[place] == "data" and share(_is_instruction, cells) > 0.5
+        return (odds + share(gives_an_order, cells) / 2) * len(set(cells)) / most
+
+    if not most:
+        return "action"
+    place = max(kinds, key=score)
+    kind, cells = kinds[place], values[place]
+    has_results = any(values[each] for each in places.get("expected", ()))
+    orders = share(reads_like_a_step, cells) > 0.5
+    is_plain = kind in ("description", "title") or orders or "action" in places
+    is_listed = listed[place] > 0.5 and share(opens_list, cells) > 0.5
+    is_sure = (has_results and is_plain) or is_listed or (counts_steps(columns) and is_plain)
+    has_ids = "id" in places and "action" not in places and kind in ("description", "title")
+    if not (is_sure or (lenient and (has_results or orders or has_ids))):
+        return "action"
+    if kind == "title" and listed[place] < 0.5 and not counts_steps(columns):
+        places["action"] = [place]
+        return kind
+    release(places, kind, place)
+    kind, places["action"] = "action" if "action" in places else kind, [place]
+    return kind
