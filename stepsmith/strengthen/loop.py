@@ -115,8 +115,7 @@ class Loop:
     def _route(self, piece: Slice, number: int) -> Decision:
         doubt = self._doubts.get(piece, uncertainty.UNKNOWN).value
         coverage = percent(self._logbook.covered, self._subject.goals.within(piece.lines))
-        # A mutant that outlived a request for it mostly changes nothing that can be seen.
-        new = self._open_gaps(piece, "mutant")
+        new = sum(gap.kind == "mutant" and not self._asked[gap] for gap in self._gaps(piece))
         threshold = self._plan.thresholds.get(bin_of(piece.complexity))
         return Decision(
             piece=piece,
@@ -126,7 +125,7 @@ class Loop:
             new_survivors=new,
             enhanced=threshold.enhances(doubt, coverage)
             if threshold
-            else coverage < 100 or new > 0,
+            else coverage < 100 or self._open_gaps(piece, "mutant") > 0,
         )
 
     def _enhance(self, decisions: Sequence[Decision]) -> Work[None]:
@@ -201,7 +200,7 @@ class Loop:
     def _ask(self, stage: str, asked: Sequence[tuple[Slice, Request]]) -> Work[list[_Answer]]:
         waiting = {place: request for place, (_, request) in enumerate(asked)}
         answers: dict[int, _Answer] = {}
-        look_ups = self._prompter.look_ups if self._prompter.can_converse else 0
+        look_ups = self._prompter.look_ups
         while waiting:
             replies = yield list(waiting.values())
             self._logbook.calls[stage] += len(replies)

@@ -47,12 +47,13 @@ class Prompter:
     brief_tokens = float("inf")
     most_gaps = 60
     tries: Mapping[str, int] = MappingProxyType({"line": 1, "mutant": 1})
-    """How often a gap of each kind is worth a round of its own."""
+    """How often a gap of each kind is worth a round of its own. A mutant that outlived a request
+    for it mostly changes nothing that can be seen."""
     can_converse = True
     """Whether the model can look things up, and repair a test."""
 
     def __init__(self, logbook: Logbook, briefer: Briefer, settings: Settings, seed: int) -> None:
-        self.look_ups = settings.look_ups
+        self.look_ups = settings.look_ups if self.can_converse else 0
         self._subject, self._test_file, self._briefer = logbook.subject, logbook.path, briefer
         self._temperature, self._seed = settings.temperature, seed
         self._briefs: dict[Slice, Brief] = {}

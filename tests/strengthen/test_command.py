@@ -389,12 +389,13 @@ def test_a_small_model_goes_on_with_a_test_that_is_begun_for_one_gap(shop, cli, 
             inbox.deliver(key, Reply(text=f" assert {check}\n\n\nprint"))
 
     monkeypatch.setattr(LocalProvider, "answer", answer)
-    flags = "--tests", "tests", "--model", f"local:{SMALL_MODEL}", "--sample", 3, "--json"
+    flags = "--tests", "tests", "--model", f"local:{SMALL_MODEL}", "--json"
     (module,) = cli("strengthen", "src/shop/prices.py", *flags).json["modules"]
     assert "from shop.prices import total\n\n\ndef test_total():\n" in "".join(prompts)
     assert "assert total(10) == 20" in WRITTEN.read_text()
     assert ["== 19" in bug["code"] for bug in module["possible_bugs"]] == [True]
     assert not any("== 19" in prompt for prompt in prompts)
+    assert any(decision["new_survivors"] for decision in module["decisions"])
 
 
 def test_a_failing_test_of_other_code_is_no_possible_bug(strengthen):
